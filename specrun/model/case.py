@@ -1,0 +1,145 @@
+"""One test, fully rendered: all that a child process needs to run it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from specrun.model.location import Location
+
+LAYOUTS = ("contiguous", "transposed", "padded", "strided", "misaligned", "far")
+# An axis of one of these names is a launch option.
+OPTION_AXES = ("num_warps", "num_stages", "num_ctas")
+# What setup, kernel source and expressions use without an import.
+MODULE_NAMES = ("torch", "triton", "tl", "np", "math", "device")
+# Beyond those, the axes, dtypes and target: names in every expression, and in those of one key.
+EXPRESSION_NAMES = ("inf", "nan", "with_parameters")
+VALUES_NAMES = ("normal", "uniform", "integers", "arange", "edges", "lowest", "highest")
+EXPECT_NAMES = ("before", "after", "cotangent")
+ASSERT_NAMES = ("before", "after", "stdout", "result")
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Python source for `eval`. YAML constants and lists arrive as source too, lists as tuples."""
+
+    text: str
+    at: Location
+
+
+@dataclass(frozen=True)
+class Source:
+    """A piece of the case's module: rendered text, or a `.py` file that runs as it is."""
+
+    text: str = ""
+    origins: tuple[Location, ...] = ()  # where each line of the text was written
+    file: str | None = None  # absolute
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The kernel to launch. With neither `module` nor `file`, the case's own source defines it."""
+
+    at: Location
+    name: str | None = None  # None: the last top-level kernel
+    module: str | None = None
+    file: str | None = None  # absolute
+
+
+class Role(StrEnum):
+    IN = "in"
+    OUT = "out"
+    INOUT = "inout"
+    SCRATCH = "scratch"
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """Defaults are filled in: `dtype` may read `dtype_x` or `torch.float32`, `layout` may read `'padded'`."""
+
+    name: str
+    at: Location
+    shape: Expression
+    dtype: Expression
+    layout: Expression
+    role: Role
+    values: Expression | None = None
+    grad: Expression | None = None
+
+
+@dataclass(frozen=True)
+class Argument:
+    names: tuple[str, ...]  # several unpack the value
+    value: Expression
+
+
+@dataclass(frozen=True)
+class DeclaredResult:
+    """What `tensors` says of something that a call returns."""
+
+    dtype: Expression | None = None
+    shape: Expression | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    at: Location
+    when: str | None = None  # a condition
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToleranceRule(Rule):
+    output: str | None = None
+    numbers: Mapping[str, Expression] = field(default_factory=dict)  # rtol, atol, ulp, rms, max_mismatched_ratio
+    exact: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RaisesRule(Rule):
+    type: str | None = None
+    match: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class IrRule(Rule):
+    stage: str
+    contains: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+    count: int | None = None  # how often each of `contains` must match
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReasonRule(Rule):
+    """A skip or an xfail."""
+
+    reason: str
+    strict: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    name: str  # "row_sum[float16-3-129]": the id within its file
+    entry: str
+    at: Location  # of the entry, in the spec
+    axes: Mapping[str, object]  # scalars, DType, Record and tuples of them
+    seed: int  # 63 bits, from the entry's name and the axis values that the id shows
+    unread_axes: tuple[str, ...] = ()  # nothing in the spec reads them; a kernel parameter or an option still may
+    backend: str = "triton"
+    sources: tuple[Source, ...] = ()  # the setups, then the kernel source
+    kernel: Kernel | None = None  # with a call, only a named kernel: the call sees it under its name
+    call: Expression | None = None
+    tensors: tuple[TensorSpec, ...] = ()
+    results: Mapping[str, DeclaredResult] = field(default_factory=dict)  # by output: "result", "result[0]"
+    args: tuple[Argument, ...] = ()
+    grid: Expression | None = None
+    options: Mapping[str, Expression] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    expect: Mapping[str, Expression] = field(default_factory=dict)  # by output: "out", "result[0]", "x.grad"
+    upcast: bool = True
+    asserts: tuple[Expression, ...] = ()
+    tolerance: tuple[ToleranceRule, ...] = ()
+    raises: tuple[RaisesRule, ...] = ()
+    ir: tuple[IrRule, ...] = ()
+    skip: tuple[ReasonRule, ...] = ()
+    xfail: tuple[ReasonRule, ...] = ()
+    guard_allocations: bool = True
+    timeout: float = 300.0

@@ -1,0 +1,111 @@
+"""What running a case gives."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from specrun.model.location import Location
+from specrun.model.target import Target
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    COMPILED = "compiled"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+    SKIPPED = "skipped"
+    XFAILED = "xfailed"
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Verdict.FAILED, Verdict.CRASHED, Verdict.TIMEOUT, Verdict.ERROR)
+
+
+class Kind(StrEnum):
+    """The check that gave a finding."""
+
+    VALUES = "values"
+    SHAPE = "shape"
+    DTYPE = "dtype"
+    MISSING = "missing"
+    UNWRITTEN = "unwritten"
+    UNINITIALISED = "uninitialised"
+    STRAY_WRITE = "stray-write"
+    STRAY_READ = "stray-read"
+    INPUT_CHANGED = "input-changed"
+    ASSERT = "assert"
+    IR = "ir"
+    RAISES = "raises"
+    EXCEPTION = "exception"
+    FAULT = "fault"
+    DEADLINE = "deadline"
+    SPEC = "spec"
+    UNEXPECTED_PASS = "unexpected-pass"
+
+
+class Sample(NamedTuple):
+    index: tuple[int, ...]
+    got: str
+    want: str
+
+
+@dataclass(frozen=True)
+class ErrorMap:
+    """Where the wrong elements lie: the tensor as rows of its last dimension, pooled into a small grid."""
+
+    shape: tuple[int, ...]
+    cells: tuple[tuple[float, ...], ...]  # the share of each cell's elements that is wrong
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    message: str  # one line that stands alone
+    output: str | None = None
+    at: Location | None = None
+    samples: tuple[Sample, ...] = ()
+    details: tuple[str, ...] = ()  # figures, or a traceback
+    hints: tuple[str, ...] = ()  # what to do next
+    error_map: ErrorMap | None = None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """How far an output lay from its reference, over the finite elements."""
+
+    output: str
+    max_error: float
+    bound_used: float  # the largest error over its bound: above 1 is a mismatch; may be infinite
+
+
+class CaughtWarning(NamedTuple):
+    category: tuple[str, ...]  # "module:Class" for the class and each of its bases
+    message: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    reason: str = ""  # of a skip or an xfail
+    measurements: tuple[Measurement, ...] = ()
+    weaknesses: tuple[str, ...] = ()  # each becomes a WeakCheck
+    unchecked: tuple[str, ...] = ()  # checks that the backend or the target could not make
+    target: Target | None = None
+    kernel_file: str | None = None  # the rendered module
+    generated_file: str | None = None  # the code that the backend made of it
+    imported_files: tuple[str, ...] = ()  # the user's Python files that the process had loaded
+    stdout: str = ""
+    stderr: str = ""
+    warnings: tuple[CaughtWarning, ...] = ()
+    launches: int = 0  # in the case's first run
+    cache_hits: int = 0  # kernels found compiled
+    cache_misses: int = 0
+    seconds: float = 0.0
+    compile_seconds: float = 0.0
+    spoils_process: bool = False  # a device fault lasts for the life of the process
+    out_of_memory: bool = False

@@ -1,0 +1,52 @@
+"""Where cases run."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Mode(StrEnum):
+    GPU = "gpu"
+    INTERPRETER = "interpreter"
+    COMPILE = "compile-only"
+
+
+TARGET_KINDS = ("cuda", "hip", "interpreter")
+TARGET_NAMES = ("target", "arch", "sm", "triton_version")
+_COMPILE_ONLY = re.compile(r"cuda:(?:sm_?)?(\d{2,3})|hip:(gfx[0-9a-f]{3,4})")
+
+
+@dataclass(frozen=True)
+class Target:
+    mode: Mode
+    kind: str  # one of TARGET_KINDS
+    arch: str = ""  # "sm_90", "gfx942"; empty in the interpreter
+    device: str = ""  # the GPU's name
+    triton: str = ""
+    torch: str = ""
+
+    @property
+    def sm(self) -> int:
+        return int(self.arch.removeprefix("sm_")) if self.kind == "cuda" else 0
+
+    @property
+    def names(self) -> dict[str, object]:
+        """What `when` sees of the target."""
+        version = tuple(int(part) for part in re.findall(r"\d+", self.triton)[:3])
+        return dict(zip(TARGET_NAMES, (self.kind, self.arch, self.sm, version), strict=True))
+
+    def __str__(self) -> str:
+        where = {
+            Mode.GPU: f"GPU {self.device}",
+            Mode.INTERPRETER: "the interpreter (CPU, no GPU)",
+            Mode.COMPILE: f"compile-only {self.kind}:{self.sm or self.arch} (no kernel is run)",
+        }
+        return f"{where[self.mode]}, Triton {self.triton}"
+
+
+def compile_only(text: str) -> Target | None:
+    """The target that `cuda:90` or `hip:gfx942` names."""
+    match = _COMPILE_ONLY.fullmatch(text)
+    if not match:
+        return None
+    return Target(Mode.COMPILE, "cuda", f"sm_{match[1]}") if match[1] else Target(Mode.COMPILE, "hip", match[2])
