@@ -30,3 +30,10 @@ class Record(str):
 
 def fields_of(record: Record) -> Mapping[str, object]:
     return record._fields
+
+
+def fingerprint(value: object) -> str:
+    """Equal only for axis values that behave alike: unlike `==`, it sees a record's fields and tells 1 from 1.0."""
+    if isinstance(value, Record):
+        return f"{value!r}{{{fingerprint(tuple(fields_of(value).items()))}}}"
+    return f"({','.join(map(fingerprint, value))})" if isinstance(value, tuple) else repr(value)

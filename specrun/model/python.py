@@ -1,0 +1,34 @@
+"""The names that Python text reads and defines, found without running it."""
+
+import symtable
+from collections.abc import Iterator
+from functools import lru_cache
+
+
+@lru_cache(maxsize=4096)
+def free_names(expression: str) -> frozenset[str]:
+    """The names that an expression takes from outside itself, builtins included. Raises `SyntaxError`."""
+    read, bound = _global_names(symtable.symtable(expression.strip(), "<expression>", "eval"))
+    return read - bound
+
+
+def module_names(source: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The globals that a module reads anywhere, and those that it binds. Raises `SyntaxError`."""
+    return _global_names(symtable.symtable(source, "<module>", "exec"))
+
+
+def _global_names(top: symtable.SymbolTable) -> tuple[frozenset[str], frozenset[str]]:
+    symbols = [*top.get_symbols(), *_inner_globals(top)]
+    read = frozenset(symbol.get_name() for symbol in symbols if symbol.is_referenced())
+    bound = frozenset(symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported())
+    return read, bound
+
+
+def _inner_globals(table: symtable.SymbolTable) -> Iterator[symtable.Symbol]:
+    for child in table.get_children():
+        for symbol in child.get_symbols():
+            # symtable takes a function called `top` for the module, and so its locals for globals.
+            local = symbol.is_parameter() or (symbol.is_local() and not symbol.is_declared_global())
+            if symbol.is_global() and not local:
+                yield symbol
+        yield from _inner_globals(child)

@@ -1,0 +1,29 @@
+"""Phrases that messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def closest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
+    """The choice that `word` is most likely a misspelling of."""
+    by_lower_case = {choice.lower(): choice for choice in sorted(choices) if choice != word}
+    word = word[:100].lower()
+    swapped = [choice for choice in by_lower_case if len(word) > 2 and sorted(choice) == sorted(word)]
+    matches = difflib.get_close_matches(word, swapped, 1, 0.6) or difflib.get_close_matches(
+        word, by_lower_case, 1, cutoff
+    )
+    return by_lower_case[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, choices: Iterable[str], *, or_list: bool = False) -> str:
+    """The end of a message: the nearest choice, else (with `or_list`) all of them, else nothing."""
+    choices = list(choices)
+    if match := closest(word, choices):
+        return f"; did you mean '{match}'?"
+    return f"; choose from {shorten(', '.join(choices), 300)}" if or_list and choices else ""
+
+
+def shorten(text: str, width: int = 60) -> str:
+    """`text` on one line of at most `width` characters."""
+    line = " ".join(text[: 10 * width].split())
+    return line if len(line) <= width else line[: width - 3] + "..."

@@ -1,0 +1,106 @@
+"""The way from a file to its cases."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from specrun.model.location import Location
+from specrun.spec import limits
+from specrun.spec.code import PythonFiles
+from specrun.spec.discovery import template_folders
+from specrun.spec.document import read_document
+from specrun.spec.entry import CaseRef, Entry, expand_entry
+from specrun.spec.files import absolute
+from specrun.spec.layers import merge
+from specrun.spec.matrix import MatrixReader
+from specrun.spec.nodes import Map, has_flaw
+from specrun.spec.problems import Invalid, Problem, Problems, TooLarge
+from specrun.spec.rendering import Renderer
+from specrun.spec.templates import Templates
+
+__all__ = ["CaseRef", "Spec", "load_spec"]
+
+
+@dataclass(frozen=True)
+class Spec:
+    path: Path
+    cases: Sequence[CaseRef]  # empty if there are problems
+    problems: Sequence[Problem]
+    files: Sequence[Path]  # all that were read, or looked for by name; the spec is first
+
+
+def load_spec(path: Path, template_dirs: Sequence[Path] = ()) -> Spec:
+    """Read a spec and check all that can be checked without running it. Bad input never raises."""
+    loader = _Loader(absolute(path), template_dirs)
+    cases: list[CaseRef] = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python's remarks on the spec's text show when it runs
+        try:
+            cases = loader.cases()
+        except Invalid as invalid:
+            loader.problems.add(invalid.at, invalid.message)
+    problems = loader.problems.sorted()
+    return Spec(loader.path, () if problems else tuple(cases), problems, tuple(loader.files))
+
+
+class _Loader:
+    def __init__(self, path: Path, template_dirs: Sequence[Path]) -> None:
+        self.path = path
+        self.problems = Problems()
+        self.files = {path: None}
+        folders = template_folders(path.parent, template_dirs)
+        self.templates = Templates(folders, self.problems, self.note_file)
+        self.renderer = Renderer(folders, self.note_file)
+        self.python_files = PythonFiles(self.note_file)
+        self.matrix_reader = MatrixReader(self.problems)
+
+    def note_file(self, path: Path) -> None:
+        self.files[path] = None
+
+    def cases(self) -> list[CaseRef]:
+        cases = []
+        for entry in self.entries(read_document(self.path, self.problems)):
+            with self.problems.catching():
+                cases += expand_entry(entry, self.renderer, self.python_files, self.problems)
+        return cases
+
+    def entries(self, document: Map) -> list[Entry]:
+        """Those without a problem so far: going on with another would only give more messages for one mistake."""
+        self.check_names(document.maps("tests"))
+        defaults = document.get("defaults")
+        if (defaults and has_flaw(defaults)) or (document.flawed and not defaults):
+            return []  # an unknown key at the top may be the defaults, misspelt
+        entries, count = [], 0
+        for written in document.maps("tests"):
+            with self.problems.catching():
+                if not has_flaw(written) and (entry := self.entry(written, document.map("defaults"))):
+                    entries.append(entry)
+                    count += sum(matrix.count for matrix in entry.matrices)
+            if count > limits.CASES:
+                message = f"with this entry the file has {count:,} cases, more than the limit of {limits.CASES:,}"
+                raise TooLarge(written.at, message)
+        return entries
+
+    def check_names(self, entries: list[Map]) -> None:
+        seen: dict[str, Location] = {}
+        for name in (name for entry in entries for name in entry.scalars("name")):
+            if name.text in seen:
+                self.problems.add(
+                    name.at, f"the name '{name.text}' is taken by the entry on line {seen[name.text].line}"
+                )
+            seen.setdefault(name.text, name.at)
+
+    def entry(self, written: Map, defaults: Map) -> Entry | None:
+        before = self.problems.count
+        template_keys = Map(written.at)
+        if name := (written if "template" in written.items else defaults).scalar("template"):
+            if (template := self.templates.get(name)) is None:
+                return None
+            template_keys = Map(template.keys.at, dict(template.keys.items), dict(template.keys.key_at))
+            template_keys.put("kernel", template.source.at, template.source)
+        keys = merge([template_keys, defaults, written])
+        if name and not keys.get("kernel"):  # `kernel: null` takes back the defaults' kernel, not the template's
+            keys.put("kernel", template_keys.key_at["kernel"], template_keys.items["kernel"])
+        matrices = self.matrix_reader.matrices(written, defaults, template_keys)
+        return Entry(written.text("name") or "", written, keys, matrices) if self.problems.count == before else None

@@ -1,0 +1,65 @@
+"""What is wrong with a file, and where."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from specrun.model.location import Location
+
+
+def display_path(file: str | Path) -> str:
+    """Relative to the working directory when below it."""
+    try:
+        return str(Path(file).relative_to(Path.cwd()))
+    except (ValueError, OSError):
+        return str(file)
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    at: Location
+    message: str
+
+    def __str__(self) -> str:
+        return _printable(f"{display_path(self.at.file)}:{self.at.line}:{self.at.column}: {self.message}")
+
+
+class Invalid(Exception):
+    """Ends the piece of work that met a problem."""
+
+    def __init__(self, at: Location, message: str) -> None:
+        super().__init__(at, message)
+        self.at, self.message = at, message
+
+
+class TooLarge(Invalid):
+    """Ends the work on the whole file."""
+
+
+class Problems:
+    """Collects problems. One that many cases or entries share is kept once."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[Location, str], Problem] = {}
+        self.count = 0  # with repeats, so that a step can tell whether it met any
+
+    def add(self, at: Location, message: str, context: str = "") -> None:
+        self.count += 1
+        self._found.setdefault((at, message), Problem(at, message + context))
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        try:
+            yield
+        except TooLarge:
+            raise
+        except Invalid as invalid:
+            self.add(invalid.at, invalid.message)
+
+    def sorted(self) -> tuple[Problem, ...]:
+        return tuple(sorted(self._found.values()))
