@@ -8,7 +8,7 @@ from pathlib import Path
 from specrun.model.location import Location
 from specrun.spec import limits
 from specrun.spec.code import PythonFiles
-from specrun.spec.discovery import template_folders
+from specrun.spec.discovery import TEMPLATE_SUFFIX, template_folders
 from specrun.spec.document import read_document
 from specrun.spec.entry import CaseRef, Entry, expand_entry
 from specrun.spec.files import absolute
@@ -19,7 +19,7 @@ from specrun.spec.problems import Invalid, Problem, Problems, TooLarge
 from specrun.spec.rendering import Renderer
 from specrun.spec.templates import Templates
 
-__all__ = ["CaseRef", "Spec", "load_spec"]
+__all__ = ["CaseRef", "Spec", "check_template", "load_spec"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,16 @@ def load_spec(path: Path, template_dirs: Sequence[Path] = ()) -> Spec:
             loader.problems.add(invalid.at, invalid.message)
     problems = loader.problems.sorted()
     return Spec(loader.path, () if problems else tuple(cases), problems, tuple(loader.files))
+
+
+def check_template(path: Path, template_dirs: Sequence[Path] = ()) -> Spec:
+    """The problems of a template's file that show without a spec: its YAML, its schema and Jinja's syntax."""
+    loader = _Loader(absolute(path), template_dirs)
+    source = loader.path if path.suffix == ".j2" else loader.path.with_name(path.stem + TEMPLATE_SUFFIX)
+    with loader.problems.catching():
+        if template := loader.templates.read(source):
+            loader.renderer.reading(template.source)
+    return Spec(loader.path, (), loader.problems.sorted(), tuple(loader.files))
 
 
 class _Loader:

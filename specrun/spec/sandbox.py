@@ -97,7 +97,7 @@ class Sandbox(SandboxedEnvironment):
         self.globals |= GLOBALS
 
     @staticmethod
-    def concat(pieces: Iterable[str]) -> str:  # type: ignore[override]
+    def concat(pieces: Iterable[str]) -> str:
         kept, length = [], 0
         for piece in pieces:
             kept.append(piece)

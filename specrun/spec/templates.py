@@ -28,8 +28,10 @@ class Templates:
         self._read: dict[Path, KernelTemplate | None] = {}
 
     def get(self, name: Scalar) -> KernelTemplate | None:
+        return self.read(self._find(name))
+
+    def read(self, path: Path) -> KernelTemplate | None:
         """None for a template with problems of its own, which are reported once."""
-        path = self._find(name)
         if path not in self._read:
             self._read[path] = None
             self._read[path] = self._load(path)

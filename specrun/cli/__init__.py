@@ -1,0 +1,73 @@
+"""The `specrun` command. Each subcommand is a module with `add_arguments(parser)` and `run(arguments) -> int`.
+
+A module without `add_arguments` gets its words unparsed, as `arguments.words`.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from specrun.cli.errors import CommandError
+from specrun.model.wording import did_you_mean
+
+# Name: module, summary. Only the module of the chosen command is imported.
+COMMANDS = {
+    "validate": ("validate", "check specs without running them"),
+    "list": ("listing", "print the id of every case"),
+    "render": ("render", "print the source of one case"),
+    "run": ("run", "run pytest; with no path, on the built-in specs"),
+    "new": ("new", "write a spec to start from"),
+    "schema": ("schema", "print the JSON Schema of a spec"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The one boundary for errors: a user's mistake is a message, and a bug is a traceback."""
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except CommandError as error:
+        print(error, file=sys.stderr)
+        return error.status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0].startswith("-"):
+        return _without_command(words)
+    name, *rest = words
+    if name not in COMMANDS:
+        raise CommandError(f"specrun: unknown command '{name}'{did_you_mean(name, COMMANDS, or_list=True)}", status=2)
+    module_name, summary = COMMANDS[name]
+    command = import_module(f"specrun.cli.{module_name}")
+    arguments = argparse.Namespace(words=rest)
+    if hasattr(command, "add_arguments"):
+        parser = argparse.ArgumentParser(prog=f"specrun {name}", description=command.__doc__ or summary)
+        command.add_arguments(parser)
+        arguments = parser.parse_intermixed_args(rest)
+    return int(command.run(arguments))
+
+
+def _without_command(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="specrun",
+        usage="specrun [-h] [--version] COMMAND ...",
+        description="A declarative test runner for Triton GPU kernels.",
+        epilog="commands:\n" + "\n".join(f"  {name:<10}  {summary}" for name, (_, summary) in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    if not parser.parse_args(words).version:
+        parser.print_help(sys.stderr)
+        return 2
+    from importlib.metadata import version
+
+    print(f"specrun {version('specrun')}")
+    return 0
