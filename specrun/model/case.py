@@ -13,7 +13,7 @@ OPTION_AXES = ("num_warps", "num_stages", "num_ctas")
 MODULE_NAMES = ("torch", "triton", "tl", "np", "math", "device")
 # Beyond those, the axes, dtypes and target: names in every expression, and in those of one key.
 EXPRESSION_NAMES = ("inf", "nan", "with_parameters")
-VALUES_NAMES = ("normal", "uniform", "integers", "arange", "edges", "lowest", "highest")
+VALUES_NAMES = ("normal", "uniform", "integers", "arange", "edges", "typical", "lowest", "highest")
 EXPECT_NAMES = ("before", "after", "cotangent")
 ASSERT_NAMES = ("before", "after", "stdout", "result")
 
@@ -97,6 +97,19 @@ class ToleranceRule(Rule):
 class RaisesRule(Rule):
     type: str | None = None
     match: str | None = None
+
+    @property
+    def expects_compile_error(self) -> bool:
+        return self._class_name in ("CompilationError", "CompileTimeAssertionFailure", "UnsupportedLanguageConstruct")
+
+    @property
+    def may_need_a_device(self) -> bool:
+        """Whether a device fault, or a limit that is checked only when a kernel is loaded, could satisfy the rule."""
+        return self._class_name in ("RuntimeError", "AcceleratorError", "OutOfResources", "PTXASError")
+
+    @property
+    def _class_name(self) -> str:
+        return (self.type or "").rpartition(".")[2]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -91,14 +91,13 @@ class CaughtWarning(NamedTuple):
 class Outcome:
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
-    reason: str = ""  # of a skip or an xfail
+    reason: str = ""  # of a skip or an xfail; on the interpreter's failure, why to skip if the kernel compiles
     measurements: tuple[Measurement, ...] = ()
     weaknesses: tuple[str, ...] = ()  # each becomes a WeakCheck
     unchecked: tuple[str, ...] = ()  # checks that the backend or the target could not make
     target: Target | None = None
     kernel_file: str | None = None  # the rendered module
     generated_file: str | None = None  # the code that the backend made of it
-    imported_files: tuple[str, ...] = ()  # the user's Python files that the process had loaded
     stdout: str = ""
     stderr: str = ""
     warnings: tuple[CaughtWarning, ...] = ()

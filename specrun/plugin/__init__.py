@@ -1,1 +1,35 @@
-""""""
+"""The pytest plugin. Until it meets a spec it imports next to nothing, starts nothing and prints nothing."""
+
+from pathlib import Path
+
+import pytest
+
+from specrun.plugin import options
+from specrun.plugin.summary import Summary
+
+_RUN = "specrun-run"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Summary(config), "specrun-summary")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix.lower() not in (".yaml", ".yml"):
+        return None
+    from specrun.spec.discovery import is_spec_file
+
+    config, named = parent.config, parent.session.isinitpath(file_path)
+    if not is_spec_file(file_path, named=named, patterns=config.getini("specrun_files"), root=config.rootpath):
+        return None
+    from specrun.plugin.items import SpecFile
+    from specrun.plugin.run import Run
+
+    if not config.pluginmanager.has_plugin(_RUN):
+        config.pluginmanager.register(Run(config), _RUN)
+    return SpecFile.from_parent(parent, path=file_path, run=config.pluginmanager.get_plugin(_RUN))

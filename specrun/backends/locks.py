@@ -1,0 +1,38 @@
+"""Keeps two processes from doing the same slow thing at once."""
+
+import fcntl
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+
+
+@cache
+def _descriptor(path: str) -> int:
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+
+
+def exclusively(path: str | None, key: str) -> AbstractContextManager[bool]:
+    """Waits for whoever else holds the key."""
+    return _locked(path, key, fcntl.LOCK_EX)
+
+
+def if_first(path: str | None, key: str) -> AbstractContextManager[bool]:
+    """Gives False at once if someone else holds the key."""
+    return _locked(path, key, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+@contextmanager
+def _locked(path: str | None, key: str, how: int) -> Iterator[bool]:
+    """Locks one byte of the file, and the lock dies with its process. It only saves time, so it may fail."""
+    offset = zlib.crc32(key.encode())
+    try:
+        fcntl.lockf(descriptor := _descriptor(path or ""), how, 1, offset)
+    except OSError:
+        descriptor = None
+    try:
+        yield descriptor is not None
+    finally:
+        if descriptor is not None:
+            fcntl.lockf(descriptor, fcntl.LOCK_UN, 1, offset)

@@ -1,0 +1,126 @@
+"""What the runner asks of a backend, and what a backend tells the runner."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from specrun.checks.raises import Cause
+from specrun.model.location import Location
+from specrun.model.target import Target
+
+if TYPE_CHECKING:
+    from specrun.tensors.memory import Memory
+
+
+class Parameter(NamedTuple):
+    name: str
+    required: bool = True
+
+
+class Depth(Enum):
+    """How far a launch goes."""
+
+    RUN = "run"
+    COMPILE = "compile"
+    COMPILE_AHEAD = "compile ahead"  # for another process to find; the result is only a hint
+    TYPE_CHECK = "type check"  # the compiler's front end is enough
+
+
+@dataclass
+class Launches:
+    """One run of the code under test. The runner sets the first group of fields, the backend fills the second."""
+
+    target: Target  # what kernels are run on, or compiled for
+    depth: Depth = Depth.RUN
+    memory: Memory | None = None
+    pinned: str | None = None  # one of `configs` from the first run, to be used alone
+    limit: int | None = None  # stop the code under test after this many launches
+    lock_file: str | None = None  # shared by all processes, so that no two compile one kernel
+    announce: Callable[[str], None] = lambda config: None  # lets a crash or a deadline name the config
+    locate: Callable[[str, int], Location] = Location  # maps a rendered line to where it was written
+
+    count: int = 0
+    ir: list[Mapping[str, str]] = field(default_factory=list)  # stage to text, for each distinct kernel
+    configs: list[str] = field(default_factory=list)  # autotune configs, each to be run alone
+    active_config: str | None = None  # the one being timed
+    can_hide_fills: bool = False  # a stray or poisoned value may have been dropped, as a maximum drops NaN
+    uses_tf32: bool = False
+    unchecked: list[str] = field(default_factory=list)
+    generated_file: str | None = None
+    cache_hits: int = 0
+    cache_misses: int = 0
+    compile_seconds: float = 0.0
+
+    @property
+    def compile_only(self) -> bool:
+        return self.depth is not Depth.RUN
+
+
+class Backend(ABC):
+    """A backend is made once in each process that needs it. Any method may raise `Unsupported` to skip the case."""
+
+    needs_torch_to_compile = True  # if not, kernels are compiled on stand-ins for tensors while torch still loads
+
+    def begin_case(self, target: Target) -> dict[str, object]:
+        """Called before a case's source runs. Returns names that the source may use without an import."""
+        return {}
+
+    def end_case(self, module_name: str) -> None:  # noqa: B027
+        """Forget whatever was kept of the case's module."""
+
+    @abstractmethod
+    def is_kernel(self, value: object) -> bool:
+        """Of a case's source, the last top-level value for which this holds is launched."""
+
+    def parameters(self, kernel: Any) -> list[Parameter]:
+        """What the spec's args, tensors and axes bind to, by name."""
+        declared = inspect.signature(kernel).parameters.values()
+        named = (each for each in declared if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
+        return [Parameter(each.name, each.default is each.empty) for each in named]
+
+    @abstractmethod
+    def launch(
+        self, kernel: Any, arguments: dict[str, Any], grid: Any, options: dict[str, Any], launches: Launches
+    ) -> None:
+        """Run the kernel on the torch tensors in `arguments`, or just compile it if `launches.compile_only`."""
+
+    def call(self, function: Callable[[Mapping[str, Any]], Any], values: dict[str, Any], launches: Launches) -> Any:
+        """Evaluate a `call`: `function(values)`, where `values` are the tensors and args that it reads."""
+        return function(values)
+
+    def watch(self, launches: Launches) -> AbstractContextManager[object]:
+        """Surrounds `launch`, or `call` and its backward pass, to see launches that the code makes itself."""
+        return nullcontext()
+
+    def causes(self, error: BaseException) -> list[Cause]:
+        """The exception's chain, outermost first."""
+        return [Cause(type(each), str(each)) for each in chain(error)]
+
+    def is_compile_error(self, error: BaseException) -> bool:
+        """Whether the error shows the kernel wrong even though nothing was run."""
+        return False
+
+    def where(self, error: BaseException) -> tuple[str, int] | None:
+        """The file and line of the kernel that a compile error points at."""
+        return None
+
+    def emulation_limit(self, error: BaseException) -> str | None:
+        """A reason to skip, if the error can only be the interpreter's own given that the kernel compiles."""
+        return None
+
+
+def chain(error: BaseException, *, hides_cause: type[BaseException] | tuple[()] = ()) -> list[BaseException]:
+    """`hides_cause` names errors that are raised `from None` though their context is their cause."""
+    errors = [error]
+    while True:
+        hidden = error.__suppress_context__ and not isinstance(error, hides_cause)
+        inner = error.__cause__ or (None if hidden else error.__context__)
+        if inner is None or any(inner is seen for seen in errors):
+            return errors
+        errors.append(error := inner)

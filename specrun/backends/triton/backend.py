@@ -1,0 +1,123 @@
+"""Finds, binds and launches Triton kernels."""
+
+import contextvars
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import triton
+from triton.runtime import _allocation, jit
+from triton.runtime.autotuner import Autotuner, Heuristics
+
+from specrun.backends.protocol import Backend, Launches, Parameter
+from specrun.backends.triton import autotune, cache_key, compiling, errors, offline
+from specrun.backends.triton.state import state
+from specrun.checks.raises import Cause
+from specrun.model.dtypes import DTYPES
+from specrun.model.target import Mode, Target
+
+
+class TritonBackend(Backend):
+    needs_torch_to_compile = False
+
+    def __init__(self) -> None:
+        self._installed = False
+
+    def begin_case(self, target: Target) -> dict[str, object]:
+        if not self._installed:
+            self._install(target)
+        state.in_case, state.offline = True, target.mode is Mode.COMPILE
+        if state.offline:
+            offline.compile_for(target)
+        return {}
+
+    def _install(self, target: Target) -> None:
+        self._installed = True
+        autotune.install()
+        if target.mode is Mode.INTERPRETER:
+            from specrun.backends.triton import interpreter
+
+            interpreter.install()
+        else:
+            cache_key.install()
+            compiling.install()
+
+    def end_case(self, module_name: str) -> None:
+        if state.offline:
+            offline.leave()
+        state.in_case = state.offline = False
+        state.met_in_case.clear()
+        state.met_in_run.clear()
+        registry = getattr(jit, "_triton_jit_function_registry", {})
+        for key in [key for key in registry if key.startswith(f"{module_name}:")]:
+            del registry[key]
+        if interpreter := sys.modules.get("triton.runtime.interpreter"):
+            rewritten = interpreter.InterpretedFunction.rewritten_fn
+            for function in [function for function in rewritten if function.__module__ == module_name]:
+                del rewritten[function]
+
+    def is_kernel(self, value: object) -> bool:
+        return isinstance(value, jit.KernelInterface)
+
+    def parameters(self, kernel: Any) -> list[Parameter]:
+        """A parameter that a decorator supplies is not the spec's to bind."""
+        supplied: set[str] = set()
+        while not inspect.isfunction(kernel):
+            if isinstance(kernel, Autotuner):
+                supplied.update(name for config in kernel.configs for name in config.kwargs)
+            if isinstance(kernel, Heuristics):
+                supplied.update(kernel.values)
+            kernel = kernel.fn
+        return [parameter for parameter in super().parameters(kernel) if parameter.name not in supplied]
+
+    def launch(
+        self, kernel: Any, arguments: dict[str, Any], grid: Any, options: dict[str, Any], launches: Launches
+    ) -> None:
+        # Positional as far as possible, as people call kernels: pruning hooks look for positional arguments.
+        named = {name: _in_triton(value) for name, value in arguments.items()}
+        positional = []
+        for name in kernel.arg_names:
+            if name not in named:
+                break
+            positional.append(named.pop(name))
+        contextvars.copy_context().run(_launch_with_allocator, kernel[grid], positional, options | named)
+
+    @contextmanager
+    def watch(self, launches: Launches) -> Iterator[None]:
+        state.launches = launches
+        try:
+            yield
+        finally:
+            state.launches = None
+            state.met_in_run.clear()
+
+    def causes(self, error: BaseException) -> list[Cause]:
+        return errors.causes(error)
+
+    def is_compile_error(self, error: BaseException) -> bool:
+        return errors.is_compile_error(error)
+
+    def where(self, error: BaseException) -> tuple[str, int] | None:
+        return errors.where(error)
+
+    def emulation_limit(self, error: BaseException) -> str | None:
+        return errors.interpreter_limit(error)
+
+
+def _in_triton(value: Any) -> Any:
+    """Expressions see dtypes as torch's; a kernel can use only Triton's."""
+    if type(value) is tuple:
+        return tuple(map(_in_triton, value))
+    if isinstance(value, sys.modules["torch"].dtype):
+        return getattr(triton.language, DTYPES[str(value).removeprefix("torch.")].in_triton.removeprefix("tl."))
+    return str(value) if isinstance(value, str) else value
+
+
+def _launch_with_allocator(launch: Any, positional: list[Any], named: dict[str, Any]) -> None:
+    """A descriptor made in a kernel needs scratch memory, which is the launcher's to provide."""
+    if isinstance(_allocation._allocator.get(), _allocation.NullAllocator):
+        torch = sys.modules["torch"]
+        triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
+    launch(*positional, **named)

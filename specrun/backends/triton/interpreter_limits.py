@@ -1,0 +1,137 @@
+"""What the interpreter gets wrong. The moment a kernel reaches one of these, its case is skipped with the reason.
+
+A few faults that later Tritons have mended are mended the same way for the earlier ones.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+import triton.language as tl
+from triton._C.libtriton import ir
+from triton.language.extra import libdevice
+from triton.language.semantic import TritonSemantic
+from triton.runtime import interpreter
+from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+from specrun.backends.triton.state import wrap
+from specrun.model.dtypes import DTYPES
+from specrun.model.signals import Unsupported
+from specrun.tensors.convert import bits_of, rounded
+
+_IN_TORCH = {getattr(tl, dtype.in_triton[3:]).name: getattr(torch, name) for name, dtype in DTYPES.items()}
+_debug = False
+
+
+def install() -> None:
+    for name in ("binary_op", "unary_op", "create_fma", "create_dot", "create_atomic_rmw", "create_clampf"):
+        wrap(InterpreterBuilder, name, _arithmetic)
+    wrap(interpreter.ReduceOps, "apply_impl", _reduction)
+    wrap(interpreter.ScanOps, "apply_impl", _reduction)
+    wrap(InterpreterBuilder, "cast_impl", _cast)
+    wrap(InterpreterBuilder, "create_fp_to_fp", _cast)
+    wrap(TritonSemantic, "device_assert", _device_assert)
+    wrap(InterpreterBuilder, "create_inline_asm", _refusal("inline assembly"))
+    wrap(InterpreterBuilder, "create_extern_elementwise", _refusal("external functions"))
+    for name, _ in inspect.getmembers(libdevice, inspect.isfunction):
+        wrap(libdevice, name, _refusal(f"libdevice.{name}"))
+    _mend_as_later_versions_do()
+
+
+@contextmanager
+def asserting(debug: bool) -> Iterator[None]:
+    global _debug
+    _debug = debug
+    try:
+        yield
+    finally:
+        _debug = False
+
+
+def _refusal(what: str) -> Callable[..., NoReturn]:
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise Unsupported(f"the interpreter cannot run {what}")
+
+    return refuse
+
+
+def _held_as_bits(dtype: Any) -> bool:
+    """NumPy lacks these dtypes, so the interpreter holds their bit patterns in integers."""
+    return bool(dtype.scalar.is_bf16() or dtype.scalar.is_fp8())
+
+
+def _spelled(dtype: Any) -> str:
+    return str(_IN_TORCH.get(dtype.scalar.name, dtype.scalar.name)).removeprefix("torch.")
+
+
+def _refuse_bit_patterns(dtype: Any) -> None:
+    if _held_as_bits(dtype):
+        raise Unsupported(f"the interpreter cannot compute in {_spelled(dtype)}")
+
+
+def _arithmetic(original: Callable[..., Any], builder: Any, *args: Any) -> Any:
+    for operand in args:
+        if isinstance(operand, TensorHandle):
+            _refuse_bit_patterns(operand.dtype)
+    return original(builder, *args)
+
+
+def _reduction(original: Callable[..., Any], operation: Any, operands: Any) -> Any:
+    for operand in operands:
+        _refuse_bit_patterns(operand.dtype)
+    return original(operation, operands)
+
+
+def _cast(original: Callable[..., Any], builder: Any, source: Any, to: Any, *rounding: Any) -> Any:
+    """Many such casts come out right, as of a zero or to float32; those may go on."""
+    result = original(builder, source, to, *rounding)
+    toward_zero = ir.ROUNDING_MODE.RTZ in rounding
+    if (toward_zero or _held_as_bits(source.dtype) or _held_as_bits(to)) and not _is_right(source, result, toward_zero):
+        raise Unsupported(f"the interpreter casts {_spelled(source.dtype)} to {_spelled(to)} wrongly")
+    return result
+
+
+def _is_right(source: Any, result: Any, toward_zero: bool) -> bool:
+    if source.dtype.scalar.name not in _IN_TORCH or result.dtype.scalar.name not in _IN_TORCH:
+        return False
+    exact, got = _in_torch(source).double(), _in_torch(result)
+    want = rounded(exact, got.dtype)
+    if toward_zero:
+        too_large = want.double().abs() > exact.abs()
+        want = (bits_of(want) - too_large.to(bits_of(want).dtype)).view(got.dtype)
+    overflows = got.dtype.itemsize == 1 and got.is_floating_point() and (exact.abs() > torch.finfo(got.dtype).max).any()
+    return not overflows and bool(((bits_of(got) == bits_of(want)) | (got.double().isnan() & exact.isnan())).all())
+
+
+def _in_torch(handle: Any) -> torch.Tensor:
+    return torch.from_numpy(np.array(handle.data).reshape(-1)).view(_IN_TORCH[handle.dtype.scalar.name])
+
+
+def _device_assert(original: Any, semantic: Any, condition: Any, message: str, mask: Any = None) -> None:
+    if _debug and not np.all(condition.handle.data.astype(bool) | (False if mask is None else ~mask.handle.data)):
+        raise Unsupported(f"the interpreter ignores device_assert, and on a GPU this one would fire: {message}")
+
+
+def _mend_as_later_versions_do() -> None:
+    builder = InterpreterBuilder
+    builder.create_minnumf = lambda self, left, right: self.binary_op(left, right, np.fmin)
+    builder.create_maxnumf = lambda self, left, right: self.binary_op(left, right, np.fmax)
+    wrap(builder, "create_clampf", _clamp)
+    wrap(interpreter, "_patch_lang_tensor", _allow_run_time_ranges)
+    if not hasattr(builder, "get_bf16"):
+        builder.get_bf16 = lambda self, value: self.cast_impl(self.get_fp32(value), tl.bfloat16)
+
+
+def _clamp(original: Callable[..., Any], builder: Any, value: Any, low: Any, high: Any, propagate: Any) -> Any:
+    if propagate == ir.PROPAGATE_NAN.NONE:
+        return builder.create_minnumf(builder.create_maxnumf(value, low), high)
+    return original(builder, value, low, high, propagate)
+
+
+def _allow_run_time_ranges(original: Callable[..., None], tensor: Any, scope: Any) -> None:
+    """NumPy 2.4 no longer turns an array of one element into an integer, as `range(n)` needs."""
+    original(tensor, scope)
+    scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))

@@ -1,0 +1,60 @@
+"""Which of a case's rules apply on a target, and what `skip` and `xfail` make of an outcome."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from specrun.model.case import Case, Rule
+from specrun.model.conditions import ConditionError, holds
+from specrun.model.outcome import Finding, Kind, Outcome, Verdict
+from specrun.model.signals import SpecError
+from specrun.model.target import Target
+
+R = TypeVar("R", bound=Rule)
+
+
+def applying(rules: Iterable[R], case: Case, target: Target) -> list[R]:
+    return [rule for rule in rules if _applies(rule, case, target)]
+
+
+def first_applying(rules: Iterable[R], case: Case, target: Target) -> R | None:
+    return next((rule for rule in rules if _applies(rule, case, target)), None)
+
+
+def _applies(rule: Rule, case: Case, target: Target) -> bool:
+    try:
+        return rule.when is None or holds(rule.when, {**target.names, **case.axes})
+    except ConditionError as error:
+        raise SpecError(f"when: {error}", rule.at) from None
+
+
+def outcome_by_skip(case: Case, target: Target) -> Outcome | None:
+    """The outcome of a case that a rule keeps from running."""
+    try:
+        rule = first_applying(case.skip, case, target)
+    except SpecError as error:
+        return Outcome(Verdict.ERROR, (error.finding,), target=target)
+    return rule and Outcome(Verdict.SKIPPED, reason=rule.reason, target=target)
+
+
+def with_xfail(outcome: Outcome, case: Case, target: Target) -> Outcome:
+    """An xfail covers faults of the code under test. It never covers `error`, and `compiled` proves nothing to it."""
+    if outcome.verdict in (Verdict.ERROR, Verdict.SKIPPED, Verdict.COMPILED):
+        return outcome
+    try:
+        rule = first_applying(case.xfail, case, target)
+    except SpecError as error:
+        return replace(outcome, verdict=Verdict.ERROR, findings=(error.finding,))
+    if rule is None:
+        return outcome
+    if outcome.verdict.is_failure:
+        return replace(outcome, verdict=Verdict.XFAILED, reason=rule.reason)
+    if not rule.strict:
+        return outcome
+    finding = Finding(
+        Kind.UNEXPECTED_PASS,
+        f"passed, but is expected to fail: {rule.reason}",
+        at=rule.at,
+        hints=("remove the xfail, narrow its `when`, or give it `strict: false`",),
+    )
+    return replace(outcome, verdict=Verdict.FAILED, findings=(finding,))

@@ -1,0 +1,113 @@
+"""A spec file as a pytest collector, and each of its cases as an item."""
+
+import os
+import shlex
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from specrun.api import WeakCheck
+from specrun.model.outcome import CaughtWarning, Outcome, Verdict
+from specrun.pool.backlog import Job
+from specrun.pool.messages import CannotRun
+from specrun.report.text import describe_failure, short_path
+from specrun.spec import CaseRef, load_spec
+
+if TYPE_CHECKING:
+    from specrun.plugin.run import Run
+
+
+class CaseFailed(Exception):
+    """Its text is the whole report."""
+
+
+class SpecFile(pytest.File):
+    def __init__(self, *, run: "Run", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.run = run
+
+    def collect(self) -> Iterator["CaseItem"]:
+        folders = [self.config.rootpath / folder for folder in self.config.getini("specrun_templates")]
+        spec = load_spec(self.path, folders)
+        if spec.problems:
+            self.config.option.continue_on_collection_errors = True  # the run fails, but the other files still run
+            raise self.CollectError("\n".join(map(str, spec.problems)))
+        for mark in {mark for ref in spec.cases for mark in ref.marks}:
+            self.config.addinivalue_line("markers", f"{mark}: from a spec")
+        for ref in spec.cases:
+            yield CaseItem.from_parent(self, name=ref.name, nodeid=f"{self.nodeid}::{ref.name}", ref=ref, run=self.run)
+
+
+class CaseItem(pytest.Item):
+    outcome: Outcome | None = None
+
+    def __init__(self, *, ref: CaseRef, run: "Run", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.ref, self.run, self.job = ref, run, Job(ref.build)
+        for mark in ref.marks:
+            self.add_marker(mark)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.ref.at.line - 1, self.name
+
+    def runtest(self) -> None:
+        try:
+            outcome = self.outcome = self.run.outcome(self.job)
+        except CannotRun as error:
+            self.session.shouldfail = "specrun cannot run cases"
+            raise CaseFailed(str(error)) from None
+        self._relay_output(outcome)
+        for warning in outcome.warnings if not outcome.verdict.is_failure else ():
+            _warn_again(warning)
+        if outcome.verdict.is_failure:
+            self._fail(outcome)
+        if outcome.verdict is Verdict.SKIPPED:
+            pytest.skip(outcome.reason)
+        if outcome.verdict is Verdict.XFAILED:
+            pytest.xfail(outcome.reason)
+        for weakness in outcome.weaknesses:
+            warnings.warn_explicit(f"{self.ref.entry}: {weakness}", WeakCheck, self.ref.at.file, self.ref.at.line)
+
+    def _fail(self, outcome: Outcome) -> None:
+        for warning in outcome.warnings:
+            try:
+                _warn_again(warning)
+            except Warning as error:  # made an error by a filter; the finding still comes first
+                self.add_report_section("call", "warning", str(error))
+        failure = CaseFailed(describe_failure(self.job.build(), outcome, self._rerun_command()))
+        raise failure.with_traceback(self.run.debuggable_traceback())
+
+    def _relay_output(self, outcome: Outcome) -> None:
+        """Into pytest's own capture, which then shows it, or not, as for any test."""
+        for stream, text in ((sys.stdout, outcome.stdout), (sys.stderr, outcome.stderr)):
+            if text:
+                stream.write(text)
+
+    def _rerun_command(self) -> str:
+        option = self.config.option
+        words = ["pytest", f"{short_path(os.fspath(self.path))}::{self.name}"]
+        words += [f"--spec-target={option.spec_target}"] * (option.spec_target != "auto")
+        words += [f"--spec-seed={option.spec_seed}"] * bool(option.spec_seed)
+        return shlex.join(words)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, CaseFailed):
+            return str(excinfo.value)
+        if isinstance(excinfo.value, Warning):
+            return f"{excinfo.typename}: {excinfo.value}\n  {short_path(self.ref.at.file)}:{self.ref.at.line}"
+        return super().repr_failure(excinfo, style)
+
+
+def _warn_again(warning: CaughtWarning) -> None:
+    """Under its own class if this process has it loaded, else under the nearest base that it has."""
+    for position, path in enumerate(warning.category):
+        module, _, name = path.partition(":")
+        category = getattr(sys.modules.get(module), name, None)
+        if isinstance(category, type) and issubclass(category, Warning):
+            prefix = f"{warning.category[0].partition(':')[2]}: " if position else ""
+            warnings.warn_explicit(prefix + warning.message, category, warning.file, warning.line)
+            return

@@ -1,0 +1,133 @@
+"""Ties a pytest session that has met a spec to the pool that runs its cases."""
+
+import time
+from collections.abc import Generator
+from types import TracebackType
+from typing import Any
+
+import pytest
+
+from specrun.backends.protocol import chain
+from specrun.model.outcome import Outcome
+from specrun.plugin import selection
+from specrun.plugin.items import CaseItem
+from specrun.plugin.summary import Summary, digest
+from specrun.pool import hardware
+from specrun.pool.backlog import Job
+from specrun.pool.in_process import InProcess
+from specrun.pool.messages import CannotRun
+from specrun.pool.parents import Parents
+from specrun.pool.pool import Pool
+from specrun.pool.settings import Settings, parse_target, work_folder
+
+
+class Run:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config, option = config, config.option
+        self._in_process = option.spec_in_process or config.getoption("usepdb", False)
+        self._idle = option.collectonly or config.getoption("setuponly", False) or config.getoption("setupplan", False)
+        self._parents: Parents | None = None
+        self._pool: Pool | InProcess | None = None
+        self._trouble: CannotRun | None = None
+        self._started = time.perf_counter()
+        self._xdist: dict[str, Any] | None = getattr(config, "workerinput", None)
+        if not self._idle and not self._in_process:
+            try:
+                self._parents = Parents(self._settings())  # torch loads while pytest collects
+            except CannotRun as error:
+                self._trouble = error
+
+    def _settings(self) -> Settings:
+        option = self._config.option
+        jobs, runners, first_gpu = option.spec_jobs, option.spec_runners, 0
+        if self._xdist:
+            # A worker knows only its next case, and shares the machine with the others.
+            first_gpu, workers = self._share()
+            jobs, runners = max(1, (jobs or hardware.processes()) // workers), 1
+        folder = work_folder(self._config.rootpath)
+        return Settings(folder, parse_target(option.spec_target), option.spec_seed, jobs, runners, first_gpu)
+
+    def _share(self) -> tuple[int, int]:
+        """This worker's number, and how many there are. One that replaces another has a number past the last."""
+        if not self._xdist:
+            return 0, 1
+        workers = int(self._xdist["workercount"])
+        return int("".join(filter(str.isdigit, self._xdist["workerid"])) or 0) % workers, workers
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        chosen = cases = [item for item in items if isinstance(item, CaseItem)]
+        if config.option.spec_where is not None and cases:
+            chosen = selection.where(config.option.spec_where, chosen)
+        if config.option.spec_shard:
+            chosen = selection.shard(*config.option.spec_shard, items=chosen)
+        if len(chosen) < len(cases):
+            dropped = set(cases) - set(chosen)
+            config.hook.pytest_deselected(items=[item for item in items if item in dropped])
+            items[:] = [item for item in items if item not in dropped]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        cases = [item for item in session.items if isinstance(item, CaseItem)]
+        if not cases or self._idle:
+            return
+        try:
+            self._pool = self._open_pool(cases)
+            if summary := Summary.of(self._config):
+                summary.begin(self._pool.target(), time.perf_counter() - self._started)
+        except CannotRun as error:
+            self._trouble = error
+            if not self._xdist:
+                raise pytest.UsageError(str(error)) from None
+
+    def _open_pool(self, cases: list[CaseItem]) -> Pool | InProcess:
+        if self._trouble:
+            raise self._trouble
+        if self._parents is None:
+            return InProcess(self._settings())
+        # What pytest itself may skip runs only when pytest asks for it.
+        jobs = [
+            case.job
+            for case in cases
+            if not any(mark.name in ("skip", "skipif", "xfail") for mark in case.iter_markers())
+        ]
+        pool, (number, workers) = Pool(self._parents, len(cases)), self._share()
+        pool.compile_ahead(jobs[number::workers])
+        if not self._xdist:
+            pool.plan(jobs)
+        return pool
+
+    def outcome(self, job: Job) -> Outcome:
+        if self._pool is None:
+            raise self._trouble or CannotRun("specrun has not started")
+        return self._pool.outcome(job)
+
+    def debuggable_traceback(self) -> TracebackType | None:
+        """So that `--pdb` stops where the kernel or the spec raised."""
+        error = self._pool.last_error if isinstance(self._pool, InProcess) else None
+        return chain(error)[-1].__traceback__ if error else None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CaseItem) and (outcome := item.outcome):
+            item.outcome = None
+            report.duration = outcome.seconds  # not how long pytest waited for it
+            report.specrun = digest(outcome, report)  # type: ignore[attr-defined]
+            if isinstance(report.longrepr, tuple):  # a skip: point at the spec, not at this plugin
+                report.longrepr = (item.ref.at.file, item.ref.at.line, report.longrepr[2])
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        summary = Summary.of(self._config)
+        if summary and self._pool and self._pool.ahead:
+            summary.compiled_ahead = (self._pool.ahead.kernels, self._pool.ahead.seconds)
+        if self._pool:
+            self._pool.close()
+        if self._parents:
+            self._parents.stop()
+
+    def pytest_unconfigure(self) -> None:
+        if self._parents:
+            self._parents.close()

@@ -1,0 +1,84 @@
+"""The header and the summary: which target ran, what came of it, and where the time went."""
+
+import time
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from specrun.model.outcome import Outcome
+
+_SUMMED = ("seconds", "compile_seconds", "cache_hits", "cache_misses")
+
+
+def digest(outcome: "Outcome", report: pytest.TestReport) -> dict[str, Any]:
+    """Plain data that rides on the report, and so reaches an xdist controller too."""
+    # A warning filter or a mark may have overruled the verdict.
+    verdict = outcome.verdict.value
+    verdict = "failed" if report.failed and not outcome.verdict.is_failure else verdict
+    verdict = "xfailed" if report.skipped and outcome.verdict.is_failure else verdict
+    figures = {name: getattr(outcome, name) for name in _SUMMED}
+    return {"verdict": verdict, "target": str(outcome.target), "unchecked": list(outcome.unchecked), **figures}
+
+
+class Summary:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._header: str | None = None
+        self._verdicts: dict[str, Counter[str]] = {}
+        self._unchecked: Counter[str] = Counter()
+        self._totals = dict.fromkeys(_SUMMED, 0.0)
+        self._starting, self._began = 0.0, time.perf_counter()
+        self.compiled_ahead = (0, 0.0)
+
+    @staticmethod
+    def of(config: pytest.Config) -> "Summary | None":
+        plugin = config.pluginmanager.get_plugin("specrun-summary")
+        return plugin if isinstance(plugin, Summary) else None
+
+    def begin(self, target: object, seconds_starting: float) -> None:
+        self._header, self._starting, self._began = f"specrun: on {target}", seconds_starting, time.perf_counter()
+
+    def pytest_report_collectionfinish(self) -> str | None:
+        return self._header
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if not (case := getattr(report, "specrun", None)):
+            return
+        if self._header is None:  # an xdist controller learns the target from the first report
+            self.begin(case["target"], time.perf_counter() - self._began)
+            if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+                terminal.write_line(self._header)
+        self._verdicts.setdefault(case["target"], Counter())[case["verdict"]] += 1
+        self._unchecked.update(case["unchecked"])
+        for name in _SUMMED:
+            self._totals[name] += case[name]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        is_compiled = getattr(report, "specrun", {}).get("verdict") == "compiled"
+        return ("passed", "c", "PASSED") if is_compiled and not hasattr(report, "wasxfail") else None
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if not self._verdicts:
+            return
+        for target, verdicts in self._verdicts.items():
+            counts = ", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common())
+            terminalreporter.write_line(f"specrun: on {target}; {counts}", bold=True)
+        for check, count in self._unchecked.most_common(8):
+            terminalreporter.write_line(f"specrun: not checked in {count} case{'s' * (count > 1)}: {check}")
+        terminalreporter.write_line(f"specrun: {self._times()}")
+
+    def _times(self) -> str:
+        totals = self._totals
+        parts = [
+            f"{self._starting:.1f} s to start, {time.perf_counter() - self._began:.1f} s to run",
+            f"cases took {totals['seconds']:.1f} s in all, {totals['compile_seconds']:.1f} s of it getting kernels",
+        ]
+        if wanted := totals["cache_hits"] + totals["cache_misses"]:
+            parts.append(f"{totals['cache_hits']:.0f} of {wanted:.0f} launches found their kernel compiled")
+        if self.compiled_ahead[0]:
+            parts.append("{} compiled ahead in {:.1f} s of other cores".format(*self.compiled_ahead))
+        return "; ".join(parts)

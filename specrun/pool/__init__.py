@@ -1,0 +1,1 @@
+"""Child processes: start, deadline, replace, compile ahead. Only `child` and `parent` run outside the caller's process."""

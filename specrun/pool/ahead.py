@@ -1,0 +1,100 @@
+"""Compiles the selected cases into Triton's cache before a GPU child gets to them. A miss costs time, never a verdict."""
+
+import heapq
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+
+from specrun.model.outcome import Verdict
+from specrun.model.rules import outcome_by_skip
+from specrun.model.target import Mode, Target
+from specrun.pool.backlog import Job
+from specrun.pool.messages import Briefing, CannotRun, Request, Task
+from specrun.pool.parents import Parents, in_background
+from specrun.pool.seat import Seat
+
+BATCH = 2
+LONGEST_SECONDS = 120.0
+
+
+class CompileAhead:
+    def __init__(self, parents: Parents, briefing: Briefing, target: "Future[Target]", jobs: Sequence[Job]) -> None:
+        self._parents, self._briefing, self._target, self._jobs = parents, briefing, target, jobs
+        self._lock = threading.Lock()
+        self._next = 0
+        self._need_torch: list[int] = []  # a heap of positions
+        self.closed = False
+        self.kernels, self.seconds = 0, 0.0
+
+    def start(self, processes: int) -> None:
+        for _ in range(min(processes, len(self._jobs))):
+            in_background(self._work)
+
+    def _work(self) -> None:
+        early = self._parents.architectures.result()
+        gpu = Target(Mode.GPU, "cuda", early[0]) if early else self._target.result()
+        if gpu.mode is not Mode.GPU:
+            return
+        briefing = replace(self._briefing, engine=replace(gpu, mode=Mode.COMPILE), in_background=True)
+        has_light = self._parents.light and not self._parents.fingerprint.exception()
+        light = Seat(self._parents.light, briefing) if self._parents.light and has_light else None
+        full = Seat(self._parents.full, briefing)
+        try:
+            with suppress(CannotRun):
+                self._compile(light, full)
+        finally:
+            for seat in filter(None, (light, full)):
+                seat.vacate()
+
+    def _compile(self, light: Seat | None, full: Seat) -> None:
+        while not self.closed:
+            if self._target.done() and self._target.result().mode is not Mode.GPU:
+                return
+            if self._parents.engine.done() and (positions := self._take(self._earliest_needing_torch, 1)):
+                self._perform(full, Task.COMPILE_AHEAD, positions)
+            elif positions := self._take(self._following, BATCH):
+                self._compile_lightly(light, positions)
+            elif self._need_torch:
+                self._parents.engine.result()
+            else:
+                return
+
+    def _compile_lightly(self, light: Seat | None, positions: list[int]) -> None:
+        fitting = [position for position in positions if light and not self._jobs[position].build().call]
+        done = self._perform(light, Task.COMPILE_WITHOUT_TORCH, fitting) if light and fitting else set()
+        with self._lock:
+            for position in set(positions) - done:
+                heapq.heappush(self._need_torch, position)
+
+    def _perform(self, seat: Seat, task: Task, positions: list[int]) -> set[int]:
+        """Returns the positions that need no further try."""
+        target = replace(seat.child().engine, mode=Mode.GPU)
+        cases = {position: self._jobs[position].build() for position in positions}
+        requests = {
+            position: Request(task, case) for position, case in cases.items() if not outcome_by_skip(case, target)
+        }
+        done = set(positions)
+        for position, outcome in zip(requests, seat.perform(list(requests.values()), LONGEST_SECONDS), strict=True):
+            with self._lock:
+                self.kernels += outcome.cache_misses
+                self.seconds += outcome.compile_seconds if outcome.cache_misses else 0.0
+            if outcome.verdict is Verdict.SKIPPED:
+                done.remove(position)
+        return done
+
+    def _take(self, source: Callable[[], int | None], most: int) -> list[int]:
+        positions: list[int] = []
+        with self._lock:
+            while len(positions) < most and (position := source()) is not None:
+                if not self._jobs[position].ever_taken:
+                    positions.append(position)
+        return positions
+
+    def _following(self) -> int | None:
+        self._next += 1
+        return self._next - 1 if self._next <= len(self._jobs) else None
+
+    def _earliest_needing_torch(self) -> int | None:
+        return heapq.heappop(self._need_torch) if self._need_torch else None

@@ -1,0 +1,118 @@
+"""The cases that wait for a child, in the order in which the caller will ask for them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from specrun.model.case import Case
+from specrun.model.outcome import Outcome
+
+AHEAD_OF_CALLER = 256  # outcomes that may wait to be asked for
+
+
+class Job:
+    """A case that is rendered only when a child is about to need it."""
+
+    __slots__ = ("build", "ever_taken", "outcome", "taken")
+
+    def __init__(self, build: Callable[[], Case]) -> None:
+        self.build = build
+        self.taken = self.ever_taken = False
+        self.outcome: Outcome | None = None
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._finished = threading.Condition()
+        self._waiting: deque[Job] = deque()
+        self._wanted: Job | None = None
+        self._unclaimed = 0  # taken, and not yet handed to the caller
+        self._busy = 0
+        self._started = self._alone = False
+        self.closed = False
+        self._error: BaseException | None = None
+
+    def add(self, jobs: Iterable[Job]) -> None:
+        with self._changed:
+            self._waiting.extend(jobs)
+            self._changed.notify_all()
+
+    def outcome(self, job: Job) -> Outcome:
+        """Nothing runs before the first call: until then the caller may be using the GPU itself."""
+        with self._changed:
+            if not job.taken:
+                self._wanted = job
+            if not job.taken or not self._started or self._unclaimed >= AHEAD_OF_CALLER:
+                self._started = True
+                self._changed.notify_all()
+        with self._finished:
+            self._finished.wait_for(lambda: job.outcome or self._error)
+        if job.outcome is None:
+            assert self._error
+            raise self._error
+        outcome, job.outcome = job.outcome, None
+        with self._changed:
+            self._unclaimed -= 1
+            job.taken = False  # asked for again, it runs again
+            if self._unclaimed >= AHEAD_OF_CALLER - 1:
+                self._changed.notify_all()
+        return outcome
+
+    def take(self, most: int) -> list[Job]:
+        """Blocks until there is work; empty once the backlog is closed. Call `rest` when the jobs are done."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.closed or (not self._alone and (self._wanted or self._may_run_ahead())))
+            if self.closed:
+                return []
+            jobs = [self._wanted] if self._wanted else []
+            if self._wanted and self._wanted in self._waiting:
+                self._waiting.remove(self._wanted)
+            self._wanted = None
+            while len(jobs) < most and self._may_run_ahead():
+                jobs.append(self._waiting.popleft())
+            for job in jobs:
+                job.taken = job.ever_taken = True
+            self._unclaimed += len(jobs)
+            self._busy += 1
+            return jobs
+
+    def _may_run_ahead(self) -> bool:
+        return self._started and bool(self._waiting) and self._unclaimed < AHEAD_OF_CALLER
+
+    def finish(self, job: Job, outcome: Outcome) -> None:
+        with self._finished:
+            job.outcome = outcome
+            self._finished.notify_all()
+
+    def rest(self) -> None:
+        with self._changed:
+            self._busy -= 1
+            if self._alone:
+                self._changed.notify_all()
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """For one who has taken jobs: waits until nobody else is busy, and keeps it so."""
+        with self._changed:
+            self._busy -= 1
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self.closed or not self._alone)
+            self._alone = True
+            self._changed.wait_for(lambda: self.closed or not self._busy)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._alone = False
+                self._busy += 1
+                self._changed.notify_all()
+
+    def close(self, error: BaseException | None = None) -> None:
+        with self._changed:
+            self.closed = True
+            self._changed.notify_all()
+        with self._finished:
+            self._error = self._error or error
+            self._finished.notify_all()

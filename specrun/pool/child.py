@@ -1,0 +1,87 @@
+"""A forked process that takes cases until it is killed."""
+
+import ctypes
+import faulthandler
+import gc
+import os
+import resource
+import signal
+import socket
+import sys
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+
+from specrun.capture import Capture
+from specrun.model.target import Mode
+from specrun.pool import engines
+from specrun.pool.messages import ActiveConfig, Briefing, CannotRun
+from specrun.pool.wire import Wire
+from specrun.runner.host import Host
+
+SHOW_STACK = signal.SIGUSR1
+_PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent(by: signal.Signals) -> None:
+    with suppress(AttributeError):  # Linux alone has it
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, by)
+
+
+def main(endpoint: int, streams: tuple[int, ...]) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        die_with_parent(signal.SIGKILL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # dumping a process with a GPU open takes minutes
+        capture = Capture(streams)
+        capture.redirect()
+        faulthandler.enable(2)
+        faulthandler.register(SHOW_STACK, 2)
+        wire = Wire(socket.socket(fileno=endpoint))
+        wire.socket.set_inheritable(False)
+        _serve(wire, capture)
+    except EOFError:
+        pass
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def _serve(wire: Wire, capture: Capture) -> None:
+    try:
+        host = _settle_in(wire.receive(), wire, capture)
+    except CannotRun as error:
+        wire.send(CannotRun(str(error)))
+        return
+    gc.freeze()
+    gc.enable()
+    wire.send(host.engine)
+    while True:
+        for request in wire.receive():
+            wire.send(engines.perform(request, host))
+
+
+def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Host:
+    for name in os.environ.keys() - briefing.environment.keys():
+        del os.environ[name]
+    os.environ.update(briefing.environment)
+    sys.path[:] = briefing.path
+    os.chdir(briefing.folder)
+    if briefing.engine.mode is not Mode.GPU:  # or a setup that names the GPU would open it in every compiler
+        os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
+    if briefing.in_background:
+        os.nice(5)
+    engine = engines.enter(briefing.engine)
+    if set_threads := getattr(sys.modules["torch"], "set_num_threads", None):
+        set_threads(briefing.threads)
+    announced = [""]
+
+    def announce(label: str) -> None:
+        if label or announced[0]:
+            announced[0] = label
+            wire.send(ActiveConfig(label))
+
+    capture.forget_since()
+    return Host(briefing.target or engine, engine, briefing.work_folder, briefing.seed, capture, announce)

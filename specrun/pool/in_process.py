@@ -1,0 +1,113 @@
+"""Runs cases in the caller's own process, for debuggers and coverage. There is no deadline, and a crash ends the run."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+
+from specrun.capture import Capture
+from specrun.model.case import Case
+from specrun.model.outcome import Outcome
+from specrun.model.python import free_names
+from specrun.model.rules import outcome_by_skip, with_xfail
+from specrun.model.target import Mode, Target
+from specrun.pool import engines
+from specrun.pool.backlog import Job
+from specrun.pool.lane import confirmed, expects_compile_error, needs_confirming
+from specrun.pool.messages import CannotRun, Request, Task
+from specrun.pool.parents import Parents, briefing_as_of_now
+from specrun.pool.seat import Seat
+from specrun.pool.settings import CONFIRMING_COMPILER, GPU, INTERPRETER, NO_GPU, Settings, require_extra
+from specrun.runner.host import Host
+
+
+class InProcess:
+    ahead = None
+
+    def __init__(self, settings: Settings) -> None:
+        require_extra()
+        self._settings = settings
+        self._target = engines.enter(_choose(settings.target))
+        self._parents: Parents | None = None
+        self._compiler: Seat | None = None
+        self._spoiled = False
+        self.last_error: BaseException | None = None
+
+    def target(self) -> Target:
+        return self._target
+
+    def outcome(self, job: Job) -> Outcome:
+        if self._spoiled:
+            raise CannotRun("a device fault has spoiled this process; run without --spec-in-process to go on after one")
+        case, self.last_error = job.build(), None
+        return outcome_by_skip(case, self._target) or with_xfail(self._judge(case), case, self._target)
+
+    def _judge(self, case: Case) -> Outcome:
+        if self._target.mode is not Mode.INTERPRETER:
+            return self._run(case)
+        # A process that interprets cannot compile, so a verdict that only the compiler can give still needs a child.
+        interpreted = None if expects_compile_error(case, self._target) else self._run(case)
+        if interpreted and not (needs_confirming(interpreted) and (case.ir or case.raises or interpreted.reason)):
+            return replace(interpreted, unchecked=(*interpreted.unchecked, "that the kernels compile"))
+        [outcome] = self._compiler_seat().perform([Request(Task.CONFIRM, case, interpreted)])
+        return confirmed(interpreted, outcome, case)
+
+    def _run(self, case: Case) -> Outcome:
+        # Only where the case reads what it prints: a debugger needs the real streams.
+        listens = case.raises or any(
+            "stdout" in free_names(each.text) for each in (*case.asserts, *case.expect.values())
+        )
+        capture = Capture.on_new_files() if listens else Capture()
+        settings = self._settings
+        host = Host(self._target, self._target, settings.work_folder, settings.seed, capture, keep_error=self._keep)
+        try:
+            with capture.redirected() if listens else nullcontext(), _environment(case.env):
+                outcome = engines.perform(Request(Task.RUN, case), host)
+        finally:
+            capture.close()
+        self._spoiled = outcome.spoils_process
+        return outcome
+
+    def _keep(self, error: BaseException) -> None:
+        self.last_error = error
+
+    def _compiler_seat(self) -> Seat:
+        if self._compiler is None:
+            self._parents = Parents(replace(self._settings, target=INTERPRETER))
+            self._parents.engine.result()
+            briefing = replace(briefing_as_of_now(self._settings), engine=CONFIRMING_COMPILER, target=self._target)
+            self._compiler = Seat(self._parents.full, briefing)
+        return self._compiler
+
+    def close(self) -> None:
+        if self._compiler and self._parents:
+            self._compiler.vacate()
+            self._parents.close()
+            self._compiler = None
+
+
+def _choose(target: Target | None) -> Target:
+    import torch
+
+    if target and target.mode is not Mode.GPU:
+        return target
+    if target and not torch.cuda.is_available():
+        raise CannotRun(NO_GPU.format(why=""))
+    return GPU if torch.cuda.is_available() else INTERPRETER
+
+
+@contextmanager
+def _environment(changes: Mapping[str, str]) -> Iterator[None]:
+    import triton
+
+    before = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
+    if changes:
+        triton.knobs.refresh_knobs()
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+        if changes:
+            triton.knobs.refresh_knobs()

@@ -1,0 +1,49 @@
+"""What the caller's process, the parents and the children say to each other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+from specrun.model.case import Case
+from specrun.model.outcome import Outcome
+from specrun.model.target import Target
+
+
+class CannotRun(Exception):
+    """No case can run; the text says why, and what to do."""
+
+
+class Task(Enum):
+    RUN = "run"
+    CONFIRM = "confirm"  # the compiler's word on a case of a run in the interpreter
+    COMPILE_AHEAD = "compile ahead"
+    COMPILE_WITHOUT_TORCH = "compile without torch"
+
+
+class Request(NamedTuple):
+    task: Task
+    case: Case
+    interpreted: Outcome | None = None
+
+
+class ActiveConfig(NamedTuple):
+    """Sent while a case runs, so that its crash or deadline can name the autotune config."""
+
+    label: str
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """A child's first message. It answers with the full description of its engine, or with `CannotRun`."""
+
+    engine: Target
+    work_folder: Path
+    seed: int
+    environment: Mapping[str, str]
+    path: tuple[str, ...]
+    folder: str
+    target: Target | None = None  # the run's, where that is not the engine
+    threads: int = 1
+    in_background: bool = False

@@ -1,0 +1,92 @@
+"""Starts the parents and finds the target, in the background, while the caller collects."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from specrun.model.target import Mode, Target
+from specrun.pool import hardware
+from specrun.pool.messages import Briefing, CannotRun
+from specrun.pool.processes import ParentProcess
+from specrun.pool.settings import GPU, INTERPRETER, NO_GPU, Settings, require_extra
+
+T = TypeVar("T")
+
+
+def in_background(function: Callable[..., T], *arguments: Any) -> "Future[T]":
+    """On a daemon thread, which unlike an executor's never holds up the exit."""
+    future: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, name="specrun", daemon=True).start()
+    return future
+
+
+@dataclass(frozen=True)
+class Engine:
+    target: Target  # its device and versions are known only once a child has started
+    gpus: int = 0
+
+
+class Parents:
+    """`full` has torch. `light` has Triton alone, and so can compile seconds before torch has loaded."""
+
+    def __init__(self, settings: Settings) -> None:
+        require_extra()
+        self.settings = settings
+        wants_gpu = settings.target is None or settings.target.mode is Mode.GPU
+        self.full = ParentProcess()
+        self.light = ParentProcess() if wants_gpu and hardware.may_have_gpu() else None
+        self.architectures = in_background(hardware.nvidia_architectures if self.light else list)
+        self.fingerprint = in_background(self._load_light)
+        self.engine = in_background(self._load_full)
+
+    def _load_light(self) -> str | None:
+        if self.light is None:
+            return None
+        self.light.ask("stand_in_for_torch")
+        return str(self.light.ask("load_compiler", None))
+
+    def _load_full(self) -> Engine:
+        built_for = self.full.ask("load_torch")
+        target, gpus = self.settings.target, 0
+        if target is None or target.mode is Mode.GPU:
+            scouted = len(self.architectures.result()) if built_for == "cuda" else 0
+            gpus = scouted or (self.full.ask("count_gpus") if built_for else 0)
+            if target and not gpus:
+                raise CannotRun(NO_GPU.format(why="" if built_for else " (this torch is built for the CPU alone)"))
+            target = replace(GPU, kind=built_for) if gpus else INTERPRETER
+        # For the interpreter each child imports Triton itself: some interpret, and some compile.
+        if target.mode is not Mode.INTERPRETER:
+            self.full.ask("load_compiler", None if self.fingerprint.exception() else self.fingerprint.result())
+        return Engine(target, gpus)
+
+    def stop(self) -> None:
+        for parent in filter(None, (self.full, self.light)):
+            parent.stop()
+
+    def close(self) -> None:
+        self.stop()
+        for parent in filter(None, (self.full, self.light)):
+            parent.close()
+
+
+def briefing_as_of_now(settings: Settings) -> Briefing:
+    """Children get the caller's path, folder and environment as they are after collection."""
+    return Briefing(INTERPRETER, settings.work_folder, settings.seed, dict(os.environ), tuple(sys.path), os.getcwd())
+
+
+def with_environment(briefing: Briefing, *changes: Mapping[str, str]) -> Briefing:
+    environment = dict(briefing.environment)
+    for change in changes:
+        environment.update(change)
+    return replace(briefing, environment=environment)

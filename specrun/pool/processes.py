@@ -1,0 +1,172 @@
+"""The caller's handles on a parent and on a child."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from specrun.capture import Capture
+from specrun.model.outcome import Finding, Kind, Outcome, Verdict
+from specrun.model.target import Target
+from specrun.pool.messages import ActiveConfig, Briefing, CannotRun, Request
+from specrun.pool.wire import Wire
+
+START_SECONDS = 300.0
+_LOOK_SECONDS = 0.5
+_BOOT = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
+    "from specrun.pool.parent import main; main(int(sys.argv.pop()))"
+)
+
+
+class ParentProcess:
+    """Make it on a thread that lasts: the kernel ends the process when the thread that started it ends."""
+
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        self._wire, self._lock, self._capture = Wire(ours), threading.Lock(), Capture.on_new_files()
+        with theirs:
+            command = [sys.executable, "-c", _BOOT, str(theirs.fileno()), json.dumps(list(map(str, sys.path)))]
+            stdout, stderr = self._capture.descriptors
+            # In a session of its own, so that Ctrl-C reaches only the caller, which then ends everything in order.
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    def ask(self, *message: object, descriptors: Sequence[int] = ()) -> Any:
+        with self._lock:
+            try:
+                self._wire.send(message, descriptors)
+                answer = self._wire.receive()
+            except (EOFError, OSError) as error:
+                said = self._capture.since().stderr[-2000:]
+                raise CannotRun(f"the process that starts specrun's children has ended\n{said}".strip()) from error
+        if isinstance(answer, CannotRun):
+            raise answer
+        return answer
+
+    def stop(self) -> None:
+        """Kills every child too. It does not wait."""
+        self._process.terminate()
+
+    def close(self) -> None:
+        self.stop()
+        try:
+            self._process.wait(5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        with self._lock:
+            self._wire.socket.close()
+            self._capture.close()
+
+
+class ChildProcess:
+    def __init__(self, parent: ParentProcess, briefing: Briefing) -> None:
+        ours, theirs = socket.socketpair()
+        self.briefing, self.alive = briefing, False
+        self._parent, self._wire, self._capture = parent, Wire(ours), Capture.on_new_files()
+        self._config = ""
+        try:
+            with theirs:
+                self.pid: int = parent.ask("fork", descriptors=[theirs.fileno(), *self._capture.descriptors])
+            self.alive = True
+            self.engine = self._greet()
+        except BaseException:
+            self.close()
+            raise
+
+    def _greet(self) -> Target:
+        try:
+            self._wire.send(self.briefing)
+            answer = self._next(time.monotonic() + START_SECONDS)
+        except (EOFError, OSError) as error:
+            raise CannotRun(f"a child process did not start\n{self._capture.since().stderr[-2000:]}".strip()) from error
+        if isinstance(answer, CannotRun):
+            raise answer
+        engine: Target = answer
+        return engine
+
+    def perform(self, requests: Sequence[Request], longest: float = float("inf")) -> Iterator[Outcome]:
+        """One outcome for each request, up to the first that costs the child its life."""
+        with suppress(OSError):  # its death shows in the answer
+            self._wire.send(requests)
+        for request in requests:
+            yield self._outcome(min(request.case.timeout, longest))
+            if not self.alive:
+                return
+
+    def _outcome(self, seconds: float) -> Outcome:
+        started, self._config = time.monotonic(), ""
+        try:
+            outcome: Outcome = self._next(started + seconds)
+        except TimeoutError:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGUSR1)  # it answers with its Python stack
+            time.sleep(0.1)
+            self._end(wait=False)
+            hint = "look for a loop that never ends, or raise the entry's `timeout`"
+            return self._last_words(Verdict.TIMEOUT, Kind.DEADLINE, f"timed out after {seconds:g} s", started, hint)
+        except EOFError:
+            cause = _cause_of_death(self._end(wait=True))
+            return self._last_words(Verdict.CRASHED, Kind.FAULT, f"the process crashed: it {cause}", started)
+        if outcome.spoils_process:
+            self._end(wait=False)
+        return outcome
+
+    def _next(self, deadline: float) -> Any:
+        while True:
+            if self._wire.ready(min(deadline - time.monotonic(), _LOOK_SECONDS)):
+                if not isinstance(message := self._wire.receive(), ActiveConfig):
+                    return message
+                self._config = message.label
+            elif self._is_dead():  # a process that it forked may keep its socket open
+                raise EOFError
+            if time.monotonic() >= deadline and not self._wire.ready(0):
+                raise TimeoutError
+
+    def _is_dead(self) -> bool:
+        try:
+            return Path(f"/proc/{self.pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+        except OSError:
+            return False
+
+    def _last_words(self, verdict: Verdict, kind: Kind, message: str, started: float, *hints: str) -> Outcome:
+        printed = self._capture.since()
+        finding = Finding(kind, message + (f"; under autotune {self._config}" if self._config else ""), hints=hints)
+        target, seconds = self.briefing.target or self.engine, time.monotonic() - started
+        return Outcome(
+            verdict, (finding,), target=target, stdout=printed.stdout, stderr=printed.stderr, seconds=seconds
+        )
+
+    def _end(self, *, wait: bool) -> int | None:
+        self.alive = False
+        code: int | None = self._parent.ask("end", self.pid, wait)
+        return code
+
+    def close(self) -> None:
+        if self.alive:
+            with suppress(CannotRun):
+                self._end(wait=False)
+        self._wire.socket.close()
+        self._capture.close()
+
+
+def _cause_of_death(code: int | None) -> str:
+    if code is None or code >= 0:
+        return f"exited with status {code}"
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    return f"was killed by {name} ({signal.strsignal(-code)})" + (", perhaps for lack of memory" if code == -9 else "")

@@ -1,0 +1,13 @@
+"""A script that prints the architecture of each visible NVIDIA GPU."""
+
+import ctypes
+
+MAJOR, MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
+
+if __name__ == "__main__":
+    cuda, count, major, minor = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    if cuda.cuInit(0) == 0 and cuda.cuDeviceGetCount(ctypes.byref(count)) == 0:
+        for device in range(count.value):
+            cuda.cuDeviceGetAttribute(ctypes.byref(major), MAJOR, device)
+            cuda.cuDeviceGetAttribute(ctypes.byref(minor), MINOR, device)
+            print(f"sm_{major.value}{minor.value}")

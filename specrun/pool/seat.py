@@ -1,0 +1,39 @@
+"""A place for one child, filled again whenever the child is lost."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+from specrun.model.outcome import Outcome
+from specrun.pool.messages import Briefing, Request
+from specrun.pool.parents import with_environment
+from specrun.pool.processes import ChildProcess, ParentProcess
+
+
+class Seat:
+    def __init__(self, parent: ParentProcess, briefing: Briefing) -> None:
+        self._parent, self._briefing = parent, briefing
+        self._child: ChildProcess | None = None
+        self._env: Mapping[str, str] = {}
+
+    def child(self, env: Mapping[str, str] | None = None) -> ChildProcess:
+        """Another `env` means another child: libraries read the environment once, at import or on opening the GPU."""
+        if self._child and (not self._child.alive or (env is not None and env != self._env)):
+            self.vacate()
+        if self._child is None:
+            self._env = env or {}
+            self._child = ChildProcess(self._parent, with_environment(self._briefing, self._env))
+        return self._child
+
+    def perform(self, requests: Sequence[Request], longest: float = float("inf")) -> Iterator[Outcome]:
+        """One outcome for each request, whatever happens to the children."""
+        for env, group in groupby(requests, key=lambda request: request.case.env):
+            remaining = list(group)
+            while remaining:
+                for outcome in self.child(env).perform(tuple(remaining), longest):
+                    del remaining[0]
+                    yield outcome
+
+    def vacate(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.close()

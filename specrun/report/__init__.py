@@ -1,0 +1,1 @@
+"""Outcomes as text, JSON, HTML and standalone scripts. It imports no torch."""

@@ -1,0 +1,61 @@
+"""A failure as text: a first line that stands alone, then the figures, then what to do next."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from specrun.model.case import Case
+from specrun.model.location import Location
+from specrun.model.outcome import Finding, Outcome, Verdict
+
+MOST_FINDINGS = 6
+
+
+def describe_failure(case: Case, outcome: Outcome, rerun: str) -> str:
+    first, *others = outcome.findings
+    headline, *rest = describe_finding(first, case.at)
+    lines = [f"error in the spec: {headline}" if outcome.verdict is Verdict.ERROR else headline]
+    origin = (_place(case.at), case.entry, describe_axes(case.axes), f"on {outcome.target}")
+    lines += ["  " + "  ".join(filter(None, origin)), *rest]
+    for finding in others[: MOST_FINDINGS - 1]:
+        lines += describe_finding(finding, case.at)
+    if len(outcome.findings) > MOST_FINDINGS:
+        lines.append(f"and {len(outcome.findings) - MOST_FINDINGS} more findings")
+    lines += [_labelled("not checked", check) for check in outcome.unchecked]
+    files = {"kernel": outcome.kernel_file, "generated": outcome.generated_file}
+    lines += [_labelled(label, short_path(file)) for label, file in files.items() if file]
+    return "\n".join([*lines, _labelled("rerun", rerun)])
+
+
+def describe_finding(finding: Finding, entry: Location | None = None) -> list[str]:
+    at = [_labelled("at", _place(finding.at))] if finding.at and finding.at != entry else []
+    details = [f"  {line}" for line in finding.details]
+    return [finding.message, *at, *_table(finding), *details, *(_labelled("hint", hint) for hint in finding.hints)]
+
+
+def describe_axes(axes: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={_value(value)}" for name, value in axes.items())
+
+
+def short_path(file: str) -> str:
+    return os.path.relpath(file) if file.startswith(os.getcwd() + os.sep) else file
+
+
+def _value(value: object) -> str:
+    return f"[{','.join(map(_value, value))}]" if isinstance(value, tuple) else str(value)
+
+
+def _table(finding: Finding) -> Iterator[str]:
+    if not finding.samples:
+        return
+    rows = [("index", "got", "want"), *((str(list(each.index)), each.got, each.want) for each in finding.samples)]
+    widths = [max(len(row[column]) for row in rows) + 3 for column in range(2)]
+    for index, got, want in rows:
+        yield f"  {index:{widths[0] + 1}}{got:{widths[1]}}{want}".rstrip()
+
+
+def _labelled(label: str, text: str) -> str:
+    return f"  {label + ':':8} {text}"
+
+
+def _place(at: Location) -> str:
+    return f"{short_path(at.file)}:{at.line}"

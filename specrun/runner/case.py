@@ -1,0 +1,143 @@
+"""The runner's front: loads a case, hands it to one way of judging, and lets nothing escape but an outcome."""
+
+import os
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+
+from specrun.backends.protocol import Depth
+from specrun.backends.registry import backend_named
+from specrun.model.case import Case
+from specrun.model.outcome import CaughtWarning, Finding, Kind, Outcome, Verdict
+from specrun.model.rules import applying
+from specrun.model.signals import DeviceFault, SpecError, Unsupported
+from specrun.model.target import Mode
+from specrun.runner import compiling, failures, running
+from specrun.runner.device import case_seed, device_fault, seed_torch
+from specrun.runner.experiment import Experiment
+from specrun.runner.host import Host
+from specrun.runner.module import CaseModule
+from specrun.runner.trial import Variation
+
+KEPT_GPU_BYTES = 2**28  # more than this goes back after a case, for the other processes on the GPU
+
+
+def run_case(case: Case, host: Host) -> Outcome:
+    if host.engine.mode is Mode.COMPILE:
+        return _outcome(case, host, Depth.COMPILE, compiling.compile_only)
+    return _outcome(case, host, Depth.RUN, running.run)
+
+
+def confirm_case(case: Case, host: Host, interpreted: Outcome | None) -> Outcome:
+    """Lets the compiler judge a case of a run in the interpreter."""
+    depth = Depth.COMPILE if applying(case.ir, case, host.target) else Depth.TYPE_CHECK
+    confirmed = _outcome(case, host, depth, lambda experiment: compiling.confirm(experiment, interpreted))
+    if interpreted is None:
+        return confirmed
+    if confirmed.verdict is Verdict.ERROR:  # the spec's Python worked in the interpreter, so this is no verdict on it
+        unchecked = (*interpreted.unchecked, f"that the kernels compile: {confirmed.findings[0].message}")
+        confirmed = replace(interpreted, unchecked=unchecked, seconds=confirmed.seconds)
+    seconds = interpreted.seconds + confirmed.seconds
+    said = {name: getattr(interpreted, name) for name in ("stdout", "stderr", "warnings", "launches")}
+    return replace(confirmed, seconds=seconds, **said)
+
+
+def compile_case_ahead(case: Case, host: Host) -> Outcome:
+    def compile_only(experiment: Experiment) -> Outcome:
+        experiment.run(Variation())
+        return Outcome(Verdict.COMPILED)
+
+    return _outcome(case, host, Depth.COMPILE_AHEAD, compile_only)
+
+
+def _outcome(case: Case, host: Host, depth: Depth, judge: Callable[[Experiment], Outcome]) -> Outcome:
+    started, module, experiment = time.perf_counter(), CaseModule(case, host), None
+    with warnings.catch_warnings(record=True) as caught, _torch_settings_kept():
+        warnings.simplefilter("always")
+        try:
+            backend = backend_named(case.backend)
+            seed_torch(case_seed(case, host), host)
+            with module.loaded(host, backend):
+                experiment = Experiment(case, host, module, backend, depth)
+                outcome = judge(experiment)
+        except (Exception, SystemExit, SpecError, Unsupported, DeviceFault) as error:
+            outcome = _cut_short(error, case, host, experiment)
+    if host.engine.mode is Mode.GPU and not outcome.spoils_process:
+        outcome = _after_gpu_work(outcome, host, experiment)
+    runs = experiment.launches if experiment else []
+    printed = host.capture.since()
+    host.capture.forget_since()
+    return replace(
+        outcome,
+        target=host.target,
+        kernel_file=module.file if case.sources else None,
+        generated_file=runs[0].generated_file if runs else None,
+        stdout=printed.stdout,
+        stderr=printed.stderr,
+        warnings=tuple(dict.fromkeys(_portable(each, module) for each in caught)),
+        launches=runs[0].count if runs else 0,
+        cache_hits=sum(run.cache_hits for run in runs),
+        cache_misses=sum(run.cache_misses for run in runs),
+        compile_seconds=sum(run.compile_seconds for run in runs),
+        seconds=time.perf_counter() - started,
+    )
+
+
+def _cut_short(error: BaseException, case: Case, host: Host, experiment: Experiment | None) -> Outcome:
+    host.keep_error(error)
+    out_of_memory = failures.is_out_of_memory(error)
+    if isinstance(error, Unsupported):
+        return Outcome(Verdict.SKIPPED, reason=str(error), out_of_memory=out_of_memory)
+    if isinstance(error, DeviceFault):
+        return _crashed(error, host, experiment)
+    if isinstance(error, SpecError):
+        return Outcome(Verdict.ERROR, (error.finding,), out_of_memory=out_of_memory)
+    lines = "".join(traceback.format_exception(error)).splitlines()
+    finding = Finding(Kind.SPEC, f"the case could not be judged: {error!r:.300}", at=case.at, details=tuple(lines))
+    return Outcome(Verdict.ERROR, (finding,), out_of_memory=out_of_memory)
+
+
+def _after_gpu_work(outcome: Outcome, host: Host, experiment: Experiment | None) -> Outcome:
+    """A setup or a reference can spoil the device too, and the next case must not be blamed."""
+    if fault := device_fault():
+        if outcome.verdict is Verdict.ERROR:
+            return replace(outcome, spoils_process=True)
+        return _crashed(fault, host, experiment)
+    largest = (
+        max((each.geometry.span * each.dtype.itemsize for each in experiment.tensors.values()), default=0)
+        if experiment
+        else 0
+    )
+    if largest > KEPT_GPU_BYTES // 16 or outcome.out_of_memory:
+        torch.cuda.empty_cache()
+    return outcome
+
+
+def _crashed(fault: DeviceFault, host: Host, experiment: Experiment | None) -> Outcome:
+    finding = failures.fault_finding(experiment, fault, host.capture.since().stderr)
+    return Outcome(Verdict.CRASHED, (finding,), spoils_process=True)
+
+
+@contextmanager
+def _torch_settings_kept() -> Iterator[None]:
+    """What one case's setup switches must not reach the next case."""
+    dtype, grad, folder = torch.get_default_dtype(), torch.is_grad_enabled(), os.getcwd()
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(dtype)
+        torch.set_grad_enabled(grad)
+        if torch._C._len_torch_function_stack():
+            torch.set_default_device(None)
+        os.chdir(folder)
+
+
+def _portable(warning: warnings.WarningMessage, module: CaseModule) -> CaughtWarning:
+    classes = tuple(f"{each.__module__}:{each.__qualname__}" for each in warning.category.__mro__)
+    at = module.locate(warning.filename, warning.lineno)
+    return CaughtWarning(classes, str(warning.message), at.file, at.line)

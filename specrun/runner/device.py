@@ -1,0 +1,37 @@
+"""Seeds torch, waits for the GPU, and brings tensors back from it."""
+
+import hashlib
+
+import torch
+
+from specrun.model.case import Case
+from specrun.model.signals import DeviceFault
+from specrun.model.target import Mode
+from specrun.runner.host import Host
+from specrun.tensors.guarded import HOST_ELEMENTS
+
+
+def case_seed(case: Case, host: Host) -> int:
+    return int.from_bytes(hashlib.sha256(f"{case.seed} {host.seed}".encode()).digest()[:8]) >> 1
+
+
+def seed_torch(seed: int, host: Host) -> None:
+    """Not `torch.manual_seed`, which records a stack trace for every kind of device that is not there."""
+    torch.default_generator.manual_seed(seed)
+    if host.engine.mode is Mode.GPU:
+        torch.cuda.default_generators[0].manual_seed(seed)
+
+
+def device_fault() -> DeviceFault | None:
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError as error:
+        fault = DeviceFault(str(error).strip().partition("\n")[0])
+        fault.__cause__ = error
+        return fault
+    return None
+
+
+def snapshot(tensor: torch.Tensor, copy: bool = False) -> torch.Tensor:
+    tensor = tensor.detach() if tensor.layout == torch.strided else tensor.detach().to_dense()
+    return tensor.to("cpu" if tensor.numel() <= HOST_ELEMENTS else tensor.device, copy=copy)

@@ -1,0 +1,145 @@
+"""Runs the code under test on fresh tensors, as often as the checks need."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+
+from specrun.backends.protocol import Backend, Depth, Launches
+from specrun.checks.memory import changed_input, stray_write
+from specrun.model.case import Case, Role
+from specrun.model.signals import Caught, EnoughLaunches, Unsupported
+from specrun.model.target import Mode
+from specrun.runner import outputs
+from specrun.runner.binding import bind
+from specrun.runner.call import Call
+from specrun.runner.declared import Declared, declare_tensors
+from specrun.runner.device import case_seed, device_fault, seed_torch, snapshot
+from specrun.runner.gradients import Leaves
+from specrun.runner.host import Host
+from specrun.runner.module import CaseModule
+from specrun.runner.scope import Lazy, Names, Scope
+from specrun.runner.trial import Trial, Variation
+from specrun.tensors.convert import bits_of
+from specrun.tensors.fills import poison_bits
+from specrun.tensors.guarded import HOST_ELEMENTS, Guarded
+from specrun.tensors.layouts import geometry
+from specrun.tensors.memory import Memory
+from specrun.tensors.values import Generators, fitted
+
+
+class Experiment:
+    def __init__(self, case: Case, host: Host, module: CaseModule, backend: Backend, depth: Depth) -> None:
+        self.case, self.host, self.module, self.backend, self.depth = case, host, module, backend, depth
+        self.seed = case_seed(case, host)
+        self.scope = Scope(case, module, host.target)
+        self.tensors = declare_tensors(self.scope, self._draw)
+        self.launches: list[Launches] = []
+
+    def _draw(self, tensor: Declared, names: Names) -> torch.Tensor:
+        spec, shape = tensor.spec, tensor.geometry.shape
+        if spec.role is Role.OUT or (self.depth is Depth.COMPILE_AHEAD and tensor.geometry.count > HOST_ELEMENTS):
+            return fitted(0, shape, tensor.dtype)
+        generators = Generators(spec.name, shape, tensor.dtype, self.seed)
+        if spec.values is None:
+            return fitted(generators.typical(), shape, tensor.dtype)
+        # The names of the generators give way to the spec's own; values are made on the host.
+        own = {name: value for name, value in generators.names().items() if name not in self.scope.axes}
+        copies = Lazy(names, lambda name: outputs.map_tensors(torch.clone, names[name]))
+        layers = (copies, own, {"device": torch.device("cpu")})
+        into = partial(fitted, shape=shape, dtype=tensor.dtype)
+        return self.scope.evaluate(f"tensors.{spec.name}.values", spec.values, *layers, into=into)
+
+    def run(self, variation: Variation, limit: int | None = None) -> Trial:
+        memory, leaves = Memory(variation.filling), Leaves()
+        blocks = {name: self._place(tensor, memory, variation) for name, tensor in self.tensors.items()}
+        live = {name: self._live(self.tensors[name], block, leaves) for name, block in blocks.items()}
+        launches = Launches(self.host.engine, self.depth, memory, variation.config, limit, self.host.lock_file)
+        launches.announce = lambda config: self.host.announce(config or variation.config or "")
+        launches.locate = self.module.locate
+        self.launches.append(launches)
+        trial = Trial(variation, launches)
+        seed_torch(self.seed, self.host)
+        args = self.scope.arguments(live)
+        self._remember(args, memory, trial)
+        binding = None if self.case.call else bind(self.scope, self.backend, args, live)
+        with self._observed(trial):
+            if binding:
+                trial.bound = {*binding.arguments, *binding.options}
+                self.backend.launch(self.module.kernel, binding.arguments, binding.grid, binding.options, launches)
+            else:
+                Call(self.scope, self.backend, self.tensors, self.seed, trial).run(live, args, leaves, self.host.device)
+        if trial.error is None and self.depth is Depth.RUN:
+            self._inspect(blocks, memory, leaves, trial)
+        launches.memory = None
+        return trial
+
+    def rerun(self, variation: Variation, limit: int | None = None) -> Trial:
+        """What it prints would only repeat the first run's, so it is left out of the report."""
+        mark = self.host.capture.mark()
+        trial = self.run(variation, limit)
+        if trial.error is None:
+            self.host.capture.forget_since(mark)
+        return trial
+
+    def _place(self, tensor: Declared, memory: Memory, variation: Variation) -> Guarded:
+        layout = geometry(tensor.geometry.shape, "contiguous") if variation.contiguous else tensor.geometry
+        values = None if tensor.spec.role is Role.OUT else tensor.content
+        try:
+            return memory.place(tensor.spec.name, tensor.dtype, layout, self.host.device, values)
+        except RuntimeError as error:
+            if not layout.far_pitch:
+                raise
+            size = layout.span * tensor.dtype.itemsize / 2**30
+            raise Unsupported(
+                f"the layout far needs {size:.0f} GiB for {tensor.spec.name}, and memory is short"
+            ) from error
+
+    def _live(self, tensor: Declared, block: Guarded, leaves: Leaves) -> torch.Tensor:
+        if not tensor.grad:
+            return block.tensor
+        return leaves.track(block.name, block.tensor, may_change=tensor.spec.role is not Role.IN)
+
+    def _remember(self, args: Names, memory: Memory, trial: Trial) -> None:
+        for name, value in args.items():
+            held = outputs.tensors_in(name, value).values()
+            if any(tensor.requires_grad or memory.block_of(tensor) for tensor in held):
+                trial.views.add(name)
+            else:
+                trial.args[name] = outputs.map_tensors(torch.clone, value)
+
+    @contextmanager
+    def _observed(self, trial: Trial) -> Iterator[None]:
+        """Whatever the code under test raises is the trial's result; so is a fault that shows only on waiting."""
+        mark = self.host.capture.mark()
+        trial.launches.announce("")
+        try:
+            with self.backend.watch(trial.launches):
+                yield
+        except EnoughLaunches:
+            pass
+        except (Exception, SystemExit, Caught, Unsupported) as error:
+            trial.error = error
+            self.host.keep_error(error)
+        if self.host.engine.mode is Mode.GPU and (fault := device_fault()):
+            trial.error = fault
+        trial.printed = self.host.capture.since(mark)
+
+    def _inspect(self, blocks: dict[str, Guarded], memory: Memory, leaves: Leaves, trial: Trial) -> None:
+        for block in memory.blocks:
+            values, damage = block.inspect()
+            trial.guarded[block.name] = trial.guarded.get(block.name, False) or block.poison is not None
+            if damage:
+                trial.findings.append(stray_write(block.name, block.geometry, damage))
+            if blocks.get(block.name) is block:
+                trial.after.setdefault(block.name, values)
+        for name, tensor in self.tensors.items():
+            if tensor.spec.role is Role.IN and (finding := changed_input(name, trial.after[name], tensor.content)):
+                trial.findings.append(finding)
+        trial.gradients = {name: outputs.map_tensors(snapshot, grad) for name, grad in leaves.gradients().items()}
+        for path, produced in trial.produced.items() if any(trial.guarded.values()) else ():
+            if (path not in self.tensors or self.tensors[path].spec.role is Role.OUT) and not produced.is_complex():
+                poisoned = bits_of(produced) == poison_bits(produced.dtype, trial.variation.filling.poison)
+                if poisoned.any():
+                    trial.poisoned[path] = poisoned

@@ -1,0 +1,39 @@
+"""The backward pass of the code under test."""
+
+from collections.abc import Iterable, Mapping
+
+import torch
+
+
+class Leaves:
+    """Where the gradient of each of the spec's tensors collects."""
+
+    def __init__(self) -> None:
+        self._of: dict[str, list[torch.Tensor]] = {}
+
+    def track(self, name: str, tensor: torch.Tensor, *, may_change: bool) -> torch.Tensor:
+        """Returns what the code under test gets. Autograd forbids changing a leaf, so such a tensor is made to follow one."""
+        if may_change:
+            leaf = tensor.clone().requires_grad_()
+            self._of[name] = [leaf]
+            return tensor.copy_(leaf)
+        parameter = torch.nn.Parameter(tensor)  # so that `module.weight = w` works
+        self._of[name] = [parameter]
+        return parameter
+
+    def adopt_aliases(self, outputs: Iterable[torch.Tensor]) -> None:
+        """`nn.Parameter(w)` makes a new leaf on the same memory; its gradient is still that of `w`."""
+        nodes, seen = [output.grad_fn for output in outputs], set()
+        while nodes:
+            if (node := nodes.pop()) is None or node in seen:
+                continue
+            seen.add(node)
+            nodes.extend(following for following, _ in node.next_functions)
+            variable = getattr(node, "variable", None)
+            for known in self._of.values() if isinstance(variable, torch.nn.Parameter) else ():
+                if variable is not known[0] and variable.is_set_to(known[0]):  # type: ignore[union-attr]
+                    known.append(variable)  # type: ignore[arg-type]
+
+    def gradients(self) -> Mapping[str, torch.Tensor | None]:
+        found = {name: [leaf.grad for leaf in known if leaf.grad is not None] for name, known in self._of.items()}
+        return {name: sum(grads[1:], grads[0]) if grads else None for name, grads in found.items()}

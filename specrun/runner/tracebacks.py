@@ -1,0 +1,60 @@
+"""Turns exceptions into the lines of a report."""
+
+import os
+import traceback
+from collections.abc import Callable
+
+import specrun
+from specrun.backends.protocol import chain
+from specrun.model.location import Location
+from specrun.model.signals import SpecError
+
+Locate = Callable[[str, int], Location]
+EXPRESSION_FILE = "<spec>"
+_OWN_FOLDER = os.path.dirname(specrun.__file__) + os.sep
+_LIBRARIES = (f"{os.sep}triton{os.sep}", f"{os.sep}torch{os.sep}", f"{os.sep}numpy{os.sep}")
+_MESSAGE_LINES = 40
+
+
+def spec_error(key: str, error: BaseException, at: Location, locate: Locate) -> SpecError:
+    """`key` names the part of the spec that raised."""
+    frames = users_frames(error, locate)
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        at = locate(error.filename, error.lineno)
+    elif frames and key.startswith("setup"):
+        at = frames[-1][0]
+    first_line, _, rest = str(error).strip().partition("\n")
+    details = (*frame_lines(frames), *rest.splitlines()[:_MESSAGE_LINES])
+    return SpecError(f"{key}: {type(error).__name__}: {first_line}", at, details)
+
+
+def users_frames(error: BaseException, locate: Locate) -> list[tuple[Location, str, str]]:
+    """The place, function and text of each frame outside specrun and the libraries under it, outermost first."""
+    frames = [frame for each in chain(error) for frame in traceback.extract_tb(each.__traceback__)]
+    return [
+        (locate(frame.filename, frame.lineno or 0), frame.name, frame.line or "")
+        for frame in frames
+        if not _is_plumbing(frame.filename)
+    ]
+
+
+def frame_lines(frames: list[tuple[Location, str, str]]) -> list[str]:
+    return [f"{place(at)} in {function}: {text}" for at, function, text in frames[-12:]]
+
+
+def message_lines(error: BaseException) -> list[str]:
+    """The rest of a message of several lines, such as the source that a compile error quotes."""
+    texts = [text for each in chain(error) if "\n" in (text := str(each).strip())]
+    return [line for text in texts[-1:] for line in text.splitlines()[:_MESSAGE_LINES]]
+
+
+def place(at: Location) -> str:
+    inside = at.file.startswith(os.getcwd() + os.sep)
+    return f"{os.path.relpath(at.file) if inside else at.file}:{at.line}"
+
+
+def _is_plumbing(file: str) -> bool:
+    if file.startswith("<") or (file.startswith(_OWN_FOLDER) and f"{os.sep}templates{os.sep}" not in file):
+        return True
+    _, installed, rest = file.rpartition("-packages")
+    return (bool(installed) and rest.startswith(_LIBRARIES)) or file.endswith("contextlib.py")

@@ -1,0 +1,1 @@
+"""Values, layouts, poison and guard zones."""

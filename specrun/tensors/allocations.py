@@ -1,0 +1,72 @@
+"""Gives what a `call` allocates the poison and guard zones that the spec's own tensors have."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from specrun.model.dtypes import DTYPES
+from specrun.tensors.convert import name_of
+from specrun.tensors.layouts import Geometry
+from specrun.tensors.memory import Memory
+
+_UNWRITTEN = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+_FILLED = {"clone", "_to_copy"} | {
+    name for word in ("zeros", "ones", "full") for name in (word, f"{word}_like", f"new_{word}")
+}
+_NOT_THE_CALLER = (os.path.dirname(torch.__file__) + os.sep, __file__)
+
+
+class GuardedAllocations(TorchDispatchMode):
+    def __init__(self, memory: Memory, device: torch.device, place_of: Callable[[str, int], str]) -> None:
+        """`place_of` names a file and line as the user knows them."""
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._memory, self._device, self._place_of = memory, device, place_of
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise torch imports dynamo at the first operation, which takes seconds."""
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func.namespace != "aten":
+            return self._enter_custom_op(func, args, kwargs)
+        result = func(*args, **kwargs)
+        name = func.overloadpacket.__name__
+        if (name in _UNWRITTEN or name in _FILLED) and "out" not in kwargs and self._can_guard(result):
+            geometry = Geometry(tuple(result.shape), result.stride())
+            values = None if name in _UNWRITTEN else result
+            label = f"the tensor from {name.strip('_')}() at {self._caller()}"
+            return self._memory.place(label, result.dtype, geometry, result.device, values).tensor
+        return result
+
+    def _enter_custom_op(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """torch switches a mode off inside an operation; a custom one allocates there, so switch it on again."""
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+        if func.namespace in ("prim", "prims", "profiler") or not any(map(self._can_guard, tensors)):
+            return func(*args, **kwargs)
+        key = torch._C.DispatchKey.CPU if self._device.type == "cpu" else torch._C.DispatchKey.CUDA
+        with self:
+            return func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
+
+    def _can_guard(self, tensor: torch.Tensor) -> bool:
+        """An empty tensor is left alone: it is made to be resized, which guarded storage forbids."""
+        return (
+            type(tensor) in (torch.Tensor, torch.nn.Parameter)
+            and tensor.layout == torch.strided
+            and tensor.device.type == self._device.type
+            and name_of(tensor.dtype) in DTYPES
+            and tensor.numel() > 0
+            and all(stride > 0 for stride in tensor.stride())
+        )
+
+    def _caller(self) -> str:
+        frame = sys._getframe()
+        while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_CALLER):
+            frame = frame.f_back
+        return self._place_of(frame.f_code.co_filename, frame.f_lineno)

@@ -1,0 +1,27 @@
+"""All the guarded tensors of one run."""
+
+import torch
+
+from specrun.tensors.fills import Filling, guard_bits, poison_bits
+from specrun.tensors.guarded import Guarded
+from specrun.tensors.layouts import Geometry
+
+
+class Memory:
+    def __init__(self, filling: Filling) -> None:
+        self.filling = filling
+        self.blocks: list[Guarded] = []
+
+    def place(
+        self, name: str, dtype: torch.dtype, geometry: Geometry, device: torch.device, values: torch.Tensor | None
+    ) -> Guarded:
+        """Without values the tensor starts poisoned."""
+        guard = guard_bits(dtype, self.filling.guards_of(name), len(self.blocks))
+        content = poison_bits(dtype, self.filling.poison) if values is None else values
+        self.blocks.append(Guarded(name, dtype, geometry, device, guard, content))
+        return self.blocks[-1]
+
+    def block_of(self, tensor: torch.Tensor) -> Guarded | None:
+        """The block that the tensor is, or is a view of."""
+        address = tensor.untyped_storage().data_ptr()
+        return next((block for block in self.blocks if block.address == address and block.geometry.span), None)
