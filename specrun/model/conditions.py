@@ -90,6 +90,7 @@ def parse(text: str) -> ast.expr:
     if not text.strip():
         raise ConditionError("the condition is empty")
     try:
+        ast.parse(f"[\n{text}\n]", mode="eval")  # so that `a) or (b` does not pass in parentheses
         tree = ast.parse(f"(\n{text}\n)", mode="eval").body
         ast.unparse(tree)  # as deep a recursion as any that follows
     except (SyntaxError, ValueError, RecursionError, MemoryError):

@@ -80,12 +80,10 @@ def _written_rows(names: tuple[str, ...], at: Location, node: Node) -> list[tupl
     items = as_list(node)
     if len(names) > 1 and all(isinstance(item, Scalar) for item in items):
         return [(None, node)]
-    for item in items:
-        symbolic = "op" in names or any(
-            isinstance(other, Scalar) and other.text in OPERATOR_WORDS.keys() - {"~"} for other in items[:50]
-        )
-        if symbolic and isinstance(item, Scalar) and item.text == "~" and not item.style:
-            raise Invalid(item.at, quote_it("~"))
+    plain = {item.text: item for item in items if isinstance(item, Scalar) and not item.style}
+    texts = {item.text for item in items if isinstance(item, Scalar)} - {"~"}
+    if "~" in plain and ("op" in names or texts.intersection(OPERATOR_WORDS)):  # YAML reads it as null
+        raise Invalid(plain["~"].at, quote_it("~"))
     return [(None, item) for item in items]
 
 

@@ -102,6 +102,8 @@ def pay_for_call(name: str, subject: Any, args: Sequence[Any], kwargs: Mapping[s
     elif name == "round":
         _integer_size(4 * sum(numbers))
     elif name in ("format", "format_map"):
+        if re.search(r"\{[^{}:]*:[^{}]*\{", str(subject).replace("{{", "")):
+            raise OverBudget("a format's width cannot be a nested field; write '%*d' % (width, value)")
         _pay_for_format(str(subject), arguments)
     elif name in _MULTIPLYING or (name == "sum" and arguments):
         places = subject.count("\n") + 1 if name == "indent" and type(subject) is str else subject_size
@@ -109,13 +111,11 @@ def pay_for_call(name: str, subject: Any, args: Sequence[Any], kwargs: Mapping[s
 
 
 def _pay_for_format(pattern: str, arguments: Any) -> None:
-    widths = [_largest_number(field) for field in _FORMAT_FIELD.findall(pattern)]
-    takes_width = "*" in "".join(_FORMAT_FIELD.findall(pattern)) or re.search(r":[^{}:]*\{", pattern)
-    size = weigh(arguments, (lambda value: widths.append(_largest_number(value))) if takes_width else None)
+    fields = _FORMAT_FIELD.findall(pattern)
+    widths = [int(digits[:20]) for field in fields for digits in re.findall(r"[^\D0]\d*", field)]
+
+    def note_width(value: object) -> None:
+        widths.append(abs(value) if isinstance(value, int) else 0)
+
+    size = weigh(arguments, note_width if "*" in "".join(fields) else None)
     spend((pattern.count("%") + pattern.count("{")) * (size + max(widths, default=0)))
-
-
-def _largest_number(value: object) -> int:
-    if isinstance(value, str):
-        return max((int(digits[:20]) for digits in re.findall(r"[1-9]\d*", value)), default=0)
-    return abs(value) if isinstance(value, int) else 0

@@ -141,7 +141,7 @@ def _checked_plan(entry: Entry, family: Family, hidden: frozenset[str], files: P
 def _check_keys(entry: Entry, problems: Problems) -> None:
     keys = entry.keys
     if not keys.get("kernel") and not keys.get("call"):
-        problems.add(entry.at, f"entry '{entry.name}' has nothing to test; give it 'template', 'kernel' or 'call'")
+        raise Invalid(entry.at, f"entry '{entry.name}' has nothing to test; give it 'template', 'kernel' or 'call'")
     if not any(keys.map(key).items or keys.scalars(key) or (key != "expect" and keys.maps(key)) for key in _CHECKS):
         problems.add(entry.at, f"entry '{entry.name}' cannot fail; give it 'expect', 'assert', 'raises' or 'ir'")
     labels = _mere_labels(entry.matrices)

@@ -78,7 +78,8 @@ class Family:
                 values[key] = compute(axes)
             except Invalid as invalid:
                 self.report(invalid.at, invalid.message, {name: axes[name] for name in names})
-                self._check_work(self.renderer.spent)
+                if isinstance(invalid, TooLarge):
+                    raise
                 return Table(names, {})
             self._check_work(start + (self.renderer.spent - start) * len(samples) // len(values))
         return Table(names, values)

@@ -63,7 +63,7 @@ def _check_kernel(family: Family, plan: Plan, keys: Map, axes: AxisValues, scope
 
 def _check_parameters(family: Family, plan: Plan, keys: Map, piece: Piece, function: Function) -> None:
     args = [name for names, _ in plan.args for name in names]
-    bound = {*args, *keys.map("tensors").items, *family.names, *plan.options}
+    bound = {*args, *keys.map("tensors").items, *family.names}
     spare = bound.difference(parameter[0] for parameter in function.parameters)
     for name, has_default, line, offset in function.parameters:
         if name in bound:

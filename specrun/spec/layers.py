@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from specrun.model.wording import shorten
+from specrun.spec import limits
 from specrun.spec.nodes import List, Map, Node, Scalar, as_list, children, is_null
 from specrun.spec.problems import Invalid
 
@@ -27,6 +28,8 @@ def merge(layers: Sequence[Map]) -> Map:
 
 
 def _merge_named(key: str, lower: Map, upper: Map) -> Map:
+    if len(upper.items) > limits.NAMES:
+        raise Invalid(upper.at, f"'{key}' has more than the limit of {limits.NAMES:,} names")
     merged = Map(upper.at, dict(lower.items), dict(lower.key_at))
     written_before: dict[str, list[str]] = {}
     for written, node in upper.items.items():

@@ -15,7 +15,7 @@ from specrun.spec.files import absolute
 from specrun.spec.layers import merge
 from specrun.spec.matrix import MatrixReader
 from specrun.spec.nodes import Map, has_flaw
-from specrun.spec.problems import Invalid, Problem, Problems, TooLarge
+from specrun.spec.problems import Problem, Problems, TooLarge
 from specrun.spec.rendering import Renderer
 from specrun.spec.templates import Templates
 
@@ -34,12 +34,9 @@ def load_spec(path: Path, template_dirs: Sequence[Path] = ()) -> Spec:
     """Read a spec and check all that can be checked without running it. Bad input never raises."""
     loader = _Loader(absolute(path), template_dirs)
     cases: list[CaseRef] = []
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), loader.problems.ending():
         warnings.simplefilter("ignore")  # Python's remarks on the spec's text show when it runs
-        try:
-            cases = loader.cases()
-        except Invalid as invalid:
-            loader.problems.add(invalid.at, invalid.message)
+        cases = loader.cases()
     problems = loader.problems.sorted()
     return Spec(loader.path, () if problems else tuple(cases), problems, tuple(loader.files))
 
@@ -48,7 +45,7 @@ def check_template(path: Path, template_dirs: Sequence[Path] = ()) -> Spec:
     """The problems of a template's file that show without a spec: its YAML, its schema and Jinja's syntax."""
     loader = _Loader(absolute(path), template_dirs)
     source = loader.path if path.suffix == ".j2" else loader.path.with_name(path.stem + TEMPLATE_SUFFIX)
-    with loader.problems.catching():
+    with loader.problems.ending():
         if template := loader.templates.read(source):
             loader.renderer.reading(template.source)
     return Spec(loader.path, (), loader.problems.sorted(), tuple(loader.files))

@@ -14,6 +14,7 @@ from specrun.spec.family import AxisValues, Family
 from specrun.spec.plan import BACKEND_NAMES, Plan
 from specrun.spec.syntax import BUILTINS
 
+PLACEHOLDER = "TODO"  # what `specrun new` leaves to its user
 _PREDEFINED = BUILTINS.union(MODULE_NAMES, EXPRESSION_NAMES, TARGET_NAMES, DTYPE_NAMES)
 _SUGGESTED = (*MODULE_NAMES, *DTYPES, *GROUPS, "True", "False", "None")
 _ONLY_IN = {
@@ -99,6 +100,8 @@ def _check_names(
 
 
 def _unknown_name(name: str, own: set[str], choices: list[str]) -> str:
+    if name == PLACEHOLDER:
+        return f"fill in this {PLACEHOLDER}"
     if name in own:
         return f"'{name}' is not defined yet; a tensor or an arg sees only those above it"
     if name in _ONLY_IN:
@@ -164,11 +167,8 @@ def _check_cycles(family: Family, plan: Plan) -> None:
 
 
 def _always_read(formula: Formula) -> set[str]:
-    return {
-        name
-        for name in formula.names
-        if any(all(name in one.names for one in leaf.parsed) and not leaf.parsed.failed for leaf in formula.leaves)
-    }
+    variants = ([parsed.names for parsed in leaf.parsed] for leaf in formula.leaves if not leaf.parsed.failed)
+    return {name for names in variants for name in frozenset.intersection(*names)}
 
 
 def _check_references(family: Family, plan: Plan, args: list[str]) -> None:

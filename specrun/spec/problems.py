@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from specrun.model.location import Location
+from specrun.spec import limits
 
 
 def display_path(file: str | Path) -> str:
@@ -50,6 +51,8 @@ class Problems:
 
     def add(self, at: Location, message: str, context: str = "") -> None:
         self.count += 1
+        if len(self._found) == limits.PROBLEMS:
+            raise TooLarge(at, f"checking stops here, after {limits.PROBLEMS:,} problems")
         self._found.setdefault((at, message), Problem(at, message + context))
 
     @contextmanager
@@ -60,6 +63,14 @@ class Problems:
             raise
         except Invalid as invalid:
             self.add(invalid.at, invalid.message)
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        """Around all the work on a file: whatever ends it is its last problem."""
+        try:
+            yield
+        except Invalid as invalid:
+            self._found.setdefault((invalid.at, invalid.message), Problem(invalid.at, invalid.message))
 
     def sorted(self) -> tuple[Problem, ...]:
         return tuple(sorted(self._found.values()))

@@ -17,11 +17,12 @@ from specrun.model.dtypes import DTYPES, GROUPS
 from specrun.model.location import Location
 from specrun.model.target import TARGET_NAMES
 from specrun.model.wording import did_you_mean, shorten
+from specrun.spec import limits
 from specrun.spec.budget import OverBudget, fresh_budget
 from specrun.spec.files import read_text
 from specrun.spec.nodes import Scalar
 from specrun.spec.origins import Marker, trace
-from specrun.spec.problems import Invalid
+from specrun.spec.problems import Invalid, TooLarge
 from specrun.spec.sandbox import GLOBALS, Meter, Sandbox, UnknownName
 
 _INCLUDABLE = re.compile(r"\w[\w.-]{0,200}\.j2")
@@ -163,7 +164,7 @@ class Renderer:
             try:
                 return template.render(axes)
             finally:
-                self.spent += 0 if marked else budget.spent
+                self.spent += 0 if marked else min(budget.spent, limits.RENDER_STEPS)
 
     @contextmanager
     def _blaming(self, text: Scalar, axes: Mapping[str, object]) -> Iterator[None]:
@@ -172,7 +173,8 @@ class Renderer:
         except TemplateSyntaxError as error:
             raise Invalid(text.locate(error.lineno), f"Jinja: {_syntax_message(error)}") from None
         except Exception as error:  # a template can make Python raise anything
-            raise Invalid(self._locate(error.__traceback__, text), _render_message(error, axes)) from None
+            kind = TooLarge if isinstance(error, OverBudget) else Invalid
+            raise kind(self._locate(error.__traceback__, text), _render_message(error, axes)) from None
 
     def _locate(self, traceback: TracebackType | None, text: Scalar) -> Location:
         at = text.locate()
@@ -202,4 +204,4 @@ def _render_message(error: Exception, axes: Mapping[str, object]) -> str:
     if isinstance(error, RecursionError):
         return "Jinja: this nests or recurses too deeply"
     named = "" if isinstance(error, TemplateError | OverBudget) else f"{type(error).__name__}: "
-    return f"Jinja: {named}{shorten(str(error), 200)}"
+    return f"Jinja: {named}{shorten(str(error), 200).rstrip('.')}"

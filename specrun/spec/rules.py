@@ -46,7 +46,9 @@ def tried_condition(family: Family, written: Scalar, *, sees_target: bool) -> Ta
         try:
             return True in [conditions.holds(text, {**target, **axes}) for target in targets]
         except ConditionError as error:
-            raise Invalid(written.locate(), str(error)) from None
+            lacking = sorted(names.intersection(family.entry_axes).difference(family.names))
+            message = f"one of the matrices has no axis '{lacking[0]}'; test another first" if lacking else str(error)
+            raise Invalid(written.locate(), message) from None
 
     return family.table(names, compute)
 

@@ -55,14 +55,15 @@ def check_schema(document: Node, schema: dict[str, Any], problems: Problems) -> 
 
     A `title` in the schema says what a value must be, where its type, pattern or size is wrong.
     """
-    found = []
+    departures = []
     for error in _Validator(schema).iter_errors(to_data(document)):
         node = _descend(document, error.absolute_path)
         if not node.flawed:
-            found += [(node, at, message) for at, message in _explain(error, node)]
-    for node, at, message in found:
+            departures.append(node)
+            for at, message in _explain(error, node):
+                problems.add(at, message)
+    for node in departures:  # only now, as one node may break several rules
         node.flawed = True
-        problems.add(at, message)
 
 
 def _descend(node: Any, path: Iterable[str | int]) -> Node:

@@ -11,7 +11,7 @@ from specrun.spec.axes import split_names
 from specrun.spec.expressions import Formula, fixed, formula
 from specrun.spec.family import AxisValues, Family
 from specrun.spec.nodes import List, Map, Node, Scalar, as_list
-from specrun.spec.problems import Invalid
+from specrun.spec.problems import Invalid, TooLarge
 
 _RESULT = re.compile(r"result(\[-?[0-9]+\]|\['[^'\\]*'\]|\.[^\W\d]\w*)*")
 
@@ -49,6 +49,8 @@ def plan_tensors(family: Family, keys: Map) -> tuple[list[TensorPlan], dict[str,
                 results[name] = _result(family, name, fields, keys)
             else:
                 tensors.append(_tensor(family, name, at, fields, keys))
+        except TooLarge:
+            raise
         except Invalid as invalid:
             family.report(invalid.at, invalid.message)
     return tensors, results

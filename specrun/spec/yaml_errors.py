@@ -6,11 +6,13 @@ import yaml
 
 from specrun.model.location import Location
 from specrun.model.wording import shorten
+from specrun.spec import limits
 from specrun.spec.problems import Invalid
 
 _OPERATOR = re.compile(r"(?:^\s*-\s+|[\[,]\s*|:\s+)([*&|>%!@`?][*&|<>=%!]?)(?=\s*(?:[,\]}]|$|\s#))")
 _KEY_AND_VALUE = re.compile(r"\s*(?:- +)*(?:(?P<key>[\w, .\[\]]+?):\s+)?(?P<value>.*?)\s*")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+TOO_DEEP = f"values are nested deeper than the limit of {limits.NESTING} levels"
 UNQUOTED_JINJA = "YAML reads an unquoted {{ as a mapping; put the whole value in quotes"
 
 
@@ -26,6 +28,8 @@ def explain(error: yaml.MarkedYAMLError, file: str, lines: list[str]) -> Invalid
     context, problem = error.context or "", error.problem or ""
     if "\t" in line[: at.column] or line[at.column - 1 :].startswith("\t"):
         return Invalid(at._replace(column=line.index("\t") + 1), "YAML does not allow a tab here; indent with spaces")
+    if "nesting" in problem:  # newer versions of libyaml look ahead, and meet a limit of their own
+        return Invalid(at, TOO_DEEP)
     if "quoted scalar" in context:
         return _in_quotes(problem, opened, at)
     if "simple key" in context:

@@ -14,7 +14,7 @@ from specrun.spec.files import read_text
 from specrun.spec.nodes import List, Map, Node, Scalar, as_list
 from specrun.spec.problems import Invalid, Problems
 from specrun.spec.scalars import plain_value
-from specrun.spec.yaml_errors import UNQUOTED_JINJA, explain, quote_it
+from specrun.spec.yaml_errors import TOO_DEEP, UNQUOTED_JINJA, explain, quote_it
 
 LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
@@ -69,7 +69,7 @@ class _Reader:
         self.count += count
         self.deepest = max(self.deepest, depth)
         if depth > limits.NESTING:
-            raise Invalid(self.at(event), f"values are nested deeper than the limit of {limits.NESTING} levels")
+            raise Invalid(self.at(event), TOO_DEEP)
         if self.count > limits.VALUES:
             message = f"with its aliases expanded, the file passes the limit of {limits.VALUES:,} values here"
             raise Invalid(self.at(event), message)
@@ -153,6 +153,8 @@ class _Reader:
     def mapping(self, event: Any, depth: int) -> Map:
         node, nodes = Map(self.at(event)), self.children(depth)
         pairs = list(zip(nodes[::2], nodes[1::2], strict=True))
+        if event.flow_style and self.lines[node.at.line - 1][: node.at.column].endswith("{{"):
+            return node  # the mapping around this one gets the message
         previous: Node | None = None
         for key, value in commas.rejoin_pairs(pairs) if event.flow_style else pairs:
             if not isinstance(key, Scalar):

@@ -1,0 +1,7 @@
+- id: specrun-validate
+  name: specrun validate
+  description: Check changed specs, and the specs that use a changed template or Python file. Installs no torch.
+  entry: specrun validate --changed
+  language: python
+  files: \.(ya?ml|j2|py)$
+  require_serial: true

@@ -1,0 +1,11 @@
+specrun: 1
+defaults:
+  call: abs(1)
+  expect: {result: 1}
+tests:
+  - name: a
+    tensors:
+      x:
+  - name: b
+    args:
+      n:

@@ -1,0 +1,2 @@
+specrun: 2
+cases: []

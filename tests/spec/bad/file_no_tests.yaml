@@ -1,0 +1,1 @@
+specrun: 1

@@ -1,0 +1,3 @@
+tests:
+  - name: a
+    oops: 1

@@ -1,0 +1,3 @@
+specrun: 1
+test:
+  - name: a

@@ -1,0 +1,2 @@
+specrnu: 1
+tests: []

@@ -1,0 +1,2 @@
+specrun: true
+tests: []

@@ -1,0 +1,2 @@
+def row_sum(x, out):
+    """Only its name is read."""

@@ -1,0 +1,2 @@
+tensor:
+  x: {shape: [1]}

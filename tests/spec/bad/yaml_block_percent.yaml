@@ -1,0 +1,6 @@
+specrun: 1
+tests:
+  - name: a
+    ops:
+      - /
+      - %

@@ -1,0 +1,4 @@
+specrun: 1
+tests:
+  - name: a
+    ops: [<, >]

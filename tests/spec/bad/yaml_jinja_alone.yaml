@@ -1,0 +1,8 @@
+specrun: 1
+defaults:
+  call: abs(1)
+  expect: {result: 1}
+tests:
+  - name: a
+    expect:
+      result: {{ op }}

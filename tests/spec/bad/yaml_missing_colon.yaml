@@ -1,0 +1,5 @@
+specrun: 1
+tests:
+  - name: a
+    call f()
+    timeout: 3

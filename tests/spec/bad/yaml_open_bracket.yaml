@@ -1,0 +1,5 @@
+specrun: 1
+tests:
+  - name: a
+    dtypes: [float16, float32
+    call: f()

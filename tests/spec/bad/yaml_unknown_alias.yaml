@@ -1,0 +1,5 @@
+specrun: 1
+tests:
+  - name: a
+    dtypes: &small [int8]
+    shapes: *smal
