@@ -162,7 +162,8 @@ def mismatch(
 ) -> Finding:
     """A finding that counts, places and samples the marked elements. Without `got` they hold poison."""
     count = int(wrong.sum())
-    message = f"{name}: {count} of {wrong.numel()} elements {verbs[count > 1]} {state}{pattern.describe(wrong)}"
+    subject = f"{count} of {wrong.numel()} elements" if wrong.numel() > 1 else "its one element"
+    message = f"{name}: {subject} {verbs[count > 1]} {state}{pattern.describe(wrong)}"
     samples = tuple(
         Sample(index, "(poison)" if got is None else _text(got[index]), "" if want is None else _text(want[index]))
         for index in pattern.first_indices(wrong)

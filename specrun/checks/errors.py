@@ -52,7 +52,7 @@ def measure(
 def smallest_passing(got: torch.Tensor, want: torch.Tensor) -> tuple[float, float]:
     """The least `rtol` = `atol`, and the least `ulp`, that would admit every finite element."""
     both, ulps = 0.0, 0.0
-    for got_piece, want_piece in zip(got.split(PIECE), want.split(PIECE), strict=True):
+    for got_piece, want_piece in zip(torch.split(got, PIECE), torch.split(want, PIECE), strict=True):
         size = _finite(want_piece.double()).abs()
         error = _finite(got_piece.double() - want_piece.double()).abs()
         both = max(both, float((error / (1 + size)).max()))
@@ -61,7 +61,7 @@ def smallest_passing(got: torch.Tensor, want: torch.Tensor) -> tuple[float, floa
 
 
 def _scale(want: torch.Tensor) -> Scale:
-    pieces = (piece.double() for piece in want.split(PIECE))
+    pieces = (piece.double() for piece in torch.split(want, PIECE))
     parts = [(_norm(_finite(piece)), int(piece.isfinite().sum())) for piece in pieces]
     root = math.sqrt(sum(count for _, count in parts)) or 1.0
     return Scale(want.dtype, len(want), math.hypot(*(norm / root for norm, _ in parts)))
@@ -111,7 +111,7 @@ def _finite(values: torch.Tensor) -> torch.Tensor:
 
 
 def _norm(values: torch.Tensor) -> float:
-    norm = float(values.dot(values)) ** 0.5
+    norm = math.sqrt(values.dot(values))
     if 1e-150 < norm < math.inf or not values.any():
         return norm
     largest = float(values.abs().max())  # the squares left float64's range

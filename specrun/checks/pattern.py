@@ -23,7 +23,7 @@ def describe(wrong: torch.Tensor) -> str:
     if wrong.ndim > 1 and len(rows) > 1 and int(rows.sum()) == 1 and count > 1:
         last = " (the last)" if rows[-1] else ""
         return f", all in one row{last}: {_index([*(str(start) for start, _ in box[:-1]), _slice(box[-1])])}"
-    if first > 0 and bool(wrong.reshape(-1)[-1]) and count >= DENSE * (total - first):
+    if first > total / 16 and bool(wrong.reshape(-1)[-1]) and count >= DENSE * (total - first):
         return f", all in the tail: the last {total - first}, from {_index(unravel(first, wrong.shape))}"
     if count == 1:
         return f", at {_index(unravel(first, wrong.shape))}"
@@ -39,7 +39,8 @@ def describe(wrong: torch.Tensor) -> str:
 
 
 def first_indices(wrong: torch.Tensor) -> list[tuple[int, ...]]:
-    flat, found, start = wrong.reshape(-1).view(torch.uint8), [], 0
+    found: list[tuple[int, ...]] = []
+    flat, start = wrong.reshape(-1).view(torch.uint8), 0
     while len(found) < SAMPLES and start < len(flat) and flat[start:].any():
         start += int(flat[start:].argmax())
         found.append(unravel(start, wrong.shape))

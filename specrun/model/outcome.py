@@ -46,7 +46,7 @@ class Kind(StrEnum):
 
 
 class Sample(NamedTuple):
-    index: tuple[int, ...]
+    position: tuple[int, ...]
     got: str
     want: str
 

@@ -34,7 +34,7 @@ def outcome_by_skip(case: Case, target: Target) -> Outcome | None:
         rule = first_applying(case.skip, case, target)
     except SpecError as error:
         return Outcome(Verdict.ERROR, (error.finding,), target=target)
-    return rule and Outcome(Verdict.SKIPPED, reason=rule.reason, target=target)
+    return Outcome(Verdict.SKIPPED, reason=rule.reason, target=target) if rule else None
 
 
 def with_xfail(outcome: Outcome, case: Case, target: Target) -> Outcome:

@@ -60,7 +60,7 @@ class Run:
         if config.option.spec_where is not None and cases:
             chosen = selection.where(config.option.spec_where, chosen)
         if config.option.spec_shard:
-            chosen = selection.shard(*config.option.spec_shard, items=chosen)
+            chosen = selection.shard(config.option.spec_shard, chosen)
         if len(chosen) < len(cases):
             dropped = set(cases) - set(chosen)
             config.hook.pytest_deselected(items=[item for item in items if item in dropped])

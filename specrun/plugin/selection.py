@@ -29,7 +29,8 @@ def where(condition: str, items: Sequence[CaseItem]) -> list[CaseItem]:
         raise pytest.UsageError(f"--spec-where: {error}") from None
 
 
-def shard(number: int, count: int, items: Sequence[CaseItem]) -> list[CaseItem]:
+def shard(share: tuple[int, int], items: Sequence[CaseItem]) -> list[CaseItem]:
     """Dealt out in an order that depends on the ids alone, so machines that select alike agree."""
+    number, count = share
     dealt = sorted(items, key=lambda item: (zlib.crc32(item.nodeid.encode()), item.nodeid))
     return dealt[number - 1 :: count]

@@ -1,1 +1,1 @@
-"""Child processes: start, deadline, replace, compile ahead. Only `child` and `parent` run outside the caller's process."""
+"""Child processes: start, deadline, replace, compile ahead. Two modules run in them: `parent`, `child`."""

@@ -1,4 +1,4 @@
-"""Compiles the selected cases into Triton's cache before a GPU child gets to them. A miss costs time, never a verdict."""
+"""Compiles cases into Triton's cache before a GPU child gets to them. A miss costs time, never a verdict."""
 
 import heapq
 import threading

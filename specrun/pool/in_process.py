@@ -1,4 +1,4 @@
-"""Runs cases in the caller's own process, for debuggers and coverage. There is no deadline, and a crash ends the run."""
+"""Runs cases in the caller's own process, for debuggers and coverage. There is no deadline; a crash ends the run."""
 
 import os
 from collections.abc import Iterator, Mapping

@@ -47,7 +47,7 @@ def _value(value: object) -> str:
 def _table(finding: Finding) -> Iterator[str]:
     if not finding.samples:
         return
-    rows = [("index", "got", "want"), *((str(list(each.index)), each.got, each.want) for each in finding.samples)]
+    rows = [("index", "got", "want"), *((str(list(each.position)), each.got, each.want) for each in finding.samples)]
     widths = [max(len(row[column]) for row in rows) + 3 for column in range(2)]
     for index, got, want in rows:
         yield f"  {index:{widths[0] + 1}}{got:{widths[1]}}{want}".rstrip()

@@ -31,7 +31,7 @@ def compile_only(experiment: Experiment) -> Outcome:
 
 
 def confirm(experiment: Experiment, interpreted: Outcome | None) -> Outcome:
-    """The interpreter accepts kernels that the compiler refuses, and raises other errors, so the compiler has the last word.
+    """The compiler has the last word: the interpreter accepts kernels that it refuses, and raises other errors.
 
     `interpreted` is None where a compile error is expected, which makes interpreting pointless.
     """

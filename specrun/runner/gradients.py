@@ -12,7 +12,7 @@ class Leaves:
         self._of: dict[str, list[torch.Tensor]] = {}
 
     def track(self, name: str, tensor: torch.Tensor, *, may_change: bool) -> torch.Tensor:
-        """Returns what the code under test gets. Autograd forbids changing a leaf, so such a tensor is made to follow one."""
+        """Returns what the code under test gets. A leaf may not change, so a tensor that does is made to follow one."""
         if may_change:
             leaf = tensor.clone().requires_grad_()
             self._of[name] = [leaf]

@@ -7,14 +7,14 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from types import ModuleType
 
 from specrun.model.case import Case, Kernel
 
 # Two folders may each hold a `kernels.py`; each folder's modules are in sys.modules only for its own cases.
-_put_aside: dict[tuple[str, ...], dict[str, ModuleType]] = defaultdict(dict)
+_put_aside: dict[str, dict[str, ModuleType]] = defaultdict(dict)
 
 
 @contextmanager
@@ -22,32 +22,30 @@ def neighbours_importable(case: Case) -> Iterator[None]:
     """Puts the folders of the case's files on the path, after the user's own."""
     files = [case.kernel and case.kernel.file, *(source.file for source in case.sources), case.at.file]
     roots = dict.fromkeys(str(_import_root(Path(file))) for file in files if file)
-    folders = tuple(root for root in roots if root not in sys.path)
+    folders = [root for root in roots if root not in sys.path]
     sys.path.extend(folders)
-    sys.modules.update(_put_aside[folders])
-    count = len(sys.modules)
+    for folder in reversed(folders):
+        sys.modules.update(_put_aside[folder])
+    known = len(sys.modules)
     try:
         yield
     finally:
-        if len(sys.modules) != count:
-            _put_aside[folders] = _found_through(folders)
-        for name in _put_aside[folders]:
-            sys.modules.pop(name, None)
+        imported = list(sys.modules.items())[known:] if len(sys.modules) > known else []
+        for folder in folders:
+            _put_aside[folder].update(pair for pair in imported if _was_found_in(folder, *pair))
+            for name in _put_aside[folder]:
+                sys.modules.pop(name, None)
         sys.path[:] = [entry for entry in sys.path if entry not in folders]
 
 
-def _found_through(folders: tuple[str, ...]) -> dict[str, ModuleType]:
-    def is_local(name: str, module: ModuleType) -> bool:
-        spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
-        places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
-        stems = tuple(f"{folder}/{name.partition('.')[0]}" for folder in folders)
-        return any(
-            place in stems or place.startswith(tuple(s + end for s in stems for end in "./")) for place in places
-        )
-
-    return {name: module for name, module in list(sys.modules.items()) if is_local(name, module)}
+def _was_found_in(folder: str, name: str, module: object) -> bool:
+    spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
+    places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
+    stem = f"{folder}/{name.partition('.')[0]}"
+    return any(place == stem or place.startswith((f"{stem}.", f"{stem}/")) for place in places)
 
 
+@cache
 def _import_root(file: Path) -> Path:
     """The folder above the file's outermost package."""
     folder = file.parent

@@ -44,10 +44,9 @@ class CaseModule:
     @contextmanager
     def loaded(self, host: Host, backend: Backend) -> Iterator[None]:
         """A module of its own keeps a case from meeting another's state, or another's kernels in Triton's memory."""
-        module = ModuleType(self.name)
+        module = sys.modules[self.name] = ModuleType(self.name)
         try:
             with imports.neighbours_importable(self.case):
-                sys.modules[self.name] = module
                 vars(module).update(_common_names(host), **backend.begin_case(host.engine))
                 self._run(module, backend)
                 yield

@@ -13,6 +13,7 @@ Locate = Callable[[str, int], Location]
 EXPRESSION_FILE = "<spec>"
 _OWN_FOLDER = os.path.dirname(specrun.__file__) + os.sep
 _LIBRARIES = (f"{os.sep}triton{os.sep}", f"{os.sep}torch{os.sep}", f"{os.sep}numpy{os.sep}")
+_STANDARD_LIBRARY = os.path.dirname(traceback.__file__) + os.sep
 _MESSAGE_LINES = 40
 
 
@@ -57,4 +58,4 @@ def _is_plumbing(file: str) -> bool:
     if file.startswith("<") or (file.startswith(_OWN_FOLDER) and f"{os.sep}templates{os.sep}" not in file):
         return True
     _, installed, rest = file.rpartition("-packages")
-    return (bool(installed) and rest.startswith(_LIBRARIES)) or file.endswith("contextlib.py")
+    return rest.startswith(_LIBRARIES) if installed else file.startswith(_STANDARD_LIBRARY)

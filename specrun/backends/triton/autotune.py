@@ -56,7 +56,7 @@ def _run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any)
 def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
     launches = state.launches
     # An odd number of timing runs in all: an even number of in-place negations would leave no trace.
-    repeats = 3 if first_meeting(state.met_in_run, tuner.nargs) else 2
+    repeats = 1 if first_meeting(state.met_in_run, tuner.nargs) else 2
     tuner.do_bench = lambda launch, quantiles: _launch_untimed(launch, repeats, launches)
     label = _label(tuner, config)
     if launches:

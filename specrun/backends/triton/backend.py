@@ -3,6 +3,7 @@
 import contextvars
 import inspect
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -28,6 +29,8 @@ class TritonBackend(Backend):
     def begin_case(self, target: Target) -> dict[str, object]:
         if not self._installed:
             self._install(target)
+        # Notices about Triton's settings come once in a process: they would land on whichever case is first.
+        warnings.filterwarnings("ignore", module=r"triton\.knobs")
         state.in_case, state.offline = True, target.mode is Mode.COMPILE
         if state.offline:
             offline.compile_for(target)

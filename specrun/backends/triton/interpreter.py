@@ -1,6 +1,7 @@
 """Sees every interpreted launch."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,9 @@ def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, 
         state.launches.count += 1
     debug = kwargs.get("debug", function.kwargs.get("debug")) or knobs.runtime.debug
     _patched.clear()
+    # The checks for integer overflow take half of the time, and only a debug build has them.
+    builder = interpreter.interpreter_builder
+    builder.options = replace(builder.options, sanitize_overflow=bool(debug))
     # A GPU is silent about overflow and division by zero, and masked lanes are full of both.
     with np.errstate(all="ignore"), addresses.watched((args, kwargs)), interpreter_limits.asserting(bool(debug)):
         return original(function, *args, grid=_plain_grid(grid), warmup=warmup, **kwargs)

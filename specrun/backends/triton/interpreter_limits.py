@@ -86,7 +86,9 @@ def _reduction(original: Callable[..., Any], operation: Any, operands: Any) -> A
 
 
 def _cast(original: Callable[..., Any], builder: Any, source: Any, to: Any, *rounding: Any) -> Any:
-    """Many such casts come out right, as of a zero or to float32; those may go on."""
+    """Many such casts come out right, as that of a zero does; those may go on."""
+    if source.dtype.scalar.is_bf16() and to.scalar.is_fp32():  # exact, and the interpreter's own way is slow
+        return TensorHandle((source.data.astype(np.uint32) << 16).view(np.float32), tl.float32)
     result = original(builder, source, to, *rounding)
     toward_zero = ir.ROUNDING_MODE.RTZ in rounding
     if (toward_zero or _held_as_bits(source.dtype) or _held_as_bits(to)) and not _is_right(source, result, toward_zero):
