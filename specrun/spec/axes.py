@@ -19,6 +19,7 @@ from specrun.spec.nodes import List, Map, Node, Scalar, as_list
 from specrun.spec.problems import Invalid, Problems
 from specrun.spec.yaml_errors import quote_it
 
+PLACEHOLDER = "TODO"  # what `specrun new` leaves to its user
 _SIZES_AS_TEXT = re.compile(r"\(?\s*[0-9]{1,18}(\s*[,x]\s*[0-9]{1,18})*\s*,?\s*\)?|\(\)")
 _NOT_A_LIST = "'{}' is one value; write a list in [brackets], or quote it"
 
@@ -108,6 +109,8 @@ def _rows(names: tuple[str, ...], item: Node, label: str | None, room: int) -> l
 def _cells(name: str, node: Node, label: str | None) -> list[Cell]:
     if isinstance(node, Scalar) and node.is_blank:
         raise Invalid(node.at, f"the label '{shorten(label or '')}' has no value")
+    if isinstance(node, Scalar) and node.text == PLACEHOLDER and not node.style:
+        raise Invalid(node.at, f"fill in this {PLACEHOLDER}")
     if group := _group(node):
         values: list[object] = list(group)
     elif is_dtype_axis(name):

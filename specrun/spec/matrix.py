@@ -12,7 +12,7 @@ from specrun.spec.axes import Axes, Row, read_axes, split_names
 from specrun.spec.nodes import List, Map, Node, is_null
 from specrun.spec.problems import Invalid, Problems
 
-_SHORTHANDS = {"ops": "op", "dtypes": "dtype", "shapes": "shape", "layouts": "layout"}
+SHORTHANDS = {"ops": "op", "dtypes": "dtype", "shapes": "shape", "layouts": "layout"}
 _PER_TENSOR = ("dtypes", "layouts")
 
 
@@ -77,7 +77,7 @@ class MatrixReader:
 
     def _layer(self, layer: Map, ignored: Sequence[str]) -> list[Matrix]:
         shorthands = []
-        for key, name in _SHORTHANDS.items():
+        for key, name in SHORTHANDS.items():
             if key not in ignored and (node := layer.get(key)):
                 if key in _PER_TENSOR and isinstance(node, Map) and node.items:
                     shorthands += self._keys(node, f"{name}_")

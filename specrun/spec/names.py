@@ -9,12 +9,12 @@ from specrun.model.comparisons import Group, axis_mistake, is_dtype_axis, target
 from specrun.model.dtypes import DTYPE_NAMES, DTYPES, GROUPS, DType
 from specrun.model.target import TARGET_NAMES
 from specrun.model.wording import did_you_mean
+from specrun.spec.axes import PLACEHOLDER
 from specrun.spec.expressions import Formula, Leaf
 from specrun.spec.family import AxisValues, Family
 from specrun.spec.plan import BACKEND_NAMES, Plan
 from specrun.spec.syntax import BUILTINS
 
-PLACEHOLDER = "TODO"  # what `specrun new` leaves to its user
 _PREDEFINED = BUILTINS.union(MODULE_NAMES, EXPRESSION_NAMES, TARGET_NAMES, DTYPE_NAMES)
 _SUGGESTED = (*MODULE_NAMES, *DTYPES, *GROUPS, "True", "False", "None")
 _ONLY_IN = {

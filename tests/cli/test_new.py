@@ -1,0 +1,130 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from specrun.resources import data_folder
+from specrun.spec import load_spec
+from specrun.spec.discovery import template_names
+
+BUILT_IN = template_names([data_folder("templates")])
+KERNELS = """\
+import triton
+import triton.language as tl
+
+CONFIGS = [triton.Config({"BLOCK": 64})]
+
+
+@triton.jit
+def add(x_ptr, y, out, n_elements, BLOCK_SIZE: tl.constexpr, DEBUG: tl.constexpr = False):
+    i = tl.program_id(0) * BLOCK_SIZE + tl.arange(0, BLOCK_SIZE)
+    inside, target = i < n_elements, 0
+    target = out + i
+    tl.store(target, tl.load(x_ptr + i, mask=inside) + tl.load(y + i, mask=inside), mask=inside)
+
+
+@triton.autotune(CONFIGS, key=[])
+@triton.jit
+def rows(X, total, stride, M, N, eps, BLOCK: tl.constexpr):
+    tl.atomic_add(total, tl.sum(tl.load(X + tl.program_id(0) * stride + tl.arange(0, BLOCK))))
+
+
+def launcher(): ...
+"""
+ROWS = """\
+specrun: 1
+tests:
+  - name: rows
+    kernel: k.py:rows
+    dtypes: [float16, float32]
+    matrix:
+      # The sizes that catch bugs: 1, 3, and a block plus one.
+      M, N: [[1, 1], [3, 3], [1025, 1025]]
+    tensors:
+      X: {shape: TODO}  # such as [M, N]
+      total: {shape: TODO, values: normal()}  # such as [M, N]
+    args:
+      stride: TODO  # such as X.stride(0)
+      eps: TODO
+    grid: TODO  # such as "lambda meta: (triton.cdiv(M, meta['BLOCK']),)"
+    expect:
+      total: TODO  # the right value, in torch, from X
+"""
+
+
+def run_pytest(*words):
+    return subprocess.run([sys.executable, "-m", "pytest", "-q", *words], capture_output=True, text=True)
+
+
+def test_the_scaffold_of_every_built_in_template_passes(specrun):
+    ids = []
+    for name in BUILT_IN:
+        assert specrun("new", name) == (0, f"wrote specs/{name}.yaml; run it with pytest\n", "")
+        ids.append(f"specs/{name}.yaml::{load_spec(Path(f'specs/{name}.yaml')).cases[-1].name}")
+    done = run_pytest(*ids)
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_users_template(specrun):
+    Path("templates/tiled.py.j2").write_text(
+        "@triton.jit\ndef k(x):\n    {{ op }} {{ dtype }} {{ extra | default(1) }}"
+    )
+    keys = 'description: "Two\\nlines: {{ x }}"\nmatrix: {BLOCK: 64}\ntensors: {x: {}}\nassert: x'
+    Path("templates/tiled.yaml").write_text(keys)
+    assert (
+        specrun("new", "tiled").out
+        == "wrote specs/tiled.yaml; left to do:\nspecs/tiled.yaml:10:12: fill in this TODO\n"
+    )
+    assert Path("specs/tiled.yaml").read_text().splitlines()[3:] == [
+        "    # Two lines: {{ x }}",
+        "    template: tiled",
+        "    # The sizes that catch bugs: 1, 3, and a block plus one.",
+        "    shapes: [[1], [3], [65]]",
+        "    matrix:",
+        "      dtype: [float16, float32]",
+        "      op: [TODO]",
+        "    # More axes for 'matrix', with their defaults: BLOCK (64).",
+    ]
+
+
+def test_a_kernels_scaffold_fails_until_it_is_filled_in(specrun):
+    Path("my #1 kernels.py").write_text(KERNELS)
+    out = "wrote specs/add.yaml; left to do:\nspecs/add.yaml:17:12: fill in this TODO\n"
+    assert specrun("new", "my #1 kernels.py:add") == (0, out, "")
+    spec = Path("specs/add.yaml")
+    assert specrun("validate", str(spec)).status == 1
+    spec.write_text(spec.read_text().replace("TODO", "x_ptr + y"))
+    assert "6 passed" in run_pytest(str(spec)).stdout
+
+
+def test_what_a_signature_cannot_tell_is_left_to_do(specrun):
+    Path("k.py").write_text(KERNELS)
+    assert specrun("new", "k.py:rows", "-o", "-") == (0, ROWS, "")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["binray"], "unknown template 'binray'; did you mean 'binary'?"),
+        (["k.py:rosw"], "k.py has no kernel 'rosw'; did you mean 'rows'?"),
+        (["k.py"], "k.py needs ':KERNEL' after it; choose from add, rows"),
+        (["k.py:launcher"], "'launcher' is not under @triton.jit; test a Python function with 'call'"),
+        (["absent.py:k"], "absent.py:1:1: cannot read the file: No such file or directory"),
+        (["lib.kernels:k"], "'lib.kernels' is not a .py file; name the file that defines the kernel"),
+        (["fill", "-o", "specs/good.yaml"], "specs/good.yaml exists; choose another path with -o"),
+        (
+            ["fill", "-o", "a.txt"],
+            "a.txt cannot be a spec: its name must end in .yaml or .yml, and not be a template's",
+        ),
+    ],
+)
+def test_mistakes(specrun, words, message):
+    Path("k.py").write_text(KERNELS)
+    assert specrun("new", *words) == (1, "", message + "\n")
+
+
+def test_beside_its_template_a_spec_gets_another_name(specrun):
+    for path in Path("templates").iterdir():
+        path.rename(Path("specs", path.name))
+    assert specrun("new", "fill").out == "wrote specs/fill.spec.yaml; run it with pytest\n"
