@@ -5,9 +5,9 @@ setup: semantics.py
 shapes: [[128]]
 tensors:
   x:
-    values: left_operand(str(op), typical())
+    values: left_operand(str(op), typical(), {{ dtype_x | default(dtype | default(float32)) }}, y)
   y:
-    values: right_operand(str(op), typical(), x)
+    values: right_operand(str(op), typical(), {{ dtype_x | default(dtype | default(float32)) }})
   out:
     dtype: result_dtype(str(op), x.dtype, y.dtype)
 args:

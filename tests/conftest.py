@@ -1,0 +1,18 @@
+"""Fixtures shared by all tests: a scratch project, and real pytest runs in it."""
+
+import pytest
+
+pytest.register_assert_rewrite("projects")
+
+from projects import Project  # noqa: E402
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """For a module whose tests all read one run: starting pytest and torch takes seconds."""
+    return Project(tmp_path_factory.mktemp("project"))
