@@ -5,9 +5,9 @@ setup: semantics.py
 shapes: [[128]]
 tensors:
   x:
-    values: left_operand(str(op), typical(), {{ dtype_x | default(dtype | default(float32)) }}, y)
+    values: left_operand(str(op), typical(), {{ dtype_y | default(dtype | default(float32)) }})
   y:
-    values: right_operand(str(op), typical(), {{ dtype_x | default(dtype | default(float32)) }})
+    values: right_operand(str(op), typical(), {{ dtype_y | default(dtype | default(float32)) }}, x)
   out:
     dtype: result_dtype(str(op), x.dtype, y.dtype)
 args:

@@ -78,31 +78,24 @@ def unary_reference(op, x):
         return {"-": operator.neg, "+": operator.pos, "~": operator.invert}[op](values)
 
 
-def right_operand(op, values, left_dtype):
+def left_operand(op, values, right_dtype):
+    if op == "%" and right_dtype.is_floating_point and not values.is_floating_point():
+        return np.fmod(values.numpy(), 101)
+    return _sometimes_equal(values) if op in COMPARISONS else values
+
+
+def right_operand(op, values, dtype, left):
     """Keeps clear of what C leaves undefined: a divisor of zero, lowest / -1, and a shift by the width or more."""
     array = values.numpy()
-    if op in DIVISIONS and not values.is_floating_point():
-        return np.where((array == 0) | (array.astype(np.int64) == -1), np.ones_like(array), array)
+    if op in DIVISIONS and not dtype.is_floating_point:
+        array = np.where((array == 0) | (array.astype(np.int64) == -1), np.ones_like(array), array)
+    if op == "%" and (dtype.is_floating_point or left.is_floating_point()):
+        # A GPU takes a float remainder from the rounded quotient, which goes wrong where that is huge or nearly whole.
+        quotient = torch.div(*operands(op, left, torch.as_tensor(array).to(dtype))).abs().numpy()
+        return np.where(abs(quotient - quotient.round()) >= quotient * 2.0**-20, array, 127)
     if op in ("<<", ">>"):
-        return array % (1 if left_dtype == torch.bool else 8 * left_dtype.itemsize)
-    return _sometimes_equal(values) if op in COMPARISONS else values
-
-
-def left_operand(op, values, dtype, right):
-    if op == "%" and (dtype.is_floating_point or right.is_floating_point()):
-        return _with_a_clear_quotient(values, dtype, right)
-    return _sometimes_equal(values) if op in COMPARISONS else values
-
-
-def _with_a_clear_quotient(values, dtype, divisor):
-    """A GPU takes a float remainder from the rounded quotient, which goes wrong where that is huge or nearly whole."""
-    array = values.numpy()
-    for fallback in (np.fmod(array, 97), 0):
-        a, b = operands("%", torch.as_tensor(array).to(dtype), divisor)
-        quotient = (a / b).abs().numpy()
-        unclear = (quotient > 0.5) & ~(abs(quotient - quotient.round()) > quotient * 2.0**-20)
-        array = np.where(unclear, fallback, array)
-    return array
+        return array % (1 if left.dtype == torch.bool else 8 * left.dtype.itemsize)
+    return _sometimes_equal(values) if op in COMPARISONS else array
 
 
 def _sometimes_equal(values):
