@@ -67,6 +67,8 @@ def axis_mistake(name: str, value: object) -> str | None:
             return f"'{group}' is a group of dtypes; write {name} in {group}"
         if not (isinstance(value, str) and DType.parse(value)):
             return f"unknown dtype '{shorten(str(value))}'{did_you_mean(str(value), DTYPES)}"
+    if name == "shape" and isinstance(value, int):
+        return f"a shape is a list, and never equals {value}; write [{value}]"
     if is_layout_axis(name) and value not in LAYOUTS:
         return f"unknown layout '{shorten(str(value))}'{did_you_mean(str(value), LAYOUTS, or_list=True)}"
     return None

@@ -1,5 +1,6 @@
 """From one entry to its cases."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +12,7 @@ from specrun.spec.axes import Row
 from specrun.spec.code import PythonFiles
 from specrun.spec.family import AxisValues, Family
 from specrun.spec.kernel_checks import check_sources
-from specrun.spec.matrix import Matrix
+from specrun.spec.matrix import SHORTHANDS, Matrix
 from specrun.spec.names import check_expressions
 from specrun.spec.nodes import Map
 from specrun.spec.plan import Plan, make_plan
@@ -135,6 +136,9 @@ def _checked_plan(entry: Entry, family: Family, hidden: frozenset[str], files: P
     check_sources(family, plan, keys)
     _check_outputs(entry, family)
     plan.unread_axes = tuple(name for name in family.names if name not in family.read and name not in hidden)
+    for key in (key for matrix in entry.matrices for key in matrix.keys):
+        for name in SHORTHANDS.keys() & {*key.names} & {*plan.unread_axes}:
+            family.report(key.at, f"nothing reads the axis '{name}'; inside 'matrix' it is called '{SHORTHANDS[name]}'")
     return plan
 
 
@@ -144,21 +148,29 @@ def _check_keys(entry: Entry, problems: Problems) -> None:
         raise Invalid(entry.at, f"entry '{entry.name}' has nothing to test; give it 'template', 'kernel' or 'call'")
     if not any(keys.map(key).items or keys.scalars(key) or (key != "expect" and keys.maps(key)) for key in _CHECKS):
         problems.add(entry.at, f"entry '{entry.name}' cannot fail; give it 'expect', 'assert', 'raises' or 'ir'")
-    labels = _mere_labels(entry.matrices)
-    whens = [when for key in _RULES for rule in keys.maps(key) for when in rule.scalars("when")]
-    for written in [*keys.scalars("exclude"), *whens] if labels else []:
-        if mistake := label_mistake(written, labels):
-            problems.add(written.locate(), mistake)
+    # Not the inherited ones: those may be meant for another entry, where such text is a value.
+    own = entry.written
+    whens = [when for key in _RULES for rule in own.maps(key) for when in rule.scalars("when")]
+    if conditions := [*own.scalars("exclude"), *whens]:
+        labels = _mere_labels(entry.matrices)
+        for written in conditions:
+            if mistake := label_mistake(written, labels):
+                problems.add(written.locate(), mistake)
 
 
 def _mere_labels(matrices: Sequence[Matrix]) -> dict[str, set[str]]:
-    """For each axis, the labels that none of its values equals."""
-    labels: dict[str, set[str]] = {}
-    for key in (key for matrix in matrices for key in matrix.keys if len(key.names) == 1):
-        texts = {str(row.cells[0].value) for row in key.rows if isinstance(row.cells[0].value, str)}
-        if found := {row.label for row in key.rows if row.label and row.cells[0].value != row.label} - texts:
-            labels.setdefault(key.names[0], set()).update(found)
-    return labels
+    """For each axis, what ids show of it that none of its values equals."""
+    labels: dict[str, set[str]] = defaultdict(set)
+    texts: dict[str, set[str]] = defaultdict(set)
+    for key in {id(key): key for matrix in matrices for key in matrix.keys}.values():
+        for row in key.rows:
+            for name, cell in zip(key.names, row.cells, strict=True):
+                labels[name].add(row.label or cell.label)
+                if isinstance(cell.value, str):
+                    texts[name].add(str(cell.value))
+                if row.label and row.label == cell.value:  # a dtype equals its aliases
+                    texts[name].add(row.label)
+    return {name: shown - texts[name] for name, shown in labels.items()}
 
 
 def _check_outputs(entry: Entry, family: Family) -> None:

@@ -46,7 +46,7 @@ def _merge_named(key: str, lower: Map, upper: Map) -> Map:
             merged.put(name, at, _merge_tensor(lower.map(name), node))
         else:
             merged.put(name, at, node)
-    if lower.items and key in ("tensors", "args"):
+    if lower.items and key == "args":
         merged.items = _needs_first(merged, written_before)
     return merged
 
@@ -64,7 +64,7 @@ def _merge_tensor(lower: Map, upper: Map) -> Map:
 
 
 def _needs_first(merged: Map, written_before: dict[str, list[str]]) -> dict[str, Node]:
-    """A replacement keeps the place of what it replaces, so what it uses from above itself moves up with it."""
+    """An arg keeps the place of the one that it replaces, so the args above it that it uses move up with it."""
     ordered: dict[str, Node] = {}
 
     def place(name: str, candidates: list[str]) -> None:

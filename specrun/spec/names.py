@@ -61,7 +61,7 @@ def check_expressions(family: Family, plan: Plan, declared: Collection[str]) -> 
 def _scopes(plan: Plan, tensors: list[str], args: list[str]) -> Iterator[tuple[Formula, list[str], Collection[str]]]:
     """Each expression, the spec's own names that it sees, and words that may stand in its place."""
     for tensor in plan.tensors:
-        visible = [*tensors[: tensors.index(tensor.name)], *args]
+        visible = [*(name for name in tensors if name != tensor.name), *args]
         for key, formula in tensor.fields.items():
             yield formula, [*visible, *(VALUES_NAMES if key == "values" else ())], LAYOUTS if key == "layout" else ()
     earlier: list[str] = []
@@ -103,7 +103,7 @@ def _unknown_name(name: str, own: set[str], choices: list[str]) -> str:
     if name == PLACEHOLDER:
         return f"fill in this {PLACEHOLDER}"
     if name in own:
-        return f"'{name}' is not defined yet; a tensor or an arg sees only those above it"
+        return f"'{name}' is not defined yet; an arg sees only the args above it, and a tensor not itself"
     if name in _ONLY_IN:
         return f"'{name}' is known only in {_ONLY_IN[name]}"
     return f"unknown name '{name}'{did_you_mean(name, choices)}"
@@ -144,26 +144,27 @@ def _quoted_dtype_mistake(family: Family, axis: str, value: object) -> str | Non
 
 
 def _check_cycles(family: Family, plan: Plan) -> None:
-    """A tensor may use an arg, unless that arg needs the tensor."""
+    """A tensor may use any other tensor or arg, unless that one needs it."""
     tensors = {tensor.name: tensor for tensor in plan.tensors}
     needs = {name: _always_read(formula) for names, formula in plan.args for name in names if name not in tensors}
     needs |= {name: set().union(*map(_always_read, one.fields.values())) for name, one in tensors.items()}
-    order = list(needs)
+    order = {name: index for index, name in enumerate(needs)}
     graph: Mapping[str, set[str]] = {
-        # Looking ahead among tensors or among args has its own message.
+        # An arg that looks ahead has its own message, as has a tensor that reads itself.
         name: {
             other
             for other in needed.intersection(needs).difference(family.entry_axes, _PREDEFINED)
-            if (other in tensors) != (name in tensors) or order.index(other) < order.index(name)
+            if other != name and (name in tensors or other in tensors or order[other] < order[name])
         }
         for name, needed in needs.items()
     }
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
-        circle = error.args[1][::-1]
-        first = next(tensors[name] for name in circle if name in tensors)
-        family.report(first.at, f"tensors and args need each other in a circle: {' needs '.join(circle)}")
+        names = error.args[1][:0:-1]
+        start = names.index(min(tensors.keys() & names, key=order.__getitem__))
+        circle = [*names[start:], *names[: start + 1]]
+        family.report(tensors[circle[0]].at, f"these need each other in a circle: {' needs '.join(circle)}")
 
 
 def _always_read(formula: Formula) -> set[str]:

@@ -12,7 +12,7 @@ from specrun.spec.code import Piece, PythonFiles, kernel_piece, setup_piece
 from specrun.spec.expressions import Formula, formula
 from specrun.spec.family import AxisValues, Family, Table
 from specrun.spec.labels import seed_of
-from specrun.spec.nodes import Map, Scalar
+from specrun.spec.nodes import List, Map, Node, Scalar
 from specrun.spec.problems import Invalid
 from specrun.spec.tensors import ResultPlan, TensorPlan, no_mappings, plan_tensors, sizes
 
@@ -100,7 +100,7 @@ def make_plan(family: Family, keys: Map, files: PythonFiles) -> Plan:
         tensors=tensors,
         results=results,
         args=_args(family, keys.map("args")),
-        grid=formula(family, sizes(family, grid, "the grid"), "the grid") if grid else None,
+        grid=_grid(family, grid) if grid else None,
         options={name: formula(family, node, f"option '{name}'") for name, node in keys.map("options").items.items()},
         env=_env(family, keys.map("env")),
         expect={
@@ -122,6 +122,12 @@ def make_plan(family: Family, keys: Map, files: PythonFiles) -> Plan:
 def _value(family: Family, written: Map, name: str, kind: str) -> Formula:
     what = f"{kind} '{shorten(name)}'"
     return formula(family, no_mappings(family, written.items[name], what), what)
+
+
+def _grid(family: Family, written: Node) -> Formula:
+    if isinstance(written, List) and not 1 <= len(written.items) <= 3:
+        family.report(written.at, f"a grid has one to three sizes, not {len(written.items)}")
+    return formula(family, sizes(family, written, "the grid"), "the grid")
 
 
 def _args(family: Family, written: Map) -> list[tuple[tuple[str, ...], Formula]]:

@@ -99,7 +99,7 @@ def _written_fields(family: Family, name: str, fields: Map, keys: Map) -> dict[s
     planned = {}
     for key in ("shape", "dtype", "layout", "values", "grad"):
         if node := fields.get(key):
-            what = f"the {key} of '{name}'"
+            what = f"'{key}' of tensor '{name}'"
             node = sizes(family, node, what) if key == "shape" else no_mappings(family, node, what)
             planned[key] = formula(family, node, what, rewrites.get(key))
     return planned

@@ -28,6 +28,8 @@ def explain(error: yaml.MarkedYAMLError, file: str, lines: list[str]) -> Invalid
     context, problem = error.context or "", error.problem or ""
     if "\t" in line[: at.column] or line[at.column - 1 :].startswith("\t"):
         return Invalid(at._replace(column=line.index("\t") + 1), "YAML does not allow a tab here; indent with spaces")
+    if found := _pasted(lines, at):
+        return found
     if "nesting" in problem:  # newer versions of libyaml look ahead, and meet a limit of their own
         return Invalid(at, TOO_DEEP)
     if "quoted scalar" in context:
@@ -45,6 +47,17 @@ def explain(error: yaml.MarkedYAMLError, file: str, lines: list[str]) -> Invalid
 
 def _location(file: str, lines: list[str], line: int, column: int) -> Location:
     return Location(file, line + 1, column + 1) if line < len(lines) else Location(file, len(lines))
+
+
+def _pasted(lines: list[str], at: Location) -> Invalid | None:
+    """What copying from a web page leaves behind, on this line or the one above."""
+    for number in range(max(at.line - 1, 1), at.line + 1):
+        if lines[number - 1].startswith("```"):
+            return Invalid(Location(at.file, number), "``` is Markdown, not YAML; delete this line")
+        if space := re.match(r"([^#:]*?:?)([^\S \t])", lines[number - 1][:1000]):
+            message = f"U+{ord(space[2]):04X} looks like a space, but is none to YAML; type an ordinary one"
+            return Invalid(Location(at.file, number, space.end()), message)
+    return None
 
 
 def _in_quotes(problem: str, opened: Location, at: Location) -> Invalid:

@@ -18,6 +18,7 @@ from specrun.spec.yaml_errors import TOO_DEEP, UNQUOTED_JINJA, explain, quote_it
 
 LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
+_TYPOGRAPHIC_QUOTES = re.compile("[\u2018\u201c\u201e][^\u2018-\u201e]*[\u2019\u201c\u201d]")
 # What YAML forbids, and the three rare line breaks on which its versions disagree.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
@@ -105,6 +106,10 @@ class _Reader:
 
     def scalar(self, event: Any) -> Scalar:
         text, style, tag = event.value, event.style or "", event.tag or ""
+        if not style and not text.isascii():
+            # Pasted no-break spaces go, unless they are meant as indentation: that must not pass unseen.
+            starts_line = not self.lines[event.start_mark.line][: event.start_mark.column][-200:].strip()
+            text = text.rstrip() if starts_line else text.strip()
         self.grow(event, len(text) // 500, 0)  # so that aliases cannot multiply long text without bound
         is_text = tag.endswith(":str") or (style and not tag)
         scalar = Scalar(self.at(event), text, text if is_text else plain_value(text), style)
@@ -116,6 +121,8 @@ class _Reader:
                 self.flaw(scalar, f'an unquoted {style} starts a block of text, and none follows; write "{style}"')
         elif not style and "," in text and (message := commas.decimal_comma(text)):
             self.flaw(scalar, message)
+        elif not style and _TYPOGRAPHIC_QUOTES.fullmatch(text):
+            self.flaw(scalar, f"YAML takes the quotes of {shorten(text)} for text; type straight ones")
         return scalar
 
     def block_body(self, block: Scalar) -> Location:

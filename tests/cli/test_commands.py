@@ -42,6 +42,12 @@ def test_a_closed_pipe_is_no_error_to_print(project):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+def test_a_terminal_that_shows_only_ascii(project):
+    Path("specs/good.yaml").write_text(Path("specs/good.yaml").read_text().replace("name: fill", "name: é"), "utf-8")
+    command, variables = [sys.executable, "-m", "specrun", "list"], os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert subprocess.check_output(command, env=variables).startswith(b"specs/good.yaml::\\xe9[int8]\n")
+
+
 def test_render(specrun):
     source = "@triton.jit\ndef fill(out):\n    tl.store(out, tl.full([], 1, tl.int8))\n"
     assert specrun("render", "specs/good.yaml::fill[int8]") == (0, source, "")

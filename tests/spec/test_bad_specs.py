@@ -17,7 +17,7 @@ def test_messages(path, loader, monkeypatch):
     monkeypatch.setattr(yaml_reader, "LOADER", loader)
     spec = load_spec(path)
     assert spec.problems and not spec.cases
-    assert [str(problem) for problem in spec.problems] == path.with_suffix(".txt").read_text().splitlines()
+    assert [str(problem) for problem in spec.problems] == path.with_suffix(".txt").read_text("utf-8").splitlines()
 
 
 def test_a_mistake_in_the_defaults_is_reported_once(folder):

@@ -167,6 +167,7 @@ def test_a_backend_from_an_entry_point(folder, monkeypatch):
         "setup: |\n  class A:\n    n = 1\n    m = 2 * n\n    def f(self): return super().f()\ncall: A()",
         "setup: |\n  def first(): return second()\nkernel: |\n  def second(): return device\ncall: first()",
         "call: '[(last := i) for i in range(3)] and (lambda meta: last + meta)'",
+        "tensors: {x: {shape: y.shape}, y: {shape: 1}}",
         "tensors: {target: {shape: 1}}\ncall: target == 0",
         "tensors: {x: {shape: [n]}}\nargs: {n: 4, m: x.numel()}",
         "tensors: {out: {shape: 1}}\nexpect: {out: torch.zeros_like(out) + after.out}",

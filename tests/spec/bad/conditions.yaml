@@ -120,11 +120,20 @@ tests:
   - name: t
     exclude: target == "hip"
   - name: u
+    shapes: 8
+    exclude: shape == 8
+  - name: v
+    matrix: {n: [1, 2]}
+    exclude: n == "1"
+  - name: w
+    ops: [+, -]
+    exclude: op == "add"
+  - name: x
     matrix: [{m: 1}, {n: 2}]
     exclude: n > 5
-  - name: v
+  - name: y
     matrix: {n: {small: 1, big: 9}}
     exclude: n == "big"
-  - name: w
+  - name: z
     ops: {a: {ref: 1}}
     exclude: op.rfe == 1

@@ -33,12 +33,14 @@ tests:
   - name: m
     grid: [2.5]
   - name: n
-    raises: {match: "f(x"}
+    grid: [1, 1, 1, 1]
   - name: o
-    raises: {type: invalid operands}
+    raises: {match: "f(x"}
   - name: p
-    ir: {stage: ttir, lacks: a, count: 1}
+    raises: {type: invalid operands}
   - name: q
-    tolerance: {exact: true, atol: 1}
+    ir: {stage: ttir, lacks: a, count: 1}
   - name: r
+    tolerance: {exact: true, atol: 1}
+  - name: s
     env: {A=1: 1}

@@ -1,0 +1,3 @@
+```yaml
+specrun: 1
+```

@@ -1,0 +1,2 @@
+specrun: 1
+tests: []

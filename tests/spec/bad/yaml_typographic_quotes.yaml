@@ -1,0 +1,7 @@
+specrun: 1
+defaults:
+  call: abs(1)
+  expect: {result: 1}
+tests:
+  - name: a
+    ops: [“+”]
