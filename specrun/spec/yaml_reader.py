@@ -60,7 +60,8 @@ class _Reader:
         return found
 
     def at(self, event: Any) -> Location:
-        return Location(self.file, event.start_mark.line + 1, event.start_mark.column + 1)
+        mark = event.start_mark
+        return Location(self.file, mark.line + 1, mark.column + 1)
 
     def flaw(self, node: Node, message: str, at: Location | None = None) -> None:
         node.flawed = True
@@ -68,7 +69,6 @@ class _Reader:
 
     def grow(self, event: Any, count: int, depth: int) -> None:
         self.count += count
-        self.deepest = max(self.deepest, depth)
         if depth > limits.NESTING:
             raise Invalid(self.at(event), TOO_DEEP)
         if self.count > limits.VALUES:
@@ -102,6 +102,7 @@ class _Reader:
             raise Invalid(self.at(event), f"no anchor '&{event.anchor}' is complete above this alias{hint}")
         node, count, height = self.anchors[event.anchor]
         self.grow(event, count, depth + height)
+        self.deepest = max(self.deepest, depth + height)
         return node
 
     def scalar(self, event: Any) -> Scalar:
@@ -110,7 +111,7 @@ class _Reader:
             # Pasted no-break spaces go, unless they are meant as indentation: that must not pass unseen.
             starts_line = not self.lines[event.start_mark.line][: event.start_mark.column][-200:].strip()
             text = text.rstrip() if starts_line else text.strip()
-        self.grow(event, len(text) // 500, 0)  # so that aliases cannot multiply long text without bound
+        self.count += len(text) // 500  # so that aliases cannot multiply long text without bound
         is_text = tag.endswith(":str") or (style and not tag)
         scalar = Scalar(self.at(event), text, text if is_text else plain_value(text), style)
         if tag.endswith(":float") and isinstance(scalar.value, int):
