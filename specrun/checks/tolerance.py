@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 
 import torch
 
+from specrun.tensors.values import smallest_subnormal
+
 # The default bound's relative size. For 16 bits a few roundings; for 32 and 64, room for long sums and fast math.
 RELATIVE = {
     torch.float16: 6 * 2.0**-10,
@@ -74,7 +76,7 @@ def spacing(size: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """One unit in the last place, for float64 magnitudes."""
     info = torch.finfo(dtype)
     power_of_two = (size.clamp_min(info.smallest_normal).view(torch.int64) & 0x7FF0_0000_0000_0000).view(torch.float64)
-    return power_of_two * info.eps
+    return power_of_two * (smallest_subnormal(dtype) / info.smallest_normal)
 
 
 def _default_bound(size: torch.Tensor, scale: Scale, sensitivity: torch.Tensor | None) -> torch.Tensor:

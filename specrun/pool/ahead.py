@@ -28,9 +28,8 @@ class CompileAhead:
         self.closed = False
         self.kernels, self.seconds = 0, 0.0
 
-    def start(self, processes: int) -> None:
-        for _ in range(min(processes, len(self._jobs))):
-            in_background(self._work)
+    def start(self, processes: int) -> "list[Future[None]]":
+        return [in_background(self._work) for _ in range(min(processes, len(self._jobs)))]
 
     def _work(self) -> None:
         early = self._parents.architectures.result()

@@ -3,12 +3,12 @@
 import math
 import zlib
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import torch
 
-from specrun.tensors.convert import as_tensor, name_of, rounded
+from specrun.tensors.convert import as_tensor, integer_like, name_of, rounded
 
 SMALL_INTEGERS = 100
 SHARE_OF_EXTREMES = 1 / 8
@@ -20,6 +20,12 @@ def limits(dtype: torch.dtype) -> tuple[float, float]:
         return 0, 1
     info = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
     return info.min, info.max
+
+
+@cache
+def smallest_subnormal(dtype: torch.dtype) -> float:
+    """From its bits, as `finfo.eps` is wrong for float8_e5m2fnuz."""
+    return float(torch.ones((), dtype=integer_like(dtype), device="cpu").view(dtype))
 
 
 class Generators:
@@ -75,7 +81,7 @@ class Generators:
 
     def _float_edges(self) -> np.ndarray:
         info = torch.finfo(self.dtype)
-        tiniest = info.smallest_normal * info.eps
+        tiniest = smallest_subnormal(self.dtype)
         sizes = [0.0, tiniest, info.smallest_normal - tiniest, info.smallest_normal, 1.0, info.max]
         if "fn" not in name_of(self.dtype):  # the finite-only float8 kinds
             sizes.append(math.inf)

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from triton import knobs
@@ -40,7 +41,8 @@ def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, 
     launches.count += not warmup
     kernel = original(function, *args, grid=grid, warmup=warmup or launches.compile_only, **kwargs)
     if kernel is not None and first_meeting(state.met_in_run, kernel) and launches.depth is Depth.COMPILE_AHEAD:
-        launchers.build_ahead(kernel, launches)
+        with suppress(Exception):  # no compiler or no driver here: the process that needs it will say so
+            launchers.build_ahead(kernel, launches)
     if kernel is not None and launches.active_config is None and first_meeting(state.met_in_run, kernel.asm):
         _record(kernel, launches)
     if launches.limit is not None and launches.count >= launches.limit:

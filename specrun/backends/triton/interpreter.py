@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import triton.language as tl
 from triton import knobs
 from triton.runtime import interpreter
 
@@ -17,6 +18,7 @@ _patched: set[int] = set()  # the modules for whose functions this launch has re
 def install() -> None:
     wrap(interpreter.InterpretedFunction, "run", _run)
     wrap(interpreter, "_patch_lang", _patch_language_once)
+    wrap(interpreter.InterpreterBuilder, "binary_op", _comparisons_give_booleans)
     addresses.install()
     interpreter_limits.install()
 
@@ -52,3 +54,11 @@ def _patch_language_once(original: Callable[[Any], Any], function: Any) -> Any:
         return None
     _patched.add(id(function.__globals__))
     return original(function)
+
+
+def _comparisons_give_booleans(original: Callable[..., Any], *args: Any) -> Any:
+    """Triton types a comparison like its operands, so a scalar one stops being a mask once it is broadcast."""
+    result = original(*args)
+    if result.data.dtype == np.bool_:
+        result.dtype = tl.int1
+    return result

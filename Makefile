@@ -1,0 +1,24 @@
+# Each target makes its own virtual environment. `make specs ARGS="-k softmax"` passes arguments to pytest.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+
+.PHONY: specs test lint
+
+specs: .venv-specs/ready
+	.venv-specs/bin/python -m pytest specs $(ARGS)
+
+test: .venv-test/ready
+	.venv-test/bin/python -m pytest tests -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: .venv-test/ready
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+
+.venv-specs/ready: EXTRAS = triton
+.venv-test/ready: EXTRAS = triton,dev
+
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet "$(TORCH)" --editable ".[$(EXTRAS)]"
+	touch $@

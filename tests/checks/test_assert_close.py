@@ -1,0 +1,148 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from specrun import assert_close
+from specrun.checks import errors
+
+NAN, INF = math.nan, math.inf
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.float8_e4m3fn, torch.float8_e5m2]
+
+
+def message(actual, expected, **tolerance):
+    with pytest.raises(AssertionError) as raised:
+        assert_close(actual, expected, **tolerance)
+    return str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "said"),
+    [
+        (NAN, 1.0, "is NaN"),
+        (1.0, NAN, "is finite where nan is right"),
+        (INF, 1.0, "is infinite"),
+        (INF, -INF, "is infinite"),
+        (NAN, INF, "is NaN"),
+        (3e38, -INF, "is finite where -inf is right"),
+    ],
+)
+@pytest.mark.parametrize("tolerance", [{}, {"rtol": 1e9, "atol": 1e9}, {"rms": 1e9}, {"ulp": 1e9}])
+def test_no_tolerance_or_ratio_lets_a_special_value_pass(got, want, said, tolerance):
+    actual, expected = torch.ones(100), torch.ones(100)
+    actual[7], expected[7] = got, want
+    assert f"1 of 100 elements {said}, at [7]" in message(actual, expected, max_mismatched_ratio=1, **tolerance)
+
+
+def test_special_values_match_by_position_and_zeros_by_sign_only_when_exact():
+    values = torch.tensor([NAN, INF, -INF, 0.0])
+    assert_close(values, [NAN, INF, -INF, -0.0])
+    assert "zero of the wrong sign" in message(values, [NAN, INF, -INF, -0.0], exact=True)
+
+
+def test_the_ratio_is_rounded_down():
+    actual = (torch.arange(100) < 29).float()
+    assert_close(actual, 0, atol=0.1, max_mismatched_ratio=0.29)
+    assert "which lets 28 differ" in message(actual, 0, atol=0.1, max_mismatched_ratio=0.289)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(*[st.floats(-100, 100)] * 2, *[st.sampled_from([0, 1e-3, 0.1, 1, 10])] * 2)
+def test_rtol_and_atol_mean_what_they_mean_in_torch(got, want, rtol, atol):
+    actual, expected = torch.tensor([got], dtype=torch.float64), torch.tensor([want], dtype=torch.float64)
+    if torch.isclose(actual, expected, rtol=rtol, atol=atol):
+        assert_close(actual, expected, rtol=rtol, atol=atol)
+    else:
+        assert "is wrong" in message(actual, expected, rtol=rtol, atol=atol)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("scale", [1, 2**-6])
+def test_the_default_accepts_rounding_and_refuses_zeros_at_any_scale(dtype, scale):
+    expected = torch.randn(256, generator=torch.Generator().manual_seed(0), dtype=torch.float64) * scale
+    assert_close(expected.to(dtype), expected)
+    assert "every element is zero" in message(torch.zeros(256).to(dtype), expected)
+
+
+@pytest.mark.parametrize("size", [1e300, 1e-300])
+def test_the_ends_of_float64_overflow_no_bound(size):
+    expected = torch.tensor([size, 2 * size], dtype=torch.float64)
+    assert "are wrong" in message(expected * 1.001, expected)
+    assert "RMS error is 0.001" in message(expected * 1.001, expected, rms=1e-4)
+
+
+def test_overflow_by_a_rounding_error_is_accepted_by_default_alone():
+    infinite = torch.tensor([INF], dtype=torch.float16)
+    assert_close(infinite, [65510.0])
+    assert "infinite" in message(infinite, [60000.0])
+    assert "infinite" in message(infinite, [65510.0], rtol=0.1)
+
+
+def test_the_reference_is_rounded_once():
+    just_above_a_tie = 1 + 2.0**-11 + 2.0**-40
+    assert_close(torch.tensor(1 + 2.0**-10, dtype=torch.float16), just_above_a_tie, exact=True)
+
+
+def test_integers_are_exact_to_the_last_bit():
+    assert_close(np.array([2**64 - 1, 1], np.uint64), [2**64 - 1, 1])
+    assert "integers must be exact" in message(torch.tensor([2**62]), [2**62 + 1], rtol=0.5)
+    assert "is wrong" in message(torch.tensor([-(2**63)]), [NAN])
+
+
+def test_only_a_scalar_broadcasts():
+    assert_close(torch.ones(2, 3), 1)
+    assert message(torch.ones(2, 3), torch.ones(3)) == "actual: has shape [2, 3], but its reference has [3]"
+
+
+def test_both_parts_of_a_complex_number_count():
+    assert "is wrong" in message(torch.tensor([1 + 1j]), torch.tensor([1 + 2j]))
+
+
+def test_an_error_in_any_piece_of_a_large_tensor_counts(monkeypatch):
+    monkeypatch.setattr(errors, "PIECE", 16)
+    actual = torch.ones(100)
+    actual[50] = 2
+    assert "1 of 100 elements is wrong, at [50]" in message(actual, 1)
+
+
+def test_the_suggested_tolerance_passes():
+    expected = torch.linspace(-3, 3, 50)
+    actual = expected * 1.0037 + 0.002
+    suggested = float(message(actual, expected).rpartition("rtol=")[2].split()[0])
+    assert_close(actual, expected, rtol=suggested, atol=suggested)
+    assert "wrong" in message(actual, expected, rtol=suggested / 2, atol=suggested / 2)
+
+
+def test_an_error_like_tf32_is_named():
+    a = torch.randn(32, 32, generator=torch.Generator().manual_seed(0))
+    cut = (a.view(torch.int32) & ~0x1FFF).view(torch.float32)
+    assert "looks like TF32" in message(cut @ cut, a.double() @ a.double())
+    assert "TF32" not in message(a @ a.T, a.double() @ a.double())
+
+
+@pytest.mark.parametrize(
+    "tolerance", [{"rtol": -1}, {"atol": NAN}, {"atol": INF}, {"max_mismatched_ratio": 5}, {"exact": True, "ulp": 1}]
+)
+def test_a_meaningless_tolerance_is_refused(tolerance):
+    with pytest.raises(ValueError, match=next(iter(tolerance))):
+        assert_close(torch.ones(1), 1, **tolerance)
+
+
+@pytest.mark.parametrize(
+    ("where", "said"),
+    [
+        (np.s_[2], "all in one row: [2, 0:16]"),
+        (np.s_[6:], "all in the tail: the last 32, from [6, 0]"),
+        (np.s_[:, 13:], "all in the tail of each row: [0:8, 13:16]"),
+        (np.s_[:, 4], "all in one column: [0:8, 4]"),
+        (np.s_[2:4, 4:8], "all in one block: [2:4, 4:8]"),
+        (np.s_[::3, ::5], "scattered"),
+    ],
+)
+def test_the_report_says_where_the_wrong_elements_lie(where, said):
+    actual = torch.ones(8, 16)
+    actual[where] = 2
+    assert message(actual, 1).splitlines()[0].endswith(f"are wrong, {said}")

@@ -1,0 +1,116 @@
+"""The pool itself, with real children and stand-ins for GPUs."""
+
+import os
+from concurrent.futures import Future
+from dataclasses import replace
+
+import pytest
+
+from specrun.model.outcome import Verdict
+from specrun.model.target import compile_only
+from specrun.pool import hardware
+from specrun.pool.ahead import CompileAhead
+from specrun.pool.backlog import Job
+from specrun.pool.parents import Parents, briefing_as_of_now
+from specrun.pool.pool import Pool
+from specrun.pool.settings import GPU, INTERPRETER, Settings
+from specrun.spec import load_spec
+
+
+def resolved(value):
+    future = Future()
+    future.set_result(value)
+    return future
+
+
+def jobs_of(project, text):
+    spec = load_spec(project.write("cases.yaml", text))
+    assert not spec.problems
+    return [Job(ref.build) for ref in spec.cases]
+
+
+def outcomes(parents, jobs):
+    pool = Pool(parents, len(jobs))
+    try:
+        pool.plan(jobs)
+        return [pool.outcome(job) for job in jobs]
+    finally:
+        pool.close()
+
+
+@pytest.fixture
+def start(project):
+    started = []
+    yield lambda **settings: started.append(Parents(Settings(project.folder, **settings))) or started[-1]
+    for parents in started:
+        parents.close()
+
+
+def test_cases_spread_over_the_visible_gpus(project, start, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
+    # A child that is not on a GPU hides the variable, so the lanes' choice is copied to another.
+    choose = hardware.device_first
+    monkeypatch.setattr(hardware, "device_first", lambda *args: {"CHOSEN": choose(*args)["CUDA_VISIBLE_DEVICES"]})
+    parents = start(target=INTERPRETER, runners=2)
+    parents.engine = resolved(replace(parents.engine.result(), gpus=2))
+    jobs = jobs_of(
+        project,
+        f"""
+        specrun: 1
+        tests:
+          - name: meet
+            matrix: {{n: [0, 1]}}
+            setup: |
+              import os, pathlib, time
+              def meet(n):
+                  print(os.environ["CHOSEN"])
+                  pathlib.Path(f"{project.folder}/{{n}}").touch()
+                  while not os.path.exists(f"{project.folder}/{{1 - n}}"):
+                      time.sleep(0.01)
+            call: meet(n)
+            timeout: 120
+            assert: result is None
+        """,
+    )
+    assert sorted(outcome.stdout for outcome in outcomes(parents, jobs)) == ["4,7\n", "7,4\n"]
+
+
+def test_kernels_compiled_ahead_are_found_by_the_process_that_needs_them(project, start, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", os.fspath(project.folder / "cache"))
+    monkeypatch.setattr(hardware, "may_have_gpu", lambda: True)
+    monkeypatch.setattr(hardware, "nvidia_architectures", lambda: ["sm_90"])
+    text = """
+        specrun: 1
+        tests:
+          - {name: without_torch, template: binary, ops: ["+"], dtypes: [int8], layouts: [contiguous, misaligned]}
+          - {name: with_torch, template: unary, ops: ["-"], args: {count: torch.tensor(128).item()}}
+          - {name: skipped, template: unary, ops: [exp], skip: {when: sm == 90, reason: not here}}
+        """
+    parents = start(target=None)
+    parents.engine.result()
+    ahead = CompileAhead(parents, briefing_as_of_now(parents.settings), resolved(GPU), jobs_of(project, text))
+    for worker in ahead.start(1):
+        worker.result()
+    assert ahead.kernels == 3
+    found = outcomes(start(target=compile_only("cuda:90")), jobs_of(project, text))
+    assert [(each.verdict, each.cache_hits) for each in found] == [(Verdict.COMPILED, 1)] * 3 + [(Verdict.SKIPPED, 0)]
+
+
+def test_a_case_that_runs_out_of_memory_in_company_runs_again_alone(project, start):
+    jobs = jobs_of(
+        project,
+        f"""
+        specrun: 1
+        tests:
+          - name: hungry
+            setup: |
+              import pathlib
+              def allocate():
+                  if not (mark := pathlib.Path("{project.folder}/tried")).exists():
+                      mark.touch()
+                      raise torch.OutOfMemoryError("another lane holds it")
+            call: allocate()
+            assert: result is None
+        """,
+    )
+    assert [outcome.verdict for outcome in outcomes(start(target=INTERPRETER, runners=2), jobs)] == [Verdict.PASSED]

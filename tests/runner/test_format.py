@@ -1,0 +1,262 @@
+"""What a spec's keys mean at run time. One run in the interpreter serves all of these tests."""
+
+import re
+
+import pytest
+
+SPEC = """
+specrun: 1
+defaults:
+  setup: |
+    @triton.jit
+    def copy(x, out, N: tl.constexpr):
+        tl.store(out + tl.arange(0, N), tl.load(x + tl.arange(0, N)))
+  kernel: |
+    @triton.jit
+    def launch(x, out, N: tl.constexpr = 8):
+        copy(x, out, N)
+  tensors:
+    x: {shape: [8]}
+    out: {shape: [8]}
+  expect: {out: x}
+tests:
+  - name: parameter_takes_arg_then_tensor_then_axis
+    matrix: {a: [1], b: [2], num_warps: [2]}
+    kernel: |
+      @triton.jit
+      def kernel(out, a, b, c=4):
+          tl.store(out + tl.arange(0, 8), a * 100 + b * 10 + c)
+    args: {a: a + 6}
+    expect: {out: 724}
+  - name: dtype_axis_reaches_the_kernel
+    matrix: {through: [float16]}
+    kernel: |
+      @triton.jit
+      def kernel(x, out, through: tl.constexpr):
+          tl.store(out + tl.arange(0, 8), tl.load(x + tl.arange(0, 8)).to(through))
+    expect: {out: x.to(through)}
+  - name: own_names_hide_predefined_ones
+    tensors:
+      target: {shape: [8], values: 3}
+      x: {values: target}
+    args: {x: target}
+    expect: {out: target}
+    assert: bool((x == 3).all()) and out.dtype != bool
+  - name: each_reference_has_its_own_copy
+    tensors:
+      other: {shape: [8], values: x}
+    expect: {other: x.add_(1) - 1, out: x}
+  - name: upcast
+    dtypes: [float16, int8]
+    expect:
+      out: x if x.dtype in (float64, int64) else x + 1
+  - name: no_upcast
+    dtypes: [float16]
+    upcast: false
+    expect:
+      out: x if x.dtype == float16 else x + 1
+  - name: arg_that_is_a_view
+    tensors:
+      x: {shape: [16]}
+    args: {x: "x[8:]"}
+    expect:
+      out: x[8:]
+  - name: form_of_an_output_may_be_read
+    expect:
+      out: (torch.zeros_like(out) + x).reshape(out.shape).to(out.dtype)
+  - name: values_of_an_output_may_not
+    setup: "def same(tensor): return tensor"
+    expect: {out: same(out) * 1}
+  - name: output_as_its_own_reference
+    setup: "def same(tensor): return tensor"
+    expect: {out: same(out)}
+  - name: reference_raises
+    setup: |
+      def reference(x):
+          return x[99]
+    expect: {out: reference(x)}
+  - name: values_of_another_shape
+    tensors:
+      x: {values: [1, 2, 3]}
+  - name: assertion_that_is_a_function
+    assert: (out == x).all
+  - name: env_is_for_one_case
+    matrix: {value: [set, null]}
+    env: {PLANTED: "{{ value or '' }}"}
+    setup: import os; seen = os.environ["PLANTED"]
+    assert: seen == (value or "")
+  - name: env_is_gone
+    setup: import os
+    assert: "'PLANTED' not in os.environ"
+  - name: setup_changes_torch
+    setup: torch.set_default_dtype(torch.float64); torch.set_grad_enabled(False)
+  - name: torch_is_as_it_was
+    assert: torch.get_default_dtype() == float32 and torch.is_grad_enabled()
+  - name: prints_and_warns
+    setup: import warnings; warnings.warn("mind the gap", FutureWarning)
+    kernel: |
+      @triton.jit
+      def kernel(x, out):
+          tl.device_print("one greeting", tl.program_id(0))
+          copy(x, out, 8)
+  - name: skipped
+    skip: [{when: target == "cuda", reason: not this one}, {when: triton_version >= (3, 6), reason: this one}]
+  - name: xfail_that_fails
+    expect: {out: x + 1}
+    xfail: {reason: known}
+  - name: xfail_that_passes
+    xfail: {reason: known}
+  - name: lenient_xfail_that_passes
+    xfail: {reason: known, strict: false}
+  - name: xfail_hides_no_error
+    expect:
+      out: x[99]
+    xfail: {reason: known}
+  - name: weak_tolerance
+    tolerance: {atol: 100}
+  - name: weak_reference
+    tensors:
+      x: {values: nan}
+  - name: weak_axis
+    matrix: {unread: [1, 2]}
+  - name: weak_call
+    call: out.copy_(x)
+  - name: limit
+    matrix:
+      code:
+        bfloat16_sum: tl.load(b + i) + tl.load(b + i)
+        bfloat16_max: tl.max(tl.load(b + i)) + tl.sum(tl.load(b + i))
+        to_bfloat16: (tl.load(x + i) * 1.01).to(tl.bfloat16)
+        libdevice: libdevice.tanh(tl.load(x + i))
+        assembly: tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(x + i)], tl.float32, True, 1)
+    setup: from triton.language.extra import libdevice
+    kernel: |
+      @triton.jit
+      def kernel(x, b, out):
+          i = tl.arange(0, 64)
+          tl.store(out + i, {{ code }})
+    tensors:
+      x: {shape: [64]}
+      b: {shape: [64], dtype: bfloat16}
+      out: {shape: [64]}
+  - name: limit_hides_no_compile_error
+    kernel: |
+      @triton.jit
+      def kernel(x, out):
+          twice = tl.load(x) + tl.load(x)
+          tl.store(out + tl.arange(0, 3), twice)
+    dtypes: [bfloat16]
+  - name: failed_device_assert
+    options: {debug: true}
+    kernel: |
+      @triton.jit
+      def kernel(x, out):
+          tl.device_assert(tl.load(x) > 100, "too small")
+          copy(x, out, 8)
+  - name: bfloat16_can_be_read
+    tensors:
+      x: {dtype: bfloat16}
+  - name: pointer_from_an_integer
+    setup: table = torch.arange(8.0)
+    kernel: |
+      @triton.jit
+      def kernel(address, out):
+          copy(address.to(tl.int64).to(tl.pointer_type(tl.float32)), out, 8)
+    args: {address: table.data_ptr()}
+    expect: {out: table}
+  - name: resizing
+    matrix: {guarded: [true]}
+    call: (launch[(1,)](x, out), torch.empty(2 * guarded).resize_(64))
+  - name: resizing_unguarded
+    guard_allocations: false
+    call: (launch[(1,)](x, out), torch.empty(2).resize_(64))
+"""
+
+
+@pytest.fixture(scope="module")
+def run(shared_project):
+    shared_project.write("specs/format.yaml", SPEC)
+    return shared_project.pytest("specs", "--spec-runners=1", "-W", "error::specrun.WeakCheck")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "parameter_takes_arg_then_tensor_then_axis[1-2-2]",
+        "dtype_axis_reaches_the_kernel[float16]",
+        "own_names_hide_predefined_ones",
+        "each_reference_has_its_own_copy",
+        "upcast[float16]",
+        "upcast[int8]",
+        "no_upcast[float16]",
+        "arg_that_is_a_view",
+        "form_of_an_output_may_be_read",
+        "env_is_for_one_case[set]",
+        "env_is_for_one_case[None]",
+        "env_is_gone",
+        "torch_is_as_it_was",
+        "lenient_xfail_that_passes",
+        "bfloat16_can_be_read",
+        "pointer_from_an_integer",
+        "resizing_unguarded",
+    ],
+)
+def test_passes(run, name):
+    assert run[name].status == "passed", run[name].text
+
+
+@pytest.mark.parametrize(
+    ("name", "headline"),
+    [
+        ("values_of_an_output_may_not", "error in the spec: expect.out: ValueError: 'out' is an output and has no"),
+        ("output_as_its_own_reference", "error in the spec: expect.out: ValueError: 'out' is an output and has no"),
+        ("reference_raises", "error in the spec: expect.out: IndexError: index 99 is out of bounds"),
+        ("values_of_another_shape", "error in the spec: tensors.x.values: ValueError: the values have shape [3], but"),
+        ("assertion_that_is_a_function", "error in the spec: assert: TypeError: <built-in method all"),
+        ("xfail_that_passes", "passed, but is expected to fail: known"),
+        ("xfail_hides_no_error", "error in the spec: expect.out: IndexError"),
+        ("weak_tolerance", "WeakCheck: weak_tolerance: the tolerance would accept zeros for out"),
+        ("weak_reference", "WeakCheck: weak_reference: the reference of out has no finite value"),
+        ("weak_axis[1]", "WeakCheck: weak_axis: the axis unread is never read"),
+        ("weak_call", "WeakCheck: weak_call: the call launched no kernel"),
+        ("limit_hides_no_compile_error[bfloat16]", "CompilationError: arange's range must be a power of 2"),
+    ],
+)
+def test_fails_with(run, name, headline):
+    assert run[name].status == "failed"
+    assert run[name].headline.startswith(headline)
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("skipped", "this one"),
+        ("limit[bfloat16_sum]", "the interpreter cannot compute in bfloat16"),
+        ("limit[bfloat16_max]", "the interpreter cannot compute in bfloat16"),
+        ("limit[to_bfloat16]", "the interpreter casts float32 to bfloat16 wrongly"),
+        ("limit[libdevice]", "the interpreter cannot run libdevice.tanh"),
+        ("limit[assembly]", "the interpreter cannot run inline assembly"),
+        ("failed_device_assert", "the interpreter ignores device_assert, and on a GPU this one would fire: too small"),
+    ],
+)
+def test_is_skipped_because(run, name, reason):
+    assert (run[name].status, run[name].text) == ("skipped", reason)
+
+
+def test_xfail_gives_its_reason(run):
+    assert (run["xfail_that_fails"].status, run["xfail_that_fails"].text) == ("xfailed", "known")
+
+
+def test_an_error_in_setup_points_at_its_line_in_the_spec(run):
+    line = SPEC.lstrip().splitlines().index("          return x[99]") + 1
+    assert f"specs/format.yaml:{line} in reference: return x[99]" in run["reference_raises"].text
+
+
+def test_prints_and_warnings_reach_the_report_once(run):
+    assert run["prints_and_warns"].printed.count("one greeting") == 1
+    assert re.search(r"specs/format.yaml:\d+: FutureWarning: mind the gap", run.output)
+
+
+def test_resizing_names_the_opt_out(run):
+    assert "guard_allocations: false" in run["resizing[True]"].text
+    assert "not checked in 1 case: poison and guard zones for what the call allocates" in run.output

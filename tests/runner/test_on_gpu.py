@@ -1,0 +1,100 @@
+"""What only a GPU can show."""
+
+import pytest
+from projects import needs_gpu
+
+pytestmark = needs_gpu
+
+SPEC = """
+specrun: 1
+defaults:
+  kernel: |
+    @triton.jit
+    def mark(out, offset=0, limit=1):
+        tl.device_assert(limit > 0, "limit must be positive")
+        tl.store(out + offset, 1.0)
+  tensors:
+    out: {shape: []}
+  expect: {out: 1}
+tests:
+  - name: illegal_address
+    args: {offset: 2**44}
+  - name: after_the_address
+  - name: expected_assertion
+    options: {debug: true}
+    args: {limit: 0}
+    raises: {type: RuntimeError, match: limit must be positive}
+  - name: after_the_assertion
+  - name: unexpected_assertion
+    env: {TRITON_DEBUG: "1"}
+    args: {limit: 0}
+  - name: after_the_environment
+    args: {limit: 0}
+  - name: slow
+    timeout: 3
+    call: (mark[(1,)](out), torch.cuda._sleep(10**10))
+  - name: after_the_deadline
+  - name: reference_on_the_gpu_alone
+    setup: one = torch.ones(1, device=device)
+    tensors:
+      x: {shape: [1], values: 1}
+    expect:
+      out: (x * one).sum()
+  - name: far_beyond_memory
+    setup: |
+      torch.cuda.empty_cache()
+      torch.cuda.set_per_process_memory_fraction(0.05)
+    env: {OWN_PROCESS: "1"}
+    tensors:
+      x: {shape: [4, 4], dtype: float64, layout: far}
+  - name: tf32
+    kernel: |
+      @triton.jit
+      def square(x, out):
+          tile = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+          tl.store(out + tile, tl.dot(tl.load(x + tile), tl.load(x + tile)))
+    tensors:
+      x: {shape: [32, 32]}
+      out: {shape: [32, 32]}
+    expect: {out: x @ x}
+  - name: config_out_of_resources
+    kernel: |
+      @triton.autotune([triton.Config({"N": 16}), triton.Config({"N": 128}, num_stages=16)], key=[])
+      @triton.jit
+      def product(x, out, steps, N: tl.constexpr):
+          tile = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
+          total = tl.zeros([N, N], tl.float32)
+          for step in range(steps):
+              total += tl.dot(tl.load(x + step * N * N + tile), tl.load(x + (step + 1) * N * N + tile))
+          tl.store(out, tl.max(total) + 1)
+    tensors:
+      x: {shape: [3, 128, 128], dtype: float16, values: 0}
+    args: {steps: 2}
+"""
+
+
+@pytest.fixture(scope="module")
+def run(shared_project):
+    shared_project.write("specs/gpu.yaml", SPEC)
+    return shared_project.pytest("specs", "--spec-runners=1", target="auto")
+
+
+def test_the_gpu_is_chosen_and_kernels_are_compiled_ahead(run):
+    assert "specrun: on GPU " in run.output
+    assert "launches found their kernel compiled" in run.output
+
+
+def test_each_fault_costs_one_case(run):
+    assert run.named("failed") == ["illegal_address", "unexpected_assertion", "slow", "tf32"], run.output
+    assert run.named("skipped") == ["far_beyond_memory"]
+    assert "illegal memory access" in run["illegal_address"].headline
+    assert run["unexpected_assertion"].headline.endswith("device-side assert triggered: limit must be positive")
+    assert run["slow"].headline == "timed out after 3 s"
+
+
+def test_far_is_skipped_where_memory_is_short(run):
+    assert run["far_beyond_memory"].text == "the layout far needs 16 GiB for x, and memory is short"
+
+
+def test_tf32_is_recognised(run):
+    assert "the error looks like TF32" in run["tf32"].text
