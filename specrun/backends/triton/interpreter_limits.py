@@ -4,8 +4,11 @@ A few faults that later Tritons have mended are mended the same way for the earl
 """
 
 import inspect
+import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from typing import Any, NoReturn
 
 import numpy as np
@@ -31,6 +34,9 @@ def install() -> None:
         wrap(InterpreterBuilder, name, _arithmetic)
     wrap(interpreter.ReduceOps, "apply_impl", _reduction)
     wrap(interpreter.ScanOps, "apply_impl", _reduction)
+    wrap(InterpreterBuilder, "create_add", _sum)
+    wrap(InterpreterBuilder, "create_umulhi", _high_half)
+    wrap(interpreter, "_patch_lang_tensor", _refuse_truth_of_blocks)
     wrap(InterpreterBuilder, "cast_impl", _cast)
     wrap(InterpreterBuilder, "create_fp_to_fp", _cast)
     wrap(TritonSemantic, "device_assert", _device_assert)
@@ -79,6 +85,36 @@ def _arithmetic(original: Callable[..., Any], builder: Any, *args: Any) -> Any:
     return original(builder, *args)
 
 
+def _sum(original: Callable[..., Any], builder: Any, left: Any, right: Any) -> Any:
+    result = original(builder, left, right)
+    if left.data.dtype == right.data.dtype == bool and np.any(result.data != left.data ^ right.data):
+        raise Unsupported("the interpreter adds booleans without wrapping around")
+    return result
+
+
+def _high_half(original: Callable[..., Any], builder: Any, left: Any, right: Any) -> Any:
+    result = original(builder, left, right)
+    if np.any(left.data < 0) or np.any(right.data < 0):
+        unsigned = (TensorHandle(each.data.view(f"u{each.data.itemsize}"), each.dtype) for each in (left, right))
+        if np.any(original(builder, *unsigned).data.view(result.data.dtype) != result.data):
+            raise Unsupported("the interpreter takes umulhi of negative numbers wrongly")
+    return result
+
+
+def _refuse_truth_of_blocks(original: Callable[..., None], tensor: Any, scope: Any) -> None:
+    """`and`, `or` and `not` work on each element when compiled, but Python takes a whole block for true."""
+    original(tensor, scope)
+    truth = tensor.__bool__
+
+    def checked(block: Any) -> Any:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if block.handle.data.size > 1 and not caller.startswith(("triton.", "specrun.")):
+            raise Unsupported("the interpreter cannot apply `and`, `or` or `not` to a block")
+        return truth(block)
+
+    scope.set_attr(tensor, "__bool__", checked)
+
+
 def _reduction(original: Callable[..., Any], operation: Any, operands: Any) -> Any:
     for operand in operands:
         _refuse_bit_patterns(operand.dtype)
@@ -123,6 +159,8 @@ def _mend_as_later_versions_do() -> None:
     builder.create_maxnumf = lambda self, left, right: self.binary_op(left, right, np.fmax)
     wrap(builder, "create_clampf", _clamp)
     wrap(interpreter, "_patch_lang_tensor", _allow_run_time_ranges)
+    if not hasattr(interpreter._interpreter, "fma_fp32"):
+        wrap(builder, "create_fma", _fused)
     if not hasattr(builder, "get_bf16"):
         builder.get_bf16 = lambda self, value: self.cast_impl(self.get_fp32(value), tl.bfloat16)
 
@@ -131,6 +169,25 @@ def _clamp(original: Callable[..., Any], builder: Any, value: Any, low: Any, hig
     if propagate == ir.PROPAGATE_NAN.NONE:
         return builder.create_minnumf(builder.create_maxnumf(value, low), high)
     return original(builder, value, low, high, propagate)
+
+
+def _fused(original: Callable[..., Any], builder: Any, *operands: Any) -> Any:
+    """Rounded once: in float64, which holds any narrower product, and for float64 itself in fractions."""
+    result = original(builder, *operands)
+    x, y, z = (each.data.astype(np.float64) for each in operands)
+    fused = np.vectorize(_fused_exactly, [np.float64])(x, y, z) if result.dtype.is_fp64() else x * y + z
+    return TensorHandle(fused.astype(result.data.dtype), result.dtype)
+
+
+def _fused_exactly(x: float, y: float, z: float) -> float:
+    if not (x and y and math.isfinite(x) and math.isfinite(y)):
+        return x * y + z
+    if not math.isfinite(z):
+        return z
+    try:
+        return float(Fraction(x) * Fraction(y) + Fraction(z))
+    except OverflowError:
+        return x * y + z
 
 
 def _allow_run_time_ranges(original: Callable[..., None], tensor: Any, scope: Any) -> None:
