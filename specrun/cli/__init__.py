@@ -19,7 +19,12 @@ COMMANDS = {
     "list": ("listing", "print the id of every case"),
     "render": ("render", "print the source of one case"),
     "run": ("run", "run pytest; with no path, on the built-in specs"),
+    "watch": ("watch", "rerun the cases that each save affects"),
     "new": ("new", "write a spec to start from"),
+    "repro": ("repro", "write one case as a script that stands alone"),
+    "diff": ("diff", "compare two JSON reports"),
+    "merge": ("merge", "join JSON reports into one, or into an HTML page"),
+    "known": ("known", "write a file of known failures from a JSON report"),
     "schema": ("schema", "print the JSON Schema of a spec"),
 }
 

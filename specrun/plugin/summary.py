@@ -30,6 +30,7 @@ class Summary:
         self._unchecked: Counter[str] = Counter()
         self._totals = dict.fromkeys(_SUMMED, 0.0)
         self._starting, self._began = 0.0, time.perf_counter()
+        self._compiling_in_cases = 0.0
         self.compiled_ahead = (0, 0.0)
 
     @staticmethod
@@ -53,6 +54,7 @@ class Summary:
                 terminal.write_line(self._header)
         self._verdicts.setdefault(case["target"], Counter())[case["verdict"]] += 1
         self._unchecked.update(case["unchecked"])
+        self._compiling_in_cases += case["compile_seconds"] if case["cache_misses"] else 0.0
         for name in _SUMMED:
             self._totals[name] += case[name]
 
@@ -79,6 +81,8 @@ class Summary:
         ]
         if wanted := totals["cache_hits"] + totals["cache_misses"]:
             parts.append(f"{totals['cache_hits']:.0f} of {wanted:.0f} launches found their kernel compiled")
-        if self.compiled_ahead[0]:
-            parts.append("{} compiled ahead in {:.1f} s of other cores".format(*self.compiled_ahead))
+        ahead, seconds_ahead = self.compiled_ahead
+        if compiled := ahead + totals["cache_misses"]:
+            seconds = seconds_ahead + self._compiling_in_cases
+            parts.append(f"{compiled:.0f} kernels compiled in {seconds:.1f} s of all cores, {ahead} of them ahead")
         return "; ".join(parts)

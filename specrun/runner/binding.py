@@ -6,8 +6,8 @@ from collections import ChainMap
 from dataclasses import dataclass
 from typing import Any
 
-from specrun.backends import Backend
-from specrun.model.case import OPTION_AXES, Expression
+from specrun.backends import Backend, Parameter
+from specrun.model.case import Expression
 from specrun.model.signals import SpecError
 from specrun.runner.scope import Names, Scope
 from specrun.runner.tracebacks import spec_error
@@ -21,10 +21,17 @@ class Binding:
 
 
 def bind(scope: Scope, backend: Backend, args: Names, tensors: Names) -> Binding:
+    case = scope.case
+    arguments = bind_parameters(scope, backend.parameters(scope.module.kernel), args, tensors)
+    options = {name: scope.axes[name] for name in backend.option_axes if name in scope.axes}
+    options |= {name: scope.evaluate(f"options.{name}", value, args, tensors) for name, value in case.options.items()}
+    return Binding(arguments, options, _grid(scope, case.grid, args, tensors) if case.grid else (1,))
+
+
+def bind_parameters(scope: Scope, parameters: list[Parameter], args: Names, tensors: Names) -> dict[str, Any]:
     """A parameter takes the arg of its name, else the tensor, else the axis, else its default."""
     case = scope.case
     offered = ChainMap(dict(args), dict(tensors), scope.axes)
-    parameters = backend.parameters(scope.module.kernel)
     arguments = {name: offered[name] for name, _ in parameters if name in offered}
     for name, required in parameters:
         if required and name not in arguments:
@@ -32,9 +39,7 @@ def bind(scope: Scope, backend: Backend, args: Names, tensors: Names) -> Binding
             hint = f"; is '{spare[0]}' meant for it?" if spare else ""
             at = case.kernel.at if case.kernel else case.at
             raise SpecError(f"the kernel's parameter '{name}' has no arg, tensor or axis of that name{hint}", at)
-    options = {name: scope.axes[name] for name in OPTION_AXES if name in scope.axes}
-    options |= {name: scope.evaluate(f"options.{name}", value, args, tensors) for name, value in case.options.items()}
-    return Binding(arguments, options, _grid(scope, case.grid, args, tensors) if case.grid else (1,))
+    return arguments
 
 
 def _grid(scope: Scope, expression: Expression, *layers: Names) -> Any:

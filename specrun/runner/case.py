@@ -5,7 +5,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import torch
@@ -52,6 +52,9 @@ def compile_case_ahead(case: Case, host: Host) -> Outcome:
         experiment.run(Variation())
         return Outcome(Verdict.COMPILED)
 
+    with suppress(Exception, Unsupported):  # a backend that cannot be loaded is for the run itself to report
+        if not backend_named(case.backend).compiles_ahead:
+            return Outcome(Verdict.COMPILED)
     return _outcome(case, host, Depth.COMPILE_AHEAD, compile_only)
 
 

@@ -11,6 +11,8 @@ from specrun.runner.experiment import Experiment
 from specrun.runner.judge import Judgement, judge_ir
 from specrun.runner.trial import Trial, Variation
 
+LAUNCHES_NOT_INTERPRETED = 1000
+
 
 def compile_only(experiment: Experiment) -> Outcome:
     trial = experiment.run(Variation())
@@ -24,7 +26,7 @@ def compile_only(experiment: Experiment) -> Outcome:
     elif trial.error:
         outcome = failures.unexpected(experiment, trial)
     else:
-        return _judged_by_ir(Outcome(Verdict.COMPILED), experiment, trial)
+        return _judged_by_ir(Outcome(Verdict.COMPILED, unchecked=tuple(trial.launches.unchecked)), experiment, trial)
     if trial.error and not _is_compile_error(experiment, trial) and _may_be_for_want_of_a_run(experiment, trial):
         return Outcome(Verdict.SKIPPED, reason=f"the call needs a GPU or its results ({outcome.findings[0].message})")
     return outcome
@@ -37,7 +39,10 @@ def confirm(experiment: Experiment, interpreted: Outcome | None) -> Outcome:
     """
     case = experiment.case
     # No kernel runs here, so a call that waits for a result would never end.
-    limit = interpreted.launches if interpreted and case.call and interpreted.launches else None
+    limit = None
+    if interpreted and case.call:
+        ran_to_its_end = interpreted.verdict is Verdict.PASSED and interpreted.launches
+        limit = interpreted.launches + (0 if ran_to_its_end else LAUNCHES_NOT_INTERPRETED)
     trial = experiment.run(Variation(), limit)
     rule = first_applying(case.raises, case, experiment.host.target)
     if rule and (interpreted is None or _is_compile_error(experiment, trial)):

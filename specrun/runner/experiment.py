@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 
-from specrun.backends.protocol import Backend, Depth, Launches
+from specrun.backends.protocol import Backend, Depth, Launches, Parameter
 from specrun.checks.memory import changed_input, stray_write
 from specrun.model.case import Case, Role
 from specrun.model.signals import Caught, EnoughLaunches, Unsupported
 from specrun.model.target import Mode
 from specrun.runner import outputs
-from specrun.runner.binding import bind
+from specrun.runner.binding import bind, bind_parameters
 from specrun.runner.call import Call
 from specrun.runner.declared import Declared, declare_tensors
 from specrun.runner.device import case_seed, device_fault, seed_torch, snapshot
@@ -57,7 +58,7 @@ class Experiment:
         live = {name: self._live(self.tensors[name], block, leaves) for name, block in blocks.items()}
         launches = Launches(self.host.engine, self.depth, memory, variation.config, limit, self.host.lock_file)
         launches.announce = lambda config: self.host.announce(config or variation.config or "")
-        launches.locate = self.module.locate
+        launches.locate, launches.work_folder = self.module.locate, self.host.work_folder
         self.launches.append(launches)
         trial = Trial(variation, launches)
         seed_torch(self.seed, self.host)
@@ -67,13 +68,19 @@ class Experiment:
         with self._observed(trial):
             if binding:
                 trial.bound = {*binding.arguments, *binding.options}
+                launches.bind = partial(self._bind_late, trial, args, live)
                 self.backend.launch(self.module.kernel, binding.arguments, binding.grid, binding.options, launches)
             else:
                 Call(self.scope, self.backend, self.tensors, self.seed, trial).run(live, args, leaves, self.host.device)
         if trial.error is None and self.depth is Depth.RUN:
             self._inspect(blocks, memory, leaves, trial)
-        launches.memory = None
+        launches.memory, launches.bind = None, Launches.bind  # or the tensors would outlive the run
         return trial
+
+    def _bind_late(self, trial: Trial, args: Names, live: Names, parameters: list[Parameter]) -> dict[str, Any]:
+        arguments = bind_parameters(self.scope, parameters, args, live)
+        trial.bound.update(arguments)
+        return arguments
 
     def rerun(self, variation: Variation, limit: int | None = None) -> Trial:
         """What it prints would only repeat the first run's, so it is left out of the report."""

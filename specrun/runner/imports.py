@@ -7,11 +7,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import reduce
 from pathlib import Path
 from types import ModuleType
 
 from specrun.model.case import Case, Kernel
+from specrun.model.packages import import_root
 
 # Two folders may each hold a `kernels.py`; each folder's modules are in sys.modules only for its own cases.
 _put_aside: dict[str, dict[str, ModuleType]] = defaultdict(dict)
@@ -21,7 +22,7 @@ _put_aside: dict[str, dict[str, ModuleType]] = defaultdict(dict)
 def neighbours_importable(case: Case) -> Iterator[None]:
     """Puts the folders of the case's files on the path, after the user's own."""
     files = [case.kernel and case.kernel.file, *(source.file for source in case.sources), case.at.file]
-    roots = dict.fromkeys(str(_import_root(Path(file))) for file in files if file)
+    roots = dict.fromkeys(str(import_root(Path(file))) for file in files if file)
     folders = [root for root in roots if root not in sys.path]
     sys.path.extend(folders)
     for folder in reversed(folders):
@@ -45,15 +46,6 @@ def _was_found_in(folder: str, name: str, module: object) -> bool:
     return any(place == stem or place.startswith((f"{stem}.", f"{stem}/")) for place in places)
 
 
-@cache
-def _import_root(file: Path) -> Path:
-    """The folder above the file's outermost package."""
-    folder = file.parent
-    while file.suffix == ".py" and (folder / "__init__.py").is_file() and folder.parent != folder:
-        folder = folder.parent
-    return folder
-
-
 def named_kernel(kernel: Kernel) -> object:
     module = _module_at(Path(kernel.file)) if kernel.file else importlib.import_module(str(kernel.module))
     return reduce(getattr, str(kernel.name).split("."), module)
@@ -61,7 +53,7 @@ def named_kernel(kernel: Kernel) -> object:
 
 def _module_at(file: Path) -> ModuleType:
     """Under its ordinary name where that leads to this very file, so that relative imports work."""
-    parts = file.relative_to(_import_root(file)).with_suffix("").parts
+    parts = file.relative_to(import_root(file)).with_suffix("").parts
     name = ".".join(parts).removesuffix(".__init__")
     if all(part.isidentifier() for part in parts) and _origin(name) == file.resolve():
         return importlib.import_module(name)

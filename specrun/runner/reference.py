@@ -31,7 +31,7 @@ class Reference:
     def _evaluate(self, device: torch.device, **how: Any) -> dict[str, Any]:
         view = Viewpoint(self.experiment, self.trial, device, **how)
         values = self._expected(view)
-        values = self._gradients(view, values) | values
+        values |= self._gradients(view, values)
         return {key: outputs.map_tensors(torch.Tensor.detach, value) for key, value in values.items()}
 
     def _expected(self, view: Viewpoint) -> dict[str, Any]:

@@ -12,7 +12,9 @@ from specrun.model.signals import SpecError
 Locate = Callable[[str, int], Location]
 EXPRESSION_FILE = "<spec>"
 _OWN_FOLDER = os.path.dirname(specrun.__file__) + os.sep
-_LIBRARIES = (f"{os.sep}triton{os.sep}", f"{os.sep}torch{os.sep}", f"{os.sep}numpy{os.sep}")
+_LIBRARIES = tuple(
+    f"{os.sep}{name}{os.sep}" for name in ("triton", "torch", "numpy", "jax", "jax_triton", "tilelang", "tvm_ffi")
+)
 _STANDARD_LIBRARY = os.path.dirname(traceback.__file__) + os.sep
 _MESSAGE_LINES = 40
 
@@ -55,6 +57,8 @@ def place(at: Location) -> str:
 
 
 def _is_plumbing(file: str) -> bool:
+    if file.endswith((".cc", ".h", ".pxi", ".pyx")):  # some libraries add the frames of their compiled code
+        return True
     if file.startswith("<") or (file.startswith(_OWN_FOLDER) and f"{os.sep}templates{os.sep}" not in file):
         return True
     _, installed, rest = file.rpartition("-packages")

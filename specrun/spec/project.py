@@ -29,6 +29,7 @@ class Project:
     template_dirs: tuple[Path, ...]
     patterns: tuple[str, ...] = ()
     skipped: tuple[str, ...] = SKIPPED_FOLDERS
+    python_path: tuple[Path, ...] = ()
 
     def specs_under(self, folder: Path) -> Iterator[Path]:
         return find_specs(folder, patterns=self.patterns, root=self.root, skipped=self.skipped)
@@ -59,7 +60,8 @@ def _configured(file: Path, settings: Mapping[str, Any]) -> Project:
             raise Invalid(Location(str(file), 1), f"'{key}' must be a list of words") from None
 
     folders = tuple(file.parent / name for name in words("specrun_templates", (DEFAULT_TEMPLATE_FOLDER,)))
-    return Project(file.parent, folders, words("specrun_files", ()), words("norecursedirs", SKIPPED_FOLDERS))
+    path = tuple(file.parent / name for name in words("pythonpath", ()))
+    return Project(file.parent, folders, words("specrun_files", ()), words("norecursedirs", SKIPPED_FOLDERS), path)
 
 
 def _settings(file: Path) -> Mapping[str, Any] | None:

@@ -136,12 +136,12 @@ def test_xdist_workers_over_sockets(project):
     )
     with ExitStack() as stack:
         workers = []
-        for number in range(2):
+        for _ in range(2):
             server = subprocess.Popen(
                 [sys.executable, "-c", serve], cwd=project.folder, stdout=subprocess.PIPE, text=True
             )
             stack.enter_context(server)
             stack.callback(server.kill)
             port = next(line for line in server.stdout if line.startswith("port")).split()[1]
-            workers += ["--tx", f"socket=127.0.0.1:{port}//chdir={project.folder}/.machine{number}"]
-        assert_only_the_crash_failed(project.pytest("specs", "--dist=load", "--rsyncdir=specs", *workers))
+            workers += ["--tx", f"socket=127.0.0.1:{port}//chdir={project.folder}"]
+        assert_only_the_crash_failed(project.pytest("-otestpaths=specs", "--dist=load", *workers))

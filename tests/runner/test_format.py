@@ -146,6 +146,13 @@ tests:
           twice = tl.load(x) + tl.load(x)
           tl.store(out + tl.arange(0, 3), twice)
     dtypes: [bfloat16]
+  - name: limit_hides_no_later_compile_error
+    dtypes: [bfloat16]
+    kernel: |
+      @triton.jit
+      def double(x, out):
+          tl.store(out, tl.load(x) + tl.load(x))
+    call: (double[(1,)](x, out), copy[(1,)](x, out, 3))
   - name: failed_device_assert
     options: {debug: true}
     kernel: |
@@ -156,6 +163,14 @@ tests:
   - name: bfloat16_can_be_read
     tensors:
       x: {dtype: bfloat16}
+  - name: scalars_have_the_compilers_types
+    kernel: |
+      @triton.jit
+      def kernel(out, plain, double: tl.float64, wide: tl.int64):
+          tl.static_assert(plain.dtype == tl.float32 and double.dtype == tl.float64)
+          tl.store(out + tl.arange(0, 8), wide * wide * (double - plain) * 2**-10)
+    args: {plain: 1.0, double: 1 + 2**-30, wide: 2**20}
+    expect: {out: 1}
   - name: pointer_from_an_integer
     setup: table = torch.arange(8.0)
     kernel: |
@@ -197,6 +212,7 @@ def run(shared_project):
         "torch_is_as_it_was",
         "lenient_xfail_that_passes",
         "bfloat16_can_be_read",
+        "scalars_have_the_compilers_types",
         "pointer_from_an_integer",
         "resizing_unguarded",
     ],
@@ -219,6 +235,7 @@ def test_passes(run, name):
         ("weak_reference", "WeakCheck: weak_reference: the reference of out has no finite value"),
         ("weak_axis[1]", "WeakCheck: weak_axis: the axis unread is never read"),
         ("weak_call", "WeakCheck: weak_call: the call launched no kernel"),
+        ("limit_hides_no_later_compile_error[bfloat16]", "CompilationError: arange's range must be a power of 2"),
         ("limit_hides_no_compile_error[bfloat16]", "CompilationError: arange's range must be a power of 2"),
     ],
 )

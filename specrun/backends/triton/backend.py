@@ -31,6 +31,7 @@ class TritonBackend(Backend):
             self._install(target)
         # Notices about Triton's settings come once in a process: they would land on whichever case is first.
         warnings.filterwarnings("ignore", module=r"triton\.knobs")
+        warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"triton\.runtime\.interpreter")  # NumPy's
         state.in_case, state.offline = True, target.mode is Mode.COMPILE
         if state.offline:
             offline.compile_for(target)

@@ -8,10 +8,14 @@ import numpy as np
 import triton.language as tl
 from triton import knobs
 from triton.runtime import interpreter
+from triton.runtime.jit import _normalize_ty
 
 from specrun.backends.triton import addresses, interpreter_limits
 from specrun.backends.triton.state import state, wrap
 
+_SCALARS = {"fp16": np.float16, "fp32": np.float32, "fp64": np.float64} | {
+    f"{letter}{bits}": np.dtype(f"{letter}{bits // 8}").type for letter in "iu" for bits in (8, 16, 32, 64)
+}
 _patched: set[int] = set()  # the modules for whose functions this launch has redirected the language
 
 
@@ -31,6 +35,7 @@ def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, 
     # The checks for integer overflow take half of the time, and only a debug build has them.
     builder = interpreter.interpreter_builder
     builder.options = replace(builder.options, sanitize_overflow=bool(debug))
+    args, kwargs = _typed_as_compiled(function, args, kwargs)
     # A GPU is silent about overflow and division by zero, and masked lanes are full of both.
     with np.errstate(all="ignore"), addresses.watched((args, kwargs)), interpreter_limits.asserting(bool(debug)):
         return original(function, *args, grid=_plain_grid(grid), warmup=warmup, **kwargs)
@@ -45,7 +50,25 @@ def _plain_grid(grid: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     handle = getattr(value, "handle", None)
-    return handle.data.item() if isinstance(handle, interpreter.TensorHandle) and handle.dtype.is_int() else value
+    return handle.data.item() if isinstance(handle, interpreter.TensorHandle) and not handle.dtype.is_ptr() else value
+
+
+def _typed_as_compiled(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """The interpreter leaves a float argument a Python float, and ignores an annotation such as `tl.int64`."""
+    kinds = {name: _normalize_ty(kind) for name, kind in function.fn.__annotations__.items()}
+
+    def typed(value: Any, kind: str | None) -> Any:
+        if kind == "constexpr" or isinstance(value, bool) or not isinstance(value, int | float):
+            return value
+        kind = kind if kind in _SCALARS else "fp32" if isinstance(value, float) else None
+        if kind is None:
+            return value
+        dtype = tl.str_to_ty(kind, None)
+        return tl.tensor(interpreter.TensorHandle(np.array([value]).astype(_SCALARS[kind]), dtype), dtype)
+
+    positional = [typed(value, kinds.get(name)) for value, name in zip(args, function.arg_names, strict=False)]
+    named = {name: typed(value, kinds.get(name)) for name, value in kwargs.items() if name in function.arg_names}
+    return (*positional, *args[len(positional) :]), kwargs | named
 
 
 def _patch_language_once(original: Callable[[Any], Any], function: Any) -> Any:

@@ -1,0 +1,85 @@
+"""Run specs, then rerun the cases that each save affects, until Ctrl-C."""
+
+import argparse
+import shlex
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from specrun.cli.errors import CommandError
+from specrun.cli.lookup import load, load_all, project_of
+from specrun.pool.messages import CannotRun
+from specrun.pool.parents import Parents
+from specrun.pool.settings import Settings, parse_target, work_folder
+from specrun.report.text import describe_failure
+from specrun.spec.files import absolute
+from specrun.watch.changes import Changes, Tracker
+from specrun.watch.rounds import Rounds
+
+LOOK_SECONDS = 0.05
+SETTLE_SECONDS = 0.02  # an editor may empty a file before it fills it
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="specs or folders")
+    parser.add_argument("--spec-target", default="auto", metavar="TARGET", help="as for pytest")
+    parser.add_argument("--spec-seed", type=int, default=0, metavar="N", help="as for pytest")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths = list(map(absolute, arguments.paths))
+    if missing := [
+        problem for spec in load_all(path for path in paths if not path.exists()) for problem in spec.problems
+    ]:
+        raise CommandError("\n".join(map(str, missing)))
+    project = project_of(paths[0])
+    # What pytest would put on the path: its `pythonpath`, and the root for a conftest or `python -m pytest`.
+    sys.path[:] = [*map(str, project.python_path), *sys.path, str(project.root)]
+    try:
+        parents = Parents(Settings(work_folder(project.root), parse_target(arguments.spec_target), arguments.spec_seed))
+    except (ValueError, CannotRun) as error:
+        raise CommandError(str(error), status=2) from None
+    try:
+        _watch(Tracker(lambda: _specs_in(paths), load), Rounds(parents), arguments)
+    except CannotRun as error:
+        raise CommandError(str(error)) from None
+    finally:
+        parents.close()
+    return 0
+
+
+def _specs_in(paths: list[Path]) -> Iterator[Path]:
+    for path in paths:
+        yield from project_of(path).specs_under(path) if path.is_dir() else [path] * path.exists()
+
+
+def _watch(tracker: Tracker, rounds: Rounds, arguments: argparse.Namespace) -> None:
+    print(f"specrun: on {rounds.target()}", flush=True)
+    while True:
+        looking = time.perf_counter()
+        if not tracker.changed_specs():
+            time.sleep(max(LOOK_SECONDS, 4 * (time.perf_counter() - looking)))  # a large tree is looked at less often
+            continue
+        time.sleep(SETTLE_SECONDS)
+        changes = tracker.changes(tracker.changed_specs())
+        for problem in changes.problems:
+            print(problem)
+        counts = _run_round(changes, rounds, arguments) if changes.cases else "no case is affected"
+        broken = f"{len(changes.problems)} problem{'s' * (len(changes.problems) > 1)}; " * bool(changes.problems)
+        print(f"specrun: {broken}{counts} ({time.perf_counter() - looking:.1f} s); watching", flush=True)
+
+
+def _run_round(changes: Changes, rounds: Rounds, arguments: argparse.Namespace) -> str:
+    options = [f"--spec-target={arguments.spec_target}"] * (arguments.spec_target != "auto")
+    options += [f"--spec-seed={arguments.spec_seed}"] * bool(arguments.spec_seed)
+    verdicts: Counter[str] = Counter()
+    for outcome, (name, case) in zip(rounds.run(list(changes.cases.values())), changes.cases.items(), strict=True):
+        verdicts[outcome.verdict] += 1
+        print(outcome.verdict, name + (f": {outcome.reason}" if outcome.verdict in ("skipped", "xfailed") else ""))
+        if outcome.verdict.is_failure:
+            print(describe_failure(case, outcome, shlex.join(["pytest", name, *options])))
+        said = [outcome.stdout, outcome.stderr, *(f"WeakCheck: {weakness}\n" for weakness in outcome.weaknesses)]
+        print("".join(said), end="", flush=True)
+    return ", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common())

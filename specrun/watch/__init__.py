@@ -1,0 +1,1 @@
+"""`specrun watch`: keeps torch loaded, and reruns the cases that a save affects."""
