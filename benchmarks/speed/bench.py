@@ -1,0 +1,220 @@
+"""Makes the table of docs/speed.md: specrun against hand-written pytest, both in one run with the same plugins.
+
+python benchmarks/speed/bench.py [--runs 3] [PART ...]
+"""
+
+import argparse
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from specrun.pool import hardware
+
+HERE = Path(__file__).resolve().parent
+CORE = HERE.parent.parent / "specs" / "core"
+FLOOR = "import torch; torch.zeros(1, device='cuda'); torch.cuda.synchronize()"
+TEN_SIZES = [2**power for power in range(1, 11)]
+CASE = """\
+specrun: 1
+tests:
+  - name: mark
+    matrix:
+      offset: {offsets}
+    setup: import time; print("now", time.time())
+    kernel: |
+      @triton.jit
+      def mark(out, offset):
+          tl.store(out + offset, {value})
+    tensors:
+      out: {{shape: []}}
+    expect: {{out: {value}}}
+"""
+
+
+class Bench:
+    def __init__(self, folder, runs):
+        self.folder, self.runs, self.cache = folder, runs, folder / "cache"
+        self.environment = os.environ | {
+            "TRITON_CACHE_DIR": str(self.cache),
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "PYTEST_PLUGINS": "specrun.plugin,xdist.plugin",
+        }
+        (folder / "pytest.ini").write_text("[pytest]\n")
+        shutil.copytree(CORE, folder / "specs" / "core")
+        shutil.copy(HERE / "by_hand.py", folder / "test_by_hand.py")
+        self._floor = None
+
+    def once(self, *words, cold=False, **environment):
+        """Seconds for the whole process, its peak memory in MB, and its output."""
+        if cold:
+            shutil.rmtree(self.cache, ignore_errors=True)
+        with tempfile.TemporaryFile("w+") as output:
+            started = time.perf_counter()
+            command = [sys.executable, *words]
+            process = subprocess.Popen(command, cwd=self.folder, env=self.environment | environment, stdout=output)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+            output.seek(0)
+            text = output.read()
+        if process.returncode and "--tb=no" not in words:
+            sys.exit(f"{' '.join(words)} failed:\n{text[-3000:]}")
+        print(f"{seconds:6.1f} s  {' '.join(words)}  {' | '.join(text.splitlines()[-2:])}", file=sys.stderr, flush=True)
+        return seconds, usage.ru_maxrss / 1024, text
+
+    def pytest(self, *words, **how):
+        return self.once("-m", "pytest", "-q", *words, **how)
+
+    def median(self, measure):
+        return statistics.median(measure() for _ in range(self.runs))
+
+    def seconds(self, *words, **how):
+        return self.median(lambda: self.pytest(*words, **how)[0])
+
+    @property
+    def floor(self):
+        if self._floor is None:
+            self.once("-c", FLOOR)  # reads torch from the disk
+            self._floor = self.median(lambda: self.once("-c", FLOOR)[0])
+        return self._floor
+
+    def at_best_n(self, counts, **environment):
+        """Each count is tried once, and the best is run to the full number of times."""
+
+        def run(count):
+            return self.pytest("test_by_hand.py", f"-n{count}", cold=True, **environment)[0]
+
+        first, best = min((run(count), count) for count in counts)
+        return statistics.median([first, *(run(best) for _ in range(self.runs - 1))]), best
+
+
+def core(bench):
+    floor, cores = bench.floor, hardware.cores()
+    ours = bench.seconds("specs/core", "--spec-target=gpu", cold=True)
+    ours_warm = bench.seconds("specs/core", "--spec-target=gpu")
+    parallel, count = bench.at_best_n({max(cores // 2, 1), cores})
+    serial, serial_warm = bench.seconds("test_by_hand.py", cold=True), bench.seconds("test_by_hand.py")
+    work = "`specs/core`, GPU, empty cache"
+    yield faster(work, ours, "hand-written", serial, 6)
+    yield faster(work, ours, f"hand-written, `-n {count}`", parallel, 1.7)
+    yield within(work, ours, "the floor", floor, 1.5)
+    yield faster("The same, warm cache", ours_warm, "hand-written", serial_warm, 1.5)
+
+
+def many(bench):
+    folder, cores = bench.folder / "specs" / "many", hardware.cores()
+    shutil.copytree(CORE, folder)
+    for file in (folder / "arith.yaml", folder / "cast.yaml"):
+        text = file.read_text().replace("defaults:\n", f"defaults:\n  shapes: {[[size] for size in TEN_SIZES]}\n")
+        # Two elements cannot promise both a true and a false comparison.
+        file.write_text(text.replace("assert: out.any()", "assert: shape[0] < 128 or out.any()"))
+    runs = [bench.pytest("specs/many", "--spec-target=gpu", cold=True) for _ in range(bench.runs)]
+    ours, _, text = sorted(runs)[len(runs) // 2]
+    kernels, compiling = re.search(r"(\d+) kernels compiled in ([\d.]+) s", text).groups()
+    parallel, count = bench.at_best_n({cores}, SIZES=" ".join(map(str, TEN_SIZES)))
+    work = f"{int(kernels):,} kernels, GPU, empty cache"
+    yield faster(work, ours, f"hand-written, `-n {count}`", parallel, 1)
+    yield within(work, ours, "the floor plus compiling over the cores", bench.floor + float(compiling) / cores, 1.3)
+
+
+def interpreter(bench):
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:2])
+    ours = bench.seconds("specs/core", "--spec-target=interpreter")
+    theirs = bench.seconds("test_by_hand.py", TRITON_INTERPRET="1")
+    os.sched_setaffinity(0, allowed)
+    yield faster("`specs/core`, interpreter, two cores", ours, "hand-written", theirs, 1)
+
+
+def watch(bench):
+    spec = bench.folder / "watched.yaml"
+    spec.write_text(CASE.format(offsets=[0], value=0.5))
+    command = [sys.executable, "-m", "specrun", "watch", spec.name, "--spec-target=gpu"]
+    with subprocess.Popen(
+        command, cwd=bench.folder, env=bench.environment, stdout=subprocess.PIPE, text=True
+    ) as process:
+
+        def until_verdict():
+            assert next(line for line in process.stdout if "::mark" in line).startswith("passed")
+
+        def save():
+            time.sleep(1.5)  # nobody saves more often
+            started = time.perf_counter()
+            spec.write_text(CASE.format(offsets=[0], value=started % 1000))  # a kernel never compiled before
+            until_verdict()
+            return time.perf_counter() - started
+
+        until_verdict()
+        seconds = bench.median(save)
+        process.terminate()
+    yield under("`watch`, from a save to its verdict", seconds, 1)
+
+
+def fault(bench):
+    offsets = {f"{kind}{run}": offset for run in range(bench.runs) for kind, offset in (("bad", 2**44), ("good", 0))}
+    (bench.folder / "faults.yaml").write_text(CASE.format(offsets=offsets, value=1.0))
+    _, _, text = bench.pytest("faults.yaml", "--spec-target=gpu", "--spec-runners=1", "--tb=no", "-s")
+    assert f"{bench.runs} failed, {bench.runs} passed" in text, text
+    starts = list(map(float, re.findall(r"now ([\d.]+)", text)))
+    gaps = [good - bad for bad, good in zip(starts[::2], starts[1::2], strict=True)]
+    yield under("An illegal address, until the next case runs", statistics.median(gaps), 1.5)
+
+
+def collect(bench):
+    for thousands in (10, 100):
+        shapes = [[size] for size in range(1, 10 * thousands + 1)]
+        types = "[ints, uints, float16, float32]"
+        entry = f"{{name: add, template: binary, ops: [+], dtypes: {{x: {types}, y: {types}}}, shapes: {shapes}}}"
+        (bench.folder / "big.yaml").write_text(f"specrun: 1\ntests:\n  - {entry}\n")
+        runs = [bench.pytest("big.yaml", "--collect-only") for _ in range(bench.runs)]
+        seconds, megabytes, _ = sorted(runs)[len(runs) // 2]
+        met = seconds < 15 and megabytes < 1000
+        yield row(f"Collecting {thousands},000 cases", f"{seconds:.1f} s, {megabytes:.0f} MB", "", "15 s, 1 GB", met)
+
+
+def faster(work, ours, other, theirs, target):
+    ratio = theirs / ours
+    return row(
+        work, f"{ours:.1f} s", f"{other}: {theirs:.1f} s, so {ratio:.2f}x as fast", f"{target}x", ratio >= target
+    )
+
+
+def within(work, ours, other, theirs, target):
+    ratio = ours / theirs
+    return row(work, f"{ours:.1f} s", f"{other}: {theirs:.1f} s, so {ratio:.2f}x of it", f"{target}x", ratio <= target)
+
+
+def under(work, seconds, target):
+    return row(work, f"{seconds:.2f} s", "", f"{target} s", seconds < target)
+
+
+def row(work, ours, against, target, met):
+    return f"| {work} | {ours} | {against} | {target}: {'met' if met else '**missed**'} |"
+
+
+PARTS = {part.__name__: part for part in (core, many, watch, fault, interpreter, collect)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; the last two need no GPU")
+    parser.add_argument("--runs", type=int, default=3, help="how many to take the median of")
+    options = parser.parse_args()
+    parts = options.parts or list(PARTS)[0 if hardware.may_have_gpu() else -2 :]
+    if unknown := set(parts) - PARTS.keys():
+        parser.error(f"unknown part: {', '.join(sorted(unknown))}")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), options.runs)
+        print("| Work | specrun | Against | Target |\n|---|---|---|---|")
+        for name in parts:
+            for line in PARTS[name](bench):
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

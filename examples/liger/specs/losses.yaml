@@ -1,0 +1,38 @@
+specrun: 1
+defaults:
+  dtypes: [float32, bfloat16]
+tests:
+  - name: cross_entropy
+    setup: from liger_kernel.ops.cross_entropy import LigerCrossEntropyFunction
+    matrix:
+      - {shape: [[2, 3], [7, 129], [3, 32769]], layout: [contiguous], reduction: [mean, none], smoothing: [0.0]}
+      - {shape: [[7, 129]], layout: [contiguous], reduction: [sum], smoothing: [0.0, 0.1]}
+      - {shape: [[7, 129]], layout: [transposed, padded, misaligned], reduction: [mean], smoothing: [0.0]}
+    tensors:
+      logits: {grad: true, role: scratch}  # overwritten by their gradient
+      target:
+        shape: shape[:1]
+        dtype: int64
+        values: torch.where(arange() == 1, -100, integers(0, shape[1]))
+    call: LigerCrossEntropyFunction.apply(logits, target, None, -100, 0.0, smoothing, reduction)
+    expect:
+      result[0]: torch.nn.functional.cross_entropy(logits, target, reduction=reduction, label_smoothing=smoothing)
+    xfail:
+      when: layout == "transposed"
+      reason: Liger 0.8.7 asks its contiguous copy of the logits for requires_grad, and so computes no gradient
+
+  - name: kl_divergence
+    setup: from liger_kernel.ops.kl_div import LigerKLDivLossFunction
+    matrix:
+      - {shape: [[1, 3], [7, 129], [3, 16385]], layout: [contiguous], reduction: [batchmean, none], log_target: [false]}
+      - {shape: [[7, 129]], layout: [contiguous], reduction: [sum, mean], log_target: [false, true]}
+      - {shape: [[7, 129]], layout: [transposed, padded, misaligned], reduction: [batchmean], log_target: [false]}
+    tensors:
+      predicted: {values: normal().log_softmax(1), grad: true}
+      wanted: {values: normal().log_softmax(1) if log_target else normal().softmax(1)}
+      result: {dtype: float32}
+    call: LigerKLDivLossFunction.apply(predicted, wanted, reduction, log_target)
+    expect:
+      result: >-
+        {% set terms = "torch.kl_div(predicted, wanted, reduction=0, log_target=log_target)" -%}
+        {{ terms }}{{ {"none": "", "sum": ".sum()", "mean": ".mean()", "batchmean": ".sum() / shape[0]"}[reduction] }}

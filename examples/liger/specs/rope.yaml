@@ -1,0 +1,26 @@
+specrun: 1
+tests:
+  - name: rope
+    setup: |
+      from liger_kernel.ops.rope import LigerRopeFunction
+
+      def angles(length, depth):
+          half = torch.arange(length)[:, None] * 100.0 ** (-2 * torch.arange(depth // 2) / depth)
+          return torch.cat([half, half], dim=-1)[None]
+
+      def rotated(x, cos, sin):
+          first, second = x.chunk(2, dim=-1)
+          return x * cos[:, None] + torch.cat([-second, first], dim=-1) * sin[:, None]
+    dtypes: [float32, bfloat16]
+    layouts: [contiguous, transposed, padded]
+    matrix:
+      batch, q_heads, k_heads, length, depth: [[1, 1, 1, 1, 2], [2, 6, 3, 5, 40], [1, 32, 8, 33, 128]]
+    tensors:
+      # Rotated in place where their layout allows it.
+      q: {shape: [batch, q_heads, length, depth], grad: true, role: scratch}
+      k: {shape: [batch, k_heads, length, depth], grad: true, role: scratch}
+      cos: {shape: [1, length, depth], values: "angles(length, depth).cos()"}
+      sin: {shape: [1, length, depth], values: "angles(length, depth).sin()"}
+    call: LigerRopeFunction.apply(q, k, cos, sin)
+    expect:
+      result: (rotated(q, cos, sin), rotated(k, cos, sin))
