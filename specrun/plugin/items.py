@@ -15,10 +15,10 @@ from specrun.model.outcome import CaughtWarning, Outcome, Verdict
 from specrun.pool.backlog import Job
 from specrun.pool.messages import CannotRun
 from specrun.report.text import describe_failure, short_path
-from specrun.spec import CaseRef, load_spec
 
 if TYPE_CHECKING:
     from specrun.plugin.run import Run
+    from specrun.spec import CaseRef
 
 
 class CaseFailed(Exception):
@@ -31,6 +31,8 @@ class SpecFile(pytest.File):
         self.run = run
 
     def collect(self) -> Iterator["CaseItem"]:
+        from specrun.spec import load_spec  # not before now, so that torch is already loading meanwhile
+
         folders = [self.config.rootpath / folder for folder in self.config.getini("specrun_templates")]
         spec = load_spec(self.path, folders)
         if spec.problems:
@@ -45,7 +47,7 @@ class SpecFile(pytest.File):
 class CaseItem(pytest.Item):
     outcome: Outcome | None = None
 
-    def __init__(self, *, ref: CaseRef, run: "Run", **kwargs: Any) -> None:
+    def __init__(self, *, ref: "CaseRef", run: "Run", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.ref, self.run, self.job = ref, run, Job(ref.build)
         for mark in ref.marks:

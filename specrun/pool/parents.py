@@ -76,7 +76,7 @@ class Parents:
 
     def close(self) -> None:
         self.stop()
-        for parent in filter(None, (self.full, self.light)):
+        for parent in filter(None, (self.light, self.full)):
             parent.close()
 
 

@@ -20,6 +20,7 @@ from specrun.pool.messages import ActiveConfig, Briefing, CannotRun, Request
 from specrun.pool.wire import Wire
 
 START_SECONDS = 300.0
+LEAVING_SECONDS = 0.2
 _LOOK_SECONDS = 0.5
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
@@ -64,8 +65,14 @@ class ParentProcess:
 
     def close(self) -> None:
         self.stop()
+        # Every child is killed at once, but one that had a GPU open takes a while to go; that is not waited for.
+        reaper = threading.Thread(target=self._reap, daemon=True)
+        reaper.start()
+        reaper.join(LEAVING_SECONDS)
+
+    def _reap(self) -> None:
         try:
-            self._process.wait(5)
+            self._process.wait(10)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()

@@ -78,7 +78,7 @@ def test_each_save_reruns_just_the_cases_that_it_affects(project, next_round):
     assert next_round() == ["passed ::templated"]
 
     project.write("specs/marks.yaml", SPEC.replace("template:", "templat:"))
-    assert next_round() == [":8:5: unknown key 'templat' in this entry; did you mean 'template'?"]
+    assert next_round() == [":8:5: unknown key 'templat' in an entry; did you mean 'template'?"]
 
     project.write("specs/new.yaml", SPEC.partition("  - name: templated")[0].replace("{out: 1}", "{out: 7}"))
     assert next_round() == ["passed specs/new.yaml::library"]

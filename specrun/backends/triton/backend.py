@@ -13,7 +13,7 @@ from triton.runtime import _allocation, jit
 from triton.runtime.autotuner import Autotuner, Heuristics
 
 from specrun.backends.protocol import Backend, Launches, Parameter
-from specrun.backends.triton import autotune, cache_key, compiling, errors, offline
+from specrun.backends.triton import autotune, cache_key, compiling, errors, offline, sources
 from specrun.backends.triton.state import state
 from specrun.checks.raises import Cause
 from specrun.model.dtypes import DTYPES
@@ -27,12 +27,12 @@ class TritonBackend(Backend):
         self._installed = False
 
     def begin_case(self, target: Target) -> dict[str, object]:
+        state.in_case, state.offline = True, target.mode is Mode.COMPILE
         if not self._installed:
             self._install(target)
         # Notices about Triton's settings come once in a process: they would land on whichever case is first.
         warnings.filterwarnings("ignore", module=r"triton\.knobs")
         warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"triton\.runtime\.interpreter")  # NumPy's
-        state.in_case, state.offline = True, target.mode is Mode.COMPILE
         if state.offline:
             offline.compile_for(target)
         return {}
@@ -40,6 +40,7 @@ class TritonBackend(Backend):
     def _install(self, target: Target) -> None:
         self._installed = True
         autotune.install()
+        sources.install()
         if target.mode is Mode.INTERPRETER:
             from specrun.backends.triton import interpreter
 

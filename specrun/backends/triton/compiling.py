@@ -13,14 +13,14 @@ from triton.runtime.jit import JITFunction
 
 from specrun.backends.locks import exclusively
 from specrun.backends.protocol import Depth, Launches
-from specrun.backends.triton import errors, launchers, offline
+from specrun.backends.triton import errors, launchers, type_check
 from specrun.backends.triton.state import first_meeting, state, wrap
 from specrun.model.signals import EnoughLaunches
 
 # Operations that choose between values, and so can drop a NaN, or the one integer in a guard zone.
 _CHOOSES = re.compile(r"arith\.(?:max|min|select|cmpf)|tt\.(?:atomic_rmw|atomic_cas|clampf|reduce|scan|histogram)")
 _TF32 = re.compile(r"inputPrecision = tf32\b[^\n]*: tensor<[\dx]+xf32>")
-_type_checked: dict[str, bool] = {}  # by source hash: whether the kernel uses TF32
+
 
 
 def install() -> None:
@@ -88,10 +88,7 @@ def _type_check(
 ) -> None:
     _, _, target, backend, _ = function.device_caches[device]
     source = function.ASTSource(function, signature, constexprs, attrs)
-    key = f"{source.hash()}{options}"
-    if key not in _type_checked:
-        _type_checked[key] = bool(_TF32.search(offline.front_end(source, target, backend, options)))
-    launches.uses_tf32 |= _type_checked[key]
+    launches.uses_tf32 |= bool(_TF32.search(type_check.first_ir(source, target, backend, options)))
 
 
 def _visit(original: Callable[..., Any], generator: Any, node: Any) -> Any:

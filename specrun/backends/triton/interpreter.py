@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,22 +17,23 @@ from specrun.backends.triton.state import state, wrap
 _SCALARS = {"fp16": np.float16, "fp32": np.float32, "fp64": np.float64} | {
     f"{letter}{bits}": np.dtype(f"{letter}{bits // 8}").type for letter in "iu" for bits in (8, 16, 32, 64)
 }
-_patched: set[int] = set()  # the modules for whose functions this launch has redirected the language
+KEPT_TREES = 256
+_transformed: dict[tuple[str, int], Any] = {}
 
 
 def install() -> None:
     wrap(interpreter.InterpretedFunction, "run", _run)
-    wrap(interpreter, "_patch_lang", _patch_language_once)
+    wrap(interpreter.FunctionRewriter, "_transform_ast", _transform_once)
     wrap(interpreter.InterpreterBuilder, "binary_op", _comparisons_give_booleans)
     addresses.install()
     interpreter_limits.install()
+    _redirect_language_for_good()
 
 
 def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
     if state.launches and not warmup:
         state.launches.count += 1
     debug = kwargs.get("debug", function.kwargs.get("debug")) or knobs.runtime.debug
-    _patched.clear()
     # The checks for integer overflow take half of the time, and only a debug build has them.
     builder = interpreter.interpreter_builder
     builder.options = replace(builder.options, sanitize_overflow=bool(debug))
@@ -71,12 +73,22 @@ def _typed_as_compiled(function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     return (*positional, *args[len(positional) :]), kwargs | named
 
 
-def _patch_language_once(original: Callable[[Any], Any], function: Any) -> Any:
-    """Triton redirects the whole language again at every call of a jitted helper, which takes milliseconds."""
-    if id(function.__globals__) in _patched:
-        return None
-    _patched.add(id(function.__globals__))
-    return original(function)
+def _redirect_language_for_good() -> None:
+    """Triton redirects the whole language at every launch and every call of a helper, which takes milliseconds.
+
+    Done before any of the user's code is imported, it also reaches builtins that are imported under another name.
+    """
+    interpreter._patch_lang(SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
+    wrap(interpreter, "_patch_lang", lambda original, function: SimpleNamespace(restore=lambda: None))
+
+
+def _transform_once(original: Callable[..., Any], rewriter: Any, source: str) -> Any:
+    key = (source, rewriter.def_file_lineno)
+    if key not in _transformed:
+        if len(_transformed) >= KEPT_TREES:
+            _transformed.clear()
+        _transformed[key] = original(rewriter, source)
+    return _transformed[key]
 
 
 def _comparisons_give_booleans(original: Callable[..., Any], *args: Any) -> Any:

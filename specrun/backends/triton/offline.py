@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
@@ -35,12 +34,3 @@ def compile_for(target: Target) -> None:
 
 def leave() -> None:
     driver.set_active(None)
-
-
-def front_end(source: Any, target: Any, backend: Any, options: Any) -> str:
-    """The first IR alone: every `CompilationError` arises on the way there, in a tenth of the whole time."""
-    context = ir.context()
-    ir.load_dialects(context)
-    backend.load_dialects(context)
-    code_generation = backend.get_codegen_implementation(options)
-    return str(source.make_ir(target, options, code_generation, backend.get_module_map(), context))

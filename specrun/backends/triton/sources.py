@@ -1,0 +1,27 @@
+"""Every case defines its kernels afresh, but their text need be cut out of its file only once."""
+
+import inspect
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from specrun.backends.triton.state import wrap
+
+
+def install() -> None:
+    wrap(inspect, "getsourcelines", _source_lines)
+
+
+def _source_lines(original: Callable[[Any], Any], thing: Any) -> Any:
+    """A case's module is named by its content, so what was found in it stays true."""
+    if not inspect.isfunction(thing) or hasattr(thing, "__wrapped__") or not thing.__module__.startswith("specrun_"):
+        return original(thing)
+    found = _slot(thing.__code__.co_filename, thing.__code__.co_firstlineno, thing.__name__)
+    if not found:
+        found.extend(original(thing))
+    return list(found[0]), found[1]
+
+
+@lru_cache(maxsize=256)
+def _slot(file: str, line: int, name: str) -> list[Any]:
+    return []

@@ -1,0 +1,42 @@
+"""Runs the compiler's front end alone: every `CompilationError` arises there, in a tenth of the whole time."""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import triton
+from triton._C.libtriton import ir
+
+from specrun.backends.triton.errors import TRITON_FOLDER
+
+
+def first_ir(source: Any, target: Any, backend: Any, options: Any) -> str:
+    """Kept in Triton's cache folder, so that a kernel is checked once."""
+    key = hashlib.sha256(f"{_installation()}{source.hash()}{target}{options}".encode()).hexdigest()
+    kept = Path(triton.knobs.cache.dir, "specrun", f"{key}.ttir")
+    with suppress(OSError):
+        return kept.read_text()
+    context = ir.context()
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    options = replace(options, sanitize_overflow=False)
+    code_generation = backend.get_codegen_implementation(options)
+    text = str(source.make_ir(target, options, code_generation, backend.get_module_map(), context))
+    with suppress(OSError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        draft = kept.with_suffix(f".{os.getpid()}")
+        draft.write_text(text)
+        draft.replace(kept)
+    return text
+
+
+@cache
+def _installation() -> str:
+    """From the files' sizes and times: Triton's own fingerprint takes as long as a hundred checks."""
+    patterns = ("_C/*.so", "language/**/*.py", "compiler/*.py", "backends/*/compiler.py")
+    files = sorted(file for pattern in patterns for file in Path(TRITON_FOLDER).glob(pattern))
+    return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
