@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from specrun.checks.raises import Cause
+from specrun.model.case import OPTION_AXES
 from specrun.model.location import Location
 from specrun.model.target import Target
 
@@ -44,6 +48,8 @@ class Launches:
     lock_file: str | None = None  # shared by all processes, so that no two compile one kernel
     announce: Callable[[str], None] = lambda config: None  # lets a crash or a deadline name the config
     locate: Callable[[str, int], Location] = Location  # maps a rendered line to where it was written
+    bind: Callable[[list[Parameter]], dict[str, Any]] = lambda parameters: {}  # for those known only in `launch`
+    work_folder: Path | None = None
 
     count: int = 0
     ir: list[Mapping[str, str]] = field(default_factory=list)  # stage to text, for each distinct kernel
@@ -61,11 +67,29 @@ class Launches:
     def compile_only(self) -> bool:
         return self.depth is not Depth.RUN
 
+    def not_checked(self, check: str) -> None:
+        """Names, in the outcome, a check that this backend could not make."""
+        if check not in self.unchecked:
+            self.unchecked.append(check)
+
+    def keep_generated(self, code: str, suffix: str) -> None:
+        """Gives generated code to the stage `source` of `ir` rules; a failure's report points to the first kept."""
+        if {"source": code} not in self.ir:
+            self.ir.append({"source": code})
+        if self.work_folder and not self.generated_file:
+            path = self.work_folder / "generated" / f"{hashlib.sha256(code.encode()).hexdigest()[:16]}{suffix}"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_suffix(f".{os.getpid()}.tmp")  # another process may be writing the same file
+            draft.write_text(code, encoding="utf-8")
+            self.generated_file = str(draft.replace(path))
+
 
 class Backend(ABC):
     """A backend is made once in each process that needs it. Any method may raise `Unsupported` to skip the case."""
 
     needs_torch_to_compile = True  # if not, kernels are compiled on stand-ins for tensors while torch still loads
+    compiles_ahead = True  # false if one process cannot find what another has compiled
+    option_axes: tuple[str, ...] = OPTION_AXES  # an axis of one of these names is an option
 
     def begin_case(self, target: Target) -> dict[str, object]:
         """Called before a case's source runs. Returns names that the source may use without an import."""

@@ -10,6 +10,8 @@ GROUP = "specrun.backends"
 # Listed here, not as entry points, because scanning every installed package takes as long as a hundred cases.
 _BUILT_IN = {
     "triton": "specrun.backends.triton:TritonBackend",
+    "jax": "specrun.backends.jax:JaxBackend",
+    "tilelang": "specrun.backends.tilelang:TileLangBackend",
 }
 
 

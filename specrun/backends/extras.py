@@ -1,0 +1,17 @@
+"""Imports the library that an optional backend needs."""
+
+import importlib
+import importlib.util
+import warnings
+from types import ModuleType
+
+from specrun.model.signals import Unsupported
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """An absent library skips the case. One that is there but broken is an error, so that nobody overlooks it."""
+    if importlib.util.find_spec(module) is None:
+        raise Unsupported(f"{module} is not installed; it comes with the extra specrun[{extra}]")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would land on whichever case is first
+        return importlib.import_module(module)
