@@ -24,7 +24,8 @@ tensors:
   z:
     dtype: >-
       {{ dtype_z | default(bool if op.like | default(op) == "where" else dtype | default(float32)) }}
-    values: sourced(source_z, value_z, upper_bound(op_kind(op), drawn(data, 2, typical, edges, uniform, integers), y), x)
+    values: >-
+      sourced(source_z, value_z, upper_bound(op_kind(op), drawn(data, 2, typical, edges, uniform, integers), y), x)
   out:
     dtype: ternary_dtype(op_kind(op), x.dtype, y.dtype, z.dtype)
 args:

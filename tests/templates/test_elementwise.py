@@ -10,6 +10,8 @@ import pytest
 import torch
 from projects import REPOSITORY, Project
 
+from specrun.tensors.values import Generators
+
 TEMPLATES = REPOSITORY / "templates"
 PLACEMENTS = ["straight", "loop", "pipelined", "unrolled", "carried", "branch", "tile", "scalar", "mask", "address"]
 SOURCES = ["scalar", "argument", "constant", "literal", "index + 1"]
@@ -57,6 +59,13 @@ NEAR_MISSES_OF_CASTS = {
     "rounded_to_nearest": ("x", {"dtype_x": "float32", "dtype_out": "float16", "rounding": "rtz"}),
     "not_truncated": ("tl.floor(x)", {"dtype_x": "float32", "dtype_out": "int16", "data": "ties"}),
 }
+# What some interpreters get wrong: the op, its dtype, and the reason for which it is skipped where they do.
+LIMITS = {
+    "and": ({"code": "x and y", "like": "&"}, "bool", "cannot apply Python's and"),
+    "builtin_max": ({"code": "max(x, y)", "like": "maximum"}, "int32", "cannot apply Python's and"),
+    "sum_of_booleans": ("+", "bool", "adds booleans without wrapping"),
+    "signed_high_half": ("umulhi", "int32", "umulhi of negative numbers"),
+}
 
 
 def near_miss(template, op, code, dtype, data):
@@ -83,6 +92,13 @@ def verdicts(tmp_path_factory):
     near = {name: near_miss(*each) for name, each in NEAR_MISSES.items()}
     for name, (code, matrix) in NEAR_MISSES_OF_CASTS.items():
         near[name] = {"template": "cast", "matrix": matrix, "kernel": kernel_of(code, "x")}
+    limits = {
+        name: {"template": "binary", "ops": {name: op}, "dtypes": [dtype]} for name, (op, dtype, _) in LIMITS.items()
+    }
+    asserting = kernel_of("x + y", "xy").replace("    tl.store", "    assert index >= 0\n    tl.store")
+    limits["assert"] = {"template": "binary", "ops": ["+"], "kernel": asserting}
+    limits["fused"] = {"template": "ternary", "dtypes": ["float64"], "tensors": {"z": {"values": "-x * y"}}}
+    project.write("specs/limits.yaml", spec(limits, "limit_"))
     project.write("specs/right.yaml", spec(ENTRIES, "right_"))
     project.write("specs/near.yaml", spec(near, "near_"))
     mutated = project.write("specs/mutated/wrong.yaml", spec(ENTRIES, "wrong_")).parent
@@ -109,6 +125,17 @@ def test_the_data_shows_up_a_near_miss(verdicts, name):
     assert re.match(r"out: \d+ of \d+ elements (is|are) (wrong|NaN|zero of the wrong)", verdicts[f"near_{name}"].text)
 
 
+@pytest.mark.parametrize("name", LIMITS)
+def test_a_fault_of_the_interpreter_is_no_failure(verdicts, name):
+    case = verdicts[f"limit_{name}"]
+    assert case.status == "passed" or (case.status == "skipped" and LIMITS[name][2] in case.text), case.text
+
+
+@pytest.mark.parametrize("name", ["assert", "fused"])
+def test_an_ordinary_kernel_is_not_skipped(verdicts, name):
+    assert verdicts[f"limit_{name}"].status == "passed", verdicts[f"limit_{name}"].text
+
+
 @pytest.fixture(scope="module")
 def helpers():
     files = ("semantics.py", "operands.py", "conversions.py")
@@ -116,8 +143,6 @@ def helpers():
 
 
 def test_edges_meet_in_every_pair(helpers):
-    from specrun.tensors.values import Generators
-
     make = [Generators(name, (225,), torch.float32, 0) for name in "xy"]
     x, y = (helpers["drawn"]("edges", at, None, each.edges, None, None) for at, each in enumerate(make))
     assert len({(repr(a), repr(b)) for a, b in zip(x.tolist(), y.tolist(), strict=True)}) == 15 * 15

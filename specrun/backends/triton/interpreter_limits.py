@@ -3,12 +3,15 @@
 A few faults that later Tritons have mended are mended the same way for the earlier ones.
 """
 
+import dis
 import inspect
 import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import lru_cache
+from types import CodeType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -39,6 +42,10 @@ def install() -> None:
     wrap(interpreter, "_patch_lang_tensor", _refuse_truth_of_blocks)
     wrap(InterpreterBuilder, "cast_impl", _cast)
     wrap(InterpreterBuilder, "create_fp_to_fp", _cast)
+    wrap(InterpreterBuilder, "create_descriptor_load", _descriptor_load)
+    if hasattr(InterpreterBuilder, "create_tensor_pointer_load"):
+        wrap(InterpreterBuilder, "create_tensor_pointer_load", _block_pointer_load)
+    wrap(TritonSemantic, "_str_to_dot_input_precision", _dot_precision)
     wrap(TritonSemantic, "device_assert", _device_assert)
     wrap(InterpreterBuilder, "create_inline_asm", _refusal("inline assembly"))
     wrap(InterpreterBuilder, "create_extern_elementwise", _refusal("external functions"))
@@ -102,17 +109,27 @@ def _high_half(original: Callable[..., Any], builder: Any, left: Any, right: Any
 
 
 def _refuse_truth_of_blocks(original: Callable[..., None], tensor: Any, scope: Any) -> None:
-    """`and`, `or` and `not` work on each element when compiled, but Python takes a whole block for true."""
+    """Compiled, `and`, `or`, `not`, `min` and `max` work on each element; Python takes a whole block for true."""
     original(tensor, scope)
     truth = tensor.__bool__
 
     def checked(block: Any) -> Any:
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if block.handle.data.size > 1 and not caller.startswith(("triton.", "specrun.")):
-            raise Unsupported("the interpreter cannot apply `and`, `or` or `not` to a block")
-        return truth(block)
+        caller = sys._getframe(1)
+        if block.handle.data.size == 1 or caller.f_globals.get("__name__", "").startswith(("triton.", "specrun.")):
+            return truth(block)
+        if not _is_assert(caller.f_code, caller.f_lasti):
+            raise Unsupported("the interpreter cannot apply Python's and, or, not, min or max to a block")
+        if _debug and not block.handle.data.all():
+            raise Unsupported("the interpreter ignores an assert of a block, and on a GPU this one would fire")
+        return True
 
     scope.set_attr(tensor, "__bool__", checked)
+
+
+@lru_cache(maxsize=256)
+def _is_assert(code: CodeType, offset: int) -> bool:
+    following = [each for each in dis.get_instructions(code) if each.offset > offset][:3]
+    return any(each.opname == "LOAD_ASSERTION_ERROR" or each.argval is AssertionError for each in following)
 
 
 def _reduction(original: Callable[..., Any], operation: Any, operands: Any) -> Any:
@@ -148,6 +165,32 @@ def _in_torch(handle: Any) -> torch.Tensor:
     return torch.from_numpy(np.array(handle.data).reshape(-1)).view(_IN_TORCH[handle.dtype.scalar.name])
 
 
+def _descriptor_load(original: Callable[..., Any], builder: Any, descriptor: Any, *args: Any, **kwargs: Any) -> Any:
+    return _rightly_padded(original(builder, descriptor, *args, **kwargs), descriptor.padding)
+
+
+def _block_pointer_load(original: Callable[..., Any], builder: Any, *args: Any) -> Any:
+    _, _, padding, *_ = args
+    return _rightly_padded(original(builder, *args), padding)
+
+
+def _rightly_padded(block: Any, padding: Any) -> Any:
+    if padding == ir.PADDING_OPTION.PAD_NAN and _held_as_bits(block.dtype):
+        raise Unsupported(f"the interpreter cannot pad {_spelled(block.dtype)} with NaN")
+    return block
+
+
+def _dot_precision(original: Callable[..., Any], semantic: Any, precision: str) -> Any:
+    """If the compiler does not know it either, the case fails there."""
+    builder = semantic.builder
+    if (
+        isinstance(builder, InterpreterBuilder)
+        and precision.lower() not in builder.options.allowed_dot_input_precisions
+    ):
+        raise Unsupported(f"the interpreter has no dot of the precision {precision}")
+    return original(semantic, precision)
+
+
 def _device_assert(original: Any, semantic: Any, condition: Any, message: str, mask: Any = None) -> None:
     if _debug and not np.all(condition.handle.data.astype(bool) | (False if mask is None else ~mask.handle.data)):
         raise Unsupported(f"the interpreter ignores device_assert, and on a GPU this one would fire: {message}")
@@ -161,6 +204,7 @@ def _mend_as_later_versions_do() -> None:
     wrap(interpreter, "_patch_lang_tensor", _allow_run_time_ranges)
     if not hasattr(interpreter._interpreter, "fma_fp32"):
         wrap(builder, "create_fma", _fused)
+    tl.condition.__bool__ = lambda self: bool(self.condition)
     if not hasattr(builder, "get_bf16"):
         builder.get_bf16 = lambda self, value: self.cast_impl(self.get_fp32(value), tl.bfloat16)
 
