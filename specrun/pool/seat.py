@@ -1,10 +1,10 @@
 """A place for one child, filled again whenever the child is lost."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from specrun.model.outcome import Outcome
-from specrun.pool.messages import Briefing, Request
+from specrun.model.outcome import Finding, Kind, Outcome, Verdict
+from specrun.pool.messages import Briefing, CannotRun, Request
 from specrun.pool.parents import with_environment
 from specrun.pool.processes import ChildProcess, ParentProcess
 
@@ -29,9 +29,21 @@ class Seat:
         for env, group in groupby(requests, key=lambda request: request.case.env):
             remaining = list(group)
             while remaining:
-                for outcome in self.child(env).perform(tuple(remaining), longest):
+                for outcome in self._some(tuple(remaining), env, longest):
                     del remaining[0]
                     yield outcome
+
+    def _some(self, requests: Sequence[Request], env: Mapping[str, str], longest: float) -> Iterable[Outcome]:
+        try:
+            return self.child(env).perform(requests, longest)
+        except CannotRun as error:
+            if not env:
+                raise
+            target = self._briefing.target or self.child({}).engine  # which raises if the `env` is not to blame
+            finding = Finding(
+                Kind.SPEC, f"env: {str(error).splitlines()[0]}", details=tuple(str(error).splitlines()[1:])
+            )
+            return [Outcome(Verdict.ERROR, (finding,), target=target)]
 
     def vacate(self) -> None:
         child, self._child = self._child, None

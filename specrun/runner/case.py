@@ -1,5 +1,6 @@
 """The runner's front: loads a case, hands it to one way of judging, and lets nothing escape but an outcome."""
 
+import gc
 import os
 import time
 import traceback
@@ -24,7 +25,7 @@ from specrun.runner.host import Host
 from specrun.runner.module import CaseModule
 from specrun.runner.trial import Variation
 
-KEPT_GPU_BYTES = 2**28  # more than this goes back after a case, for the other processes on the GPU
+MUCH_MEMORY = 2**24  # bytes
 
 
 def run_case(case: Case, host: Host) -> Outcome:
@@ -68,11 +69,15 @@ def _outcome(case: Case, host: Host, depth: Depth, judge: Callable[[Experiment],
             with module.loaded(host, backend):
                 experiment = Experiment(case, host, module, backend, depth)
                 outcome = judge(experiment)
-        except (Exception, SystemExit, SpecError, Unsupported, DeviceFault) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             outcome = _cut_short(error, case, host, experiment)
     if host.engine.mode is Mode.GPU and not outcome.spoils_process:
         outcome = _after_gpu_work(outcome, host, experiment)
     runs = experiment.launches if experiment else []
+    if (_holds_much_memory(experiment) or outcome.out_of_memory) and not outcome.spoils_process:
+        _give_memory_back(host)
     printed = host.capture.since()
     host.capture.forget_since()
     return replace(
@@ -94,7 +99,7 @@ def _outcome(case: Case, host: Host, depth: Depth, judge: Callable[[Experiment],
 def _cut_short(error: BaseException, case: Case, host: Host, experiment: Experiment | None) -> Outcome:
     host.keep_error(error)
     out_of_memory = failures.is_out_of_memory(error)
-    if isinstance(error, Unsupported):
+    if isinstance(error, Unsupported) or type(error).__name__ == "Skipped":  # as from pytest.importorskip
         return Outcome(Verdict.SKIPPED, reason=str(error), out_of_memory=out_of_memory)
     if isinstance(error, DeviceFault):
         return _crashed(error, host, experiment)
@@ -111,14 +116,19 @@ def _after_gpu_work(outcome: Outcome, host: Host, experiment: Experiment | None)
         if outcome.verdict is Verdict.ERROR:
             return replace(outcome, spoils_process=True)
         return _crashed(fault, host, experiment)
-    largest = (
-        max((each.geometry.span * each.dtype.itemsize for each in experiment.tensors.values()), default=0)
-        if experiment
-        else 0
-    )
-    if largest > KEPT_GPU_BYTES // 16 or outcome.out_of_memory:
-        torch.cuda.empty_cache()
     return outcome
+
+
+def _holds_much_memory(experiment: Experiment | None) -> bool:
+    tensors = experiment.tensors.values() if experiment else ()
+    return sum(each.geometry.span * each.dtype.itemsize for each in tensors) > MUCH_MEMORY
+
+
+def _give_memory_back(host: Host) -> None:
+    """For the next case, and for the other processes on the GPU."""
+    gc.collect()
+    if host.engine.mode is Mode.GPU:
+        torch.cuda.empty_cache()
 
 
 def _crashed(fault: DeviceFault, host: Host, experiment: Experiment | None) -> Outcome:

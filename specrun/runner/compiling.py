@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from specrun.checks.raises import check_raises
 from specrun.model.case import RaisesRule
 from specrun.model.outcome import Outcome, Verdict
 from specrun.model.rules import applying, first_applying
@@ -51,17 +52,11 @@ def confirm(experiment: Experiment, interpreted: Outcome | None) -> Outcome:
     if _is_compile_error(experiment, trial):
         return failures.unexpected(experiment, trial)
     if trial.error:
-        return replace(
-            interpreted, reason=_skip_reason(interpreted), unchecked=(*interpreted.unchecked, _not_compiled(trial))
-        )
+        unchecked = interpreted.unchecked if rule else (*interpreted.unchecked, _not_compiled(trial))
+        return replace(interpreted, reason=_skip_reason(interpreted), unchecked=unchecked)
     if interpreted.verdict is Verdict.FAILED and interpreted.reason:
         interpreted = replace(interpreted, verdict=Verdict.SKIPPED, findings=())
-    if (
-        rule
-        and rule.may_need_a_device
-        and interpreted.findings
-        and "nothing was raised" in interpreted.findings[0].message
-    ):
+    if rule and rule.may_need_a_device and interpreted.findings == (check_raises(rule, ()),):
         return _needs_a_device(rule)
     if trial.launches.uses_tf32:
         interpreted = replace(interpreted, unchecked=(*interpreted.unchecked, "TF32: a GPU rounds this dot's operands"))

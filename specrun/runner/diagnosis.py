@@ -10,7 +10,7 @@ from specrun.model.target import Mode
 from specrun.runner.experiment import Experiment
 from specrun.runner.judge import Judge
 from specrun.runner.trial import Trial, Variation
-from specrun.tensors.fills import Fill
+from specrun.tensors.fills import Fill, Filling
 from specrun.tensors.layouts import geometry
 
 MOST_SUSPECTS = 12
@@ -31,6 +31,9 @@ class Diagnosis:
             return [replace(first, hints=(hint, *first.hints)), *rest]
         if cause := self._uninitialised_read(first) or self._stray_read(first):
             return [cause, *(replace(finding, hints=()) for finding in findings)]
+        if self.filling != Filling():  # so the first run passed, and the fills are not what made the difference
+            hint = "the first run was right and a later one is not: is state kept between calls, outside `tensors`?"
+            return [replace(first, hints=(hint, *first.hints)), *rest]
         if cause_in_words := self._layout():
             return [replace(first, message=f"{first.message}; {cause_in_words}", hints=()), *rest]
         return findings

@@ -10,6 +10,7 @@ import torch
 from specrun.backends.protocol import Backend, Depth, Launches, Parameter
 from specrun.checks.memory import changed_input, stray_write
 from specrun.model.case import Case, Role
+from specrun.model.python import free_names
 from specrun.model.signals import Caught, EnoughLaunches, Unsupported
 from specrun.model.target import Mode
 from specrun.runner import outputs
@@ -109,12 +110,14 @@ class Experiment:
         return leaves.track(block.name, block.tensor, may_change=tensor.spec.role is not Role.IN)
 
     def _remember(self, args: Names, memory: Memory, trial: Trial) -> None:
-        for name, value in args.items():
-            held = outputs.tensors_in(name, value).values()
-            if any(tensor.requires_grad or memory.block_of(tensor) for tensor in held):
-                trial.views.add(name)
-            else:
-                trial.args[name] = outputs.map_tensors(torch.clone, value)
+        for argument in self.case.args:
+            from_tensors = free_names(argument.value.text) & (self.tensors.keys() | trial.views)
+            for name in argument.names:
+                held = outputs.tensors_in(name, args[name]).values()
+                if from_tensors and any(tensor.requires_grad or memory.block_of(tensor) for tensor in held):
+                    trial.views.add(name)
+                else:
+                    trial.args[name] = outputs.map_tensors(lambda tensor: tensor.detach().clone(), args[name])
 
     @contextmanager
     def _observed(self, trial: Trial) -> Iterator[None]:

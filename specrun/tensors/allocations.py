@@ -15,8 +15,10 @@ from specrun.tensors.layouts import Geometry
 from specrun.tensors.memory import Memory
 
 _UNWRITTEN = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
-_FILLED = {"clone", "_to_copy"} | {
-    name for word in ("zeros", "ones", "full") for name in (word, f"{word}_like", f"new_{word}")
+_FILLED = {"clone", "_to_copy", "arange", "eye", "cat", "stack", "repeat", "constant_pad_nd"} | {
+    name
+    for word in ("zeros", "ones", "full", "rand", "randn", "randint")
+    for name in (word, f"{word}_like", f"new_{word}")
 }
 _NOT_THE_CALLER = (os.path.dirname(torch.__file__) + os.sep, __file__)
 

@@ -101,6 +101,11 @@ tests:
           copy(x, out, 8)
   - name: skipped
     skip: [{when: target == "cuda", reason: not this one}, {when: triton_version >= (3, 6), reason: this one}]
+  - name: skipped_by_its_setup
+    setup: import pytest; pytest.importorskip("absent_library", reason="it is absent")
+  - name: state_between_runs
+    setup: calls = []
+    call: (calls.append(1), launch[(1,)](out, x.clone()), launch[(1,)](x * len(calls), out))
   - name: xfail_that_fails
     expect: {out: x + 1}
     xfail: {reason: known}
@@ -248,6 +253,7 @@ def test_fails_with(run, name, headline):
     ("name", "reason"),
     [
         ("skipped", "this one"),
+        ("skipped_by_its_setup", "it is absent"),
         ("limit[bfloat16_sum]", "the interpreter cannot compute in bfloat16"),
         ("limit[bfloat16_max]", "the interpreter cannot compute in bfloat16"),
         ("limit[to_bfloat16]", "the interpreter casts float32 to bfloat16 wrongly"),
@@ -272,6 +278,10 @@ def test_an_error_in_setup_points_at_its_line_in_the_spec(run):
 def test_prints_and_warnings_reach_the_report_once(run):
     assert run["prints_and_warns"].printed.count("one greeting") == 1
     assert re.search(r"specs/format.yaml:\d+: FutureWarning: mind the gap", run.output)
+
+
+def test_state_that_spoils_a_later_run_is_suspected(run):
+    assert "state that is kept between calls" in run["state_between_runs"].text
 
 
 def test_resizing_names_the_opt_out(run):

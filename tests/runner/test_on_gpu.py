@@ -34,6 +34,12 @@ tests:
     timeout: 3
     call: (mark[(1,)](out), torch.cuda._sleep(10**10))
   - name: after_the_deadline
+  - name: env_that_hides_the_gpu
+    env: {CUDA_VISIBLE_DEVICES: ""}
+  - name: random_arg_is_the_same_for_the_reference
+    args: {drawn: "torch.nn.Parameter(torch.randn((), device=device))"}
+    call: (mark[(1,)](out), out.mul_(drawn.detach()))
+    expect: {out: drawn}
   - name: reference_on_the_gpu_alone
     setup: one = torch.ones(1, device=device)
     tensors:
@@ -85,7 +91,8 @@ def test_the_gpu_is_chosen_and_kernels_are_compiled_ahead(run):
 
 
 def test_each_fault_costs_one_case(run):
-    assert run.named("failed") == ["illegal_address", "unexpected_assertion", "slow", "tf32"], run.output
+    failed = ["illegal_address", "unexpected_assertion", "slow", "env_that_hides_the_gpu", "tf32"]
+    assert run.named("failed") == failed, run.output
     assert run.named("skipped") == ["far_beyond_memory"]
     assert "illegal memory access" in run["illegal_address"].headline
     assert run["unexpected_assertion"].headline.endswith("device-side assert triggered: limit must be positive")

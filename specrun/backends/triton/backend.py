@@ -13,7 +13,7 @@ from triton.runtime import _allocation, jit
 from triton.runtime.autotuner import Autotuner, Heuristics
 
 from specrun.backends.protocol import Backend, Launches, Parameter
-from specrun.backends.triton import autotune, cache_key, compiling, errors, offline, sources
+from specrun.backends.triton import autotune, cache_key, compiling, errors, offline, sources, unloading
 from specrun.backends.triton.state import state
 from specrun.checks.raises import Cause
 from specrun.model.dtypes import DTYPES
@@ -48,12 +48,14 @@ class TritonBackend(Backend):
         else:
             cache_key.install()
             compiling.install()
+            unloading.install()
 
     def end_case(self, module_name: str) -> None:
         if state.offline:
             offline.leave()
         state.in_case = state.offline = False
         state.met_in_case.clear()
+        unloading.unload_unused()
         state.met_in_run.clear()
         registry = getattr(jit, "_triton_jit_function_registry", {})
         for key in [key for key in registry if key.startswith(f"{module_name}:")]:
