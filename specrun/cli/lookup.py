@@ -9,7 +9,7 @@ from specrun.model.location import Location
 from specrun.model.wording import did_you_mean
 from specrun.resources import data_folder
 from specrun.spec import CaseRef, Problem, Spec, load_spec
-from specrun.spec.discovery import is_template_file
+from specrun.spec.discovery import is_known_file, is_template_file
 from specrun.spec.files import absolute
 from specrun.spec.problems import Invalid, display_path
 from specrun.spec.project import Project, find_project
@@ -47,6 +47,8 @@ def _path_mistake(path: Path, found: list[Path], project: Project) -> str | None
     if not found:
         rule = f"match {' '.join(project.patterns)}" if project.patterns else "lie under 'specs' or end in .spec.yaml"
         return f"no specs in this folder; they are the YAML files that {rule}"
+    if path in found and is_known_file(path):
+        return "this is a file of known failures, not a spec"
     if path in found and not project.is_spec(path, named=True):
         return "this file belongs to a template" if is_template_file(path) else "a spec's name ends in .yaml or .yml"
     return None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from specrun.cli.known_files import check_known, known_files
 from specrun.cli.lookup import load_all, project_of
 from specrun.spec import Problem, Spec, load_spec
 from specrun.spec.discovery import is_template_file
@@ -23,7 +24,9 @@ class Totals:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="specs, templates or folders (default: .)")
+    parser.add_argument(
+        "paths", nargs="*", type=Path, metavar="PATH", help="specs, templates, known failures or folders (default: .)"
+    )
     parser.add_argument("--format", choices=_FORMATS, default="text", help="how problems are printed (default: text)")
     parser.add_argument(
         "--changed",
@@ -36,12 +39,27 @@ def run(arguments: argparse.Namespace) -> int:
     paths = [absolute(path) for path in arguments.paths or [Path()]]
     totals = Totals()
     problems: dict[Problem, None] = {}
-    for spec in _affected_specs(paths, arguments.changed):
+    for spec in _checked_files(paths, arguments.changed):
         problems |= dict.fromkeys(spec.problems)
         totals.files += 1
         totals.cases += len(spec.cases)
     _FORMATS[arguments.format](list(problems), totals)
     return 1 if problems else 0
+
+
+def _checked_files(paths: Sequence[Path], changed: bool) -> Iterator[Spec]:
+    known = known_files(paths)
+    specs = _affected_specs([path for path in paths if not _holds_only(known, path)], changed)
+    if not known:
+        return specs
+    loaded = list(specs)
+    return iter([*loaded, *(check_known(path, loaded) for path in known)])
+
+
+def _holds_only(known: Sequence[Path], path: Path) -> bool:
+    """Such a folder is no mistake, though it has no specs."""
+    has_known = any(file.is_relative_to(path) for file in known)
+    return has_known and (path in known or not any(project_of(path).specs_under(path)))
 
 
 def _affected_specs(paths: Sequence[Path], changed: bool) -> Iterator[Spec]:

@@ -17,6 +17,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Summary(config), "specrun-summary")
+    if config.option.spec_known:
+        from specrun.plugin.known import KnownFailures
+
+        config.pluginmanager.register(KnownFailures(config), "specrun-known")
+    if (config.option.spec_json or config.option.spec_html) and not config.option.collectonly:
+        from specrun.plugin import reports
+
+        reports.register(config)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -27,9 +35,10 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     config, named = parent.config, parent.session.isinitpath(file_path)
     if not is_spec_file(file_path, named=named, patterns=config.getini("specrun_files"), root=config.rootpath):
         return None
-    from specrun.plugin.items import SpecFile
     from specrun.plugin.run import Run
 
     if not config.pluginmanager.has_plugin(_RUN):
         config.pluginmanager.register(Run(config), _RUN)
+    from specrun.plugin.items import SpecFile
+
     return SpecFile.from_parent(parent, path=file_path, run=config.pluginmanager.get_plugin(_RUN))

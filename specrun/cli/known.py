@@ -1,0 +1,31 @@
+"""Write a file of known failures that covers the failing cases of a JSON report, and no other of its cases."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from specrun.cli.reports import printable, read, write
+from specrun.report.folding import fold, is_beyond_rules, known_text
+from specrun.report.merge import gaps
+from specrun.spec.known import KEY
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("report", type=Path, metavar="REPORT", help="a file that --spec-json wrote")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    report = read(arguments.report)
+    rules = fold(report)
+    if arguments.output:
+        write(arguments.output, known_text(rules), KEY, "a file of known failures")
+    else:
+        sys.stdout.write(known_text(rules))
+    covered = len({case.id for rule in rules for case in rule.cases})
+    notes = [f"rules: {len(rules):,}, cases that they cover: {covered:,}"]
+    notes += [f"a rule may also cover cases that the report lacks; {gap}" for gap in gaps(report.runs)]
+    notes += [f"no rule can cover {case.id}: {case.headline}" for case in report.cases if is_beyond_rules(case)]
+    notes += [f"no rule can cover {problem.file}: the spec is broken" for problem in report.problems]
+    print(*map(printable, notes), sep="\n", file=sys.stderr)
+    return 0

@@ -1,0 +1,33 @@
+"""Join JSON reports, such as those of shards, into one report or one HTML page."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from specrun.cli.errors import CommandError
+from specrun.cli.reports import printable, read, write
+from specrun.report.files import JSON_MARK, ReportError, report_text
+from specrun.report.html import HTML_MARK, page
+from specrun.report.merge import gaps, merge
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("reports", nargs="+", type=Path, metavar="REPORT", help="files that --spec-json wrote")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="the JSON report (default: standard output)")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="the HTML page")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        merged = merge([(str(path), read(path)) for path in arguments.reports])
+    except ReportError as error:
+        raise CommandError(printable(str(error)), status=2) from None
+    if arguments.output:
+        write(arguments.output, report_text(merged), JSON_MARK, "a report")
+    if arguments.html:
+        write(arguments.html, page(merged), HTML_MARK, "a page of specrun's")
+    if not arguments.output and not arguments.html:
+        sys.stdout.write(report_text(merged))
+    for gap in gaps(merged.runs):
+        print(printable(f"the report is incomplete: {gap}"), file=sys.stderr)
+    return 0

@@ -1,0 +1,28 @@
+"""What the commands that read reports and write files share."""
+
+from pathlib import Path
+
+from specrun.cli.errors import CommandError
+from specrun.report.files import ReportError, check_replaceable, read_report, replace_file
+from specrun.report.records import Report
+
+
+def read(path: Path) -> Report:
+    try:
+        return read_report(path)
+    except ReportError as error:
+        raise CommandError(printable(str(error)), status=2) from None
+
+
+def write(path: Path, text: str, mark: str, what: str) -> None:
+    """Replaces only a file that holds `mark`, and so is `what`."""
+    try:
+        check_replaceable(path, mark, what)
+        replace_file(path, text)
+    except ReportError as error:
+        raise CommandError(str(error), status=2) from None
+
+
+def printable(text: str) -> str:
+    """So that text from a spec or a kernel cannot steer the terminal, or start a line of its own in a CI log."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -1,0 +1,57 @@
+"""`--spec-known`."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from specrun.model.case import Case, ReasonRule
+from specrun.model.outcome import Kind, Outcome, Verdict
+from specrun.model.rules import first_applying
+from specrun.plugin.items import CaseItem
+from specrun.report.outcomes import file_in_id
+from specrun.spec import CaseRef
+from specrun.spec.known import load_known
+from specrun.spec.known_matching import Matches, match
+
+_RULES = pytest.StashKey[Matches]()
+
+
+class KnownFailures:
+    def __init__(self, config: pytest.Config) -> None:
+        self._root = config.rootpath
+        loaded = [load_known(config.invocation_params.dir / name) for name in config.option.spec_known]
+        if problems := [problem for known in loaded for problem in known.problems]:
+            raise pytest.UsageError("\n".join(map(str, problems)))
+        self._rules = [rule for known in loaded for rule in known.rules]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        cases = [item for item in items if isinstance(item, CaseItem)]
+        files: dict[Path, str] = {path: file_in_id(path, self._root) for path in {item.path for item in cases}}
+        # A rule that fits none of these cases is no error here: this run may have only a part of the suite.
+        found, _ = match(self._rules, [(files[item.path], item.ref) for item in cases])
+        for item in cases:
+            if rules := found.get(item.ref):
+                item.stash[_RULES] = rules
+                item.job.build = partial(_with_rules, item.ref, rules)
+
+
+def _with_rules(ref: CaseRef, rules: Matches) -> Case:
+    """They come first, so that `strict: false` can overrule a spec's own xfail on a build that has the mend."""
+    case = ref.build()
+    return replace(case, skip=(*rules.skip, *case.skip), xfail=(*rules.xfail, *case.xfail))
+
+
+def deciding_rule(item: CaseItem, outcome: Outcome) -> ReasonRule | None:
+    """The rule of known failures that had a say in the verdict."""
+    rules = item.stash.get(_RULES, None)
+    if rules is None or outcome.target is None:
+        return None
+    if outcome.verdict is Verdict.SKIPPED:
+        return first_applying(rules.skip, item.ref.build(), outcome.target)
+    passed_unexpectedly = any(finding.kind is Kind.UNEXPECTED_PASS for finding in outcome.findings)
+    if outcome.verdict in (Verdict.XFAILED, Verdict.PASSED) or passed_unexpectedly:
+        return first_applying(rules.xfail, item.ref.build(), outcome.target)
+    return None

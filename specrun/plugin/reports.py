@@ -1,0 +1,179 @@
+"""`--spec-json` and `--spec-html`. Records ride on pytest's own reports, and so reach an xdist controller."""
+
+import json
+import platform
+import time
+from collections.abc import Generator
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from specrun.model.outcome import Outcome, Verdict
+from specrun.plugin.items import CaseItem
+from specrun.plugin.known import deciding_rule
+from specrun.report import files, html
+from specrun.report.decoding import decode
+from specrun.report.files import ReportError
+from specrun.report.outcomes import file_in_id, kernel_text, target_record, with_outcome
+from specrun.report.records import (
+    VERSION,
+    CaseRecord,
+    FindingRecord,
+    ProblemRecord,
+    Report,
+    RunRecord,
+    TargetRecord,
+    stored_axis,
+)
+from specrun.spec.discovery import YAML_SUFFIXES
+
+_RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+
+
+def register(config: pytest.Config) -> None:
+    config.pluginmanager.register(Recorder(config.rootpath), "specrun-recorder")
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Writer(config), "specrun-writer")
+
+
+class Recorder:
+    """Where cases run. The setup's report says which case it is, in case the process dies before the call's."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        outcome = item.outcome if isinstance(item, CaseItem) else None
+        report = yield
+        if isinstance(item, CaseItem) and (outcome or report.when == "setup"):
+            target = target_record(outcome.target) if outcome and outcome.target else None
+            report.specrun_record = files.to_json([self._record(item, outcome), target])  # type: ignore[attr-defined]
+        return report
+
+    def _record(self, item: CaseItem, outcome: Outcome | None) -> CaseRecord:
+        ref, file = item.ref, file_in_id(item.path, self._root)
+        axes = {name: stored_axis(value) for name, value in ref.axes.items()}
+        record = CaseRecord(f"{file}::{ref.name}", file, ref.at.line, ref.entry, axes, Verdict.ERROR)
+        if outcome is None:
+            return record
+        record = with_outcome(record, outcome, self._root)
+        record.kernel = kernel_text(item.job.build(), self._root) if outcome.findings else None
+        if rule := deciding_rule(item, outcome):
+            record.known, record.reason = "strict" if rule.strict else "lenient", rule.reason
+        return record
+
+
+class Writer:
+    """Where pytest's reports end up. The JSON file grows with each case, so it outlives a killed run."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        option, folder = config.option, config.invocation_params.dir
+        self._json, self._html = (folder / name if name else None for name in (option.spec_json, option.spec_html))
+        self._began = time.perf_counter()
+        self._run = _run_record(config)
+        self._report = Report(VERSION, False, [self._run], [], [], [])
+        self._running: dict[tuple[object, str], CaseRecord] = {}
+        self._finished: set[str] = set()  # of all tests, specs or not
+        self._file_is_behind = False
+        self._last_words: list[str] = []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        """An earlier run's files go now: left there, they could be taken for this one's."""
+        try:
+            if self._json and self._html and self._json.resolve() == self._html.resolve():
+                raise ReportError("--spec-json and --spec-html name the same file")
+            if self._json:
+                files.check_replaceable(self._json, files.JSON_MARK, "a report")
+            if self._html:
+                files.check_replaceable(self._html, html.HTML_MARK, "a page of specrun's")
+            for path in filter(None, (self._json, self._html)):
+                self._write(path)
+        except ReportError as error:
+            raise pytest.UsageError(str(error)) from None
+
+    def _write(self, path: Path) -> None:
+        files.replace_file(path, files.report_text(self._report) if path == self._json else html.page(self._report))
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed and report.nodeid.lower().endswith(YAML_SUFFIXES):
+            self._report.problems.append(ProblemRecord(report.nodeid, report.longreprtext))
+            self._keep_up(None)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        key, targets = (getattr(report, "node", None), report.nodeid), len(self._report.targets)
+        if carried := getattr(report, "specrun_record", None):
+            self._running[key] = self._unpack(*json.loads(carried))
+        if report.when == "setup" and report.passed:
+            return
+        self._finished.add(report.nodeid)
+        if record := self._running.pop(key, None):
+            self._report.cases.append(_as_pytest_ruled(record, report, has_outcome=bool(carried)))
+            self._keep_up(self._report.cases[-1] if len(self._report.targets) == targets else None)
+
+    def _unpack(self, case: Any, target: Any) -> CaseRecord:
+        record = decode(CaseRecord, case)
+        record.target = self._report.number_of(decode(TargetRecord, target)) if target else None
+        return record
+
+    def _keep_up(self, only_change: CaseRecord | None) -> None:
+        if self._json is None or self._file_is_behind:
+            return
+        try:
+            if only_change:
+                files.append_case(self._json, only_change, is_first=len(self._report.cases) == 1)
+            else:
+                self._write(self._json)
+        except ReportError:
+            self._file_is_behind = True  # the run goes on, and its end tries again
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        # An xdist controller has no items, only their number.
+        every_test_ran = len(self._finished) >= (len({item.nodeid for item in session.items}) or session.testscollected)
+        self._report.complete = self._run.complete = exitstatus in _RAN_TO_THE_END and every_test_ran
+        self._run.seconds = round(time.perf_counter() - self._began, 3)
+        self._report.cases.sort(key=lambda case: (case.file, case.line))
+        for path in filter(None, (self._json, self._html)):
+            try:
+                self._write(path)
+                self._last_words.append(f"wrote {path}{'' if self._report.complete else ' (incomplete)'}")
+            except ReportError as error:
+                self._last_words.append(str(error))
+                session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for line in self._last_words:
+            terminalreporter.write_line(f"specrun: {line}")
+
+
+def _run_record(config: pytest.Config) -> RunRecord:
+    try:
+        own = version("specrun")
+    except PackageNotFoundError:  # run from a checkout
+        own = "unknown"
+    versions = {"specrun": own, "pytest": pytest.__version__, "python": platform.python_version()}
+    shard = list(config.option.spec_shard) if config.option.spec_shard else None
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    return RunRecord(started, 0.0, False, config.option.spec_seed, shard, versions, platform.platform())
+
+
+def _as_pytest_ruled(record: CaseRecord, report: pytest.TestReport, *, has_outcome: bool) -> CaseRecord:
+    """A mark, a warning filter or the death of a worker overrules the outcome, or stands in for it."""
+    has_outcome = has_outcome and report.when == "call"
+    if report.skipped and (not has_outcome or record.verdict not in (Verdict.SKIPPED, Verdict.XFAILED)):
+        if hasattr(report, "wasxfail"):
+            return replace(record, verdict=Verdict.XFAILED, reason=report.wasxfail)
+        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+        return replace(record, verdict=Verdict.SKIPPED, reason=reason.removeprefix("Skipped: "))
+    if report.failed and not (has_outcome and record.verdict.is_failure):
+        verdict = (
+            Verdict.FAILED if has_outcome else Verdict.ERROR if report.when in ("setup", "call") else Verdict.CRASHED
+        )
+        message, *details = report.longreprtext.splitlines() or ["pytest failed it"]
+        return replace(record, verdict=verdict, findings=[FindingRecord("pytest", message, details=details)])
+    return record

@@ -1,0 +1,110 @@
+"""Reads and writes reports. A file that is being written is valid JSON at every moment."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from specrun.report.decoding import Malformed, decode
+from specrun.report.records import VERSION, CaseRecord, Report
+
+JSON_MARK = '"specrun_report"'
+_CASES, _END = '"cases":[', "\n]}\n"
+
+
+class ReportError(Exception):
+    """Its text names the file and the cause."""
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, default=vars, allow_nan=False, separators=(",", ":"))
+
+
+def report_text(report: Report) -> str:
+    """One case a line, so that `grep` works and a file that was cut short can still be read."""
+    head = "".join(f'"{key}":{to_json(value)},\n' for key, value in vars(report).items() if key != "cases")
+    return "{" + head + _CASES + ",".join(f"\n{to_json(case)}" for case in report.cases) + _END
+
+
+def read_report(path: Path) -> Report:
+    try:
+        data = _parsed(path.read_bytes().decode("utf-8-sig"))
+    except OSError as error:
+        raise ReportError(f"{path}: cannot read the file: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        raise ReportError(f"{path}:{error.lineno}:{error.colno}: this is not JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise ReportError(f"{path}: this is not JSON: {error}") from None
+    version = data.get("specrun_report") if isinstance(data, dict) else None
+    if type(version) is not int or version < 1:
+        raise ReportError(f"{path}: this is not a report; pytest --spec-json=FILE writes one")
+    if version > VERSION:
+        raise ReportError(f"{path}: this is a version {version} report, and this specrun reads {VERSION}; upgrade it")
+    try:
+        report = decode(Report, data)
+    except Malformed as error:
+        raise ReportError(f"{path}: {error}") from None
+    for index, case in enumerate(report.cases):
+        if case.target is not None and not 0 <= case.target < len(report.targets):
+            raise ReportError(f"{path}: cases[{index}].target is {case.target}, and there is no such target")
+    return report
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text, parse_constant=_refuse)
+    except json.JSONDecodeError as error:
+        # Power failed, or the disk filled, within one write: only the last line can be torn.
+        whole, _, torn = text[: error.pos].rpartition("\n")
+        if f"\n{_CASES}" not in whole or '\n"complete":false,\n' not in whole or '\n{"id"' in text[error.pos :]:
+            raise
+        try:
+            return json.loads(f"{whole}\n{torn}".rstrip(",") + _END)
+        except json.JSONDecodeError:
+            return json.loads(whole.rstrip(",") + _END)
+
+
+def _refuse(word: str) -> None:
+    raise ValueError(f"it holds {word}")
+
+
+def check_replaceable(path: Path, mark: str, what: str) -> None:
+    """A forgotten file name turns the next word, perhaps a spec, into the output; only our own kind is replaced."""
+    try:
+        if path.exists() and not path.is_file():
+            raise ReportError(f"cannot write {path}: it is not a regular file")
+        with path.open("rb") as stream:
+            start = stream.read(2**16)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise ReportError(f"cannot write {path}: {error.strerror}") from None
+    if start.strip() and mark.encode() not in start:
+        raise ReportError(f"{path} exists and is not {what}; remove it, or choose another name")
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Whoever reads the file sees all of the old text or all of the new."""
+    real = Path(os.path.realpath(path))
+    draft = real.with_name(f".{real.name}.{os.getpid()}.tmp")
+    try:
+        real.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+            draft.replace(real)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ReportError(f"cannot write {path}: {error.strerror}") from None
+
+
+def append_case(path: Path, case: CaseRecord, *, is_first: bool) -> None:
+    """In one write, over the closing brackets of a file that holds `report_text`."""
+    try:
+        with path.open("r+b", buffering=0) as stream:
+            stream.seek(-len(_END), os.SEEK_END)
+            data = f"{'' if is_first else ','}\n{to_json(case)}{_END}".encode()
+            if stream.write(data) != len(data):
+                raise ReportError(f"cannot write {path}: the disk is full")
+    except OSError as error:
+        raise ReportError(f"cannot write {path}: {error.strerror}") from None

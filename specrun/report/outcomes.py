@@ -1,0 +1,92 @@
+"""From a case and its outcome to their record."""
+
+import ast
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from specrun.model.case import Case, Kernel
+from specrun.model.outcome import ErrorMap, Finding, Outcome
+from specrun.model.target import Target
+from specrun.report.records import (
+    CaseRecord,
+    FindingRecord,
+    MapRecord,
+    MeasurementRecord,
+    SampleRecord,
+    TargetRecord,
+    figure,
+)
+
+
+def file_in_id(file: str | Path, root: Path) -> str:
+    return Path(os.path.relpath(file, root)).as_posix()
+
+
+def with_outcome(record: CaseRecord, outcome: Outcome, root: Path) -> CaseRecord:
+    return replace(
+        record,
+        verdict=outcome.verdict,
+        reason="" if outcome.verdict.is_failure else outcome.reason,
+        findings=[_finding(finding, root) for finding in outcome.findings],
+        measurements=[
+            MeasurementRecord(each.output, figure(each.max_error), figure(each.bound_used))
+            for each in outcome.measurements
+        ],
+        weaknesses=list(outcome.weaknesses),
+        unchecked=list(outcome.unchecked),
+        seconds=round(outcome.seconds, 6),
+        compile_seconds=round(outcome.compile_seconds, 6),
+    )
+
+
+def target_record(target: Target) -> TargetRecord:
+    return TargetRecord(target.mode.value, target.kind, target.arch, target.device, target.triton, target.torch)
+
+
+def _finding(finding: Finding, root: Path) -> FindingRecord:
+    return FindingRecord(
+        finding.kind.value,
+        finding.message,
+        finding.output,
+        f"{_shown(finding.at.file, root)}:{finding.at.line}" if finding.at else None,
+        [SampleRecord(list(each.position), each.got, each.want) for each in finding.samples],
+        list(finding.details),
+        list(finding.hints),
+        _map(finding.error_map) if finding.error_map else None,
+    )
+
+
+def _map(error_map: ErrorMap) -> MapRecord:
+    return MapRecord(list(error_map.shape), [[round(100 * share) for share in row] for row in error_map.cells])
+
+
+def _shown(file: str, root: Path) -> str:
+    return file_in_id(file, root) if Path(file).is_relative_to(root) else file
+
+
+def kernel_text(case: Case, root: Path) -> str:
+    """What was under test, for a reader who does not have the checkout."""
+    pieces = [_comment(f"setup: {_shown(each.file, root)}") if each.file else each.text for each in case.sources]
+    if (kernel := case.kernel) and (place := _shown(kernel.file, root) if kernel.file else kernel.module):
+        pieces.append(_comment(f"kernel: {place}:{kernel.name}") + _definition(kernel))
+    if case.call:
+        pieces.append(_comment(f"call: {case.call.text}"))
+    return "\n\n".join(piece.strip("\n") for piece in pieces if piece.strip())
+
+
+def _comment(text: str) -> str:
+    return "".join(f"# {line}\n" for line in text.splitlines())
+
+
+def _definition(kernel: Kernel) -> str:
+    try:
+        text = Path(kernel.file).read_text(encoding="utf-8") if kernel.file else ""
+        statements = ast.parse(text).body
+    except (OSError, SyntaxError, ValueError):
+        return ""
+    for node in reversed(statements):
+        if isinstance(node, ast.FunctionDef) and node.name == kernel.name:
+            first = (node.decorator_list[0] if node.decorator_list else node).lineno
+            return "\n".join(text.split("\n")[first - 1 : node.end_lineno])
+    return ""
