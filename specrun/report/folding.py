@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from specrun.model.comparisons import is_dtype_axis
 from specrun.model.conditions import MAX_LENGTH
 from specrun.model.dtypes import GROUPS, DType
 from specrun.model.outcome import Verdict
@@ -108,7 +109,9 @@ class _Entry:
         return when if len(when := " and ".join(tests)) <= MAX_LENGTH and "{{" not in when else None
 
     def _test(self, name: str, values: list[object]) -> str:
-        for group, members in GROUPS.items():
+        if not is_dtype_axis(name):  # there, "int8" may be the label of a mapping, and text equals both
+            values = [str(value) if isinstance(value, DType) else value for value in values]
+        for group, members in GROUPS.items() if is_dtype_axis(name) else ():
             if group not in self.axes and set(values) == set(members):
                 return f"{name} in {group}"
         if len(values) > 1:

@@ -5,7 +5,6 @@ import math
 import re
 from pathlib import Path
 
-import jinja2
 import torch
 
 from specrun.checks.compare import compare
@@ -18,8 +17,7 @@ from specrun.tensors.convert import bits_of
 
 folder = Path(repro.__file__).parent
 features = {word for file in folder.glob("*.j2") for word in re.findall(r'"(\w+)"', file.read_text())}
-environment = jinja2.Environment(loader=jinja2.FileSystemLoader(folder), trim_blocks=True, lstrip_blocks=True)
-text = environment.get_template("helpers.py.j2").render(has=lambda *_: True, features=features)
+text = repro.TEMPLATES.get_template("helpers.py.j2").render(has=lambda *_: True, features=features)
 script = {"SEED": 11, "DEVICE": torch.device("cpu"), "FILL": "marked"}
 exec(f"import contextlib, dataclasses, inspect, math, types, zlib, torch, triton, numpy as np\n{text}", script)
 

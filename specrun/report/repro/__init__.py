@@ -23,6 +23,12 @@ from specrun.report.repro.tensors import dtype_of, narrow_floats, tensor_lines
 from specrun.report.repro.translator import Translator, call, indented, quoted, reads
 
 SCRIPT_MARK = "# Written by specrun repro."
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
 _DIVIDER = "# The rest makes the tensors and checks them."
 _STANDARD = (
     *("builtins", "contextlib", "ctypes", "dataclasses", "faulthandler", "inspect", "io", "itertools", "math"),
@@ -178,10 +184,6 @@ def _may_be_rich(to: Translator, text: str) -> bool:
 
 
 def _template_parts(to: Translator, request: Request) -> dict[str, str]:
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    environment = jinja2.Environment(
-        loader=loader, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
     seed = int.from_bytes(hashlib.sha256(f"{to.case.seed} {request.seed}".encode()).digest()[:8]) >> 1
     names = {
         "has": lambda *features: bool(to.features.intersection(features)),
@@ -191,7 +193,7 @@ def _template_parts(to: Translator, request: Request) -> dict[str, str]:
         "timeout": to.case.timeout if to.case.timeout != Case.timeout else None,
         "sets_device": "device" not in to.source.bound,
     }
-    texts = {part: environment.get_template(f"{part}.py.j2").render(names) for part in ("settings", "helpers", "end")}
+    texts = {part: TEMPLATES.get_template(f"{part}.py.j2").render(names) for part in ("settings", "helpers", "end")}
     own = {"main"}.union(*(module_names(text)[1] for text in texts.values())) - {"device"}
     other = {name: getattr(to.own, name) for name in own}
     other |= {name: f"builtins.{name}" for name in to.source.bound if hasattr(builtins, name)}

@@ -6,6 +6,7 @@ import re
 import sys
 import tokenize
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -74,13 +75,19 @@ def is_plain(text: str, rich: Collection[str]) -> bool:
 def shaken(text: str, wanted: Iterable[str]) -> str:
     """A module without the definitions that nothing wanted needs. Whatever may have an effect stays."""
     lines, needed = text.split("\n"), set(wanted)
-    statements = ast.parse(text).body
-    names = {each: module_names(ast.unparse(each)) for each in statements}
+    names = _statements(text)
+    statements = list(names)
     kept: set[ast.stmt] = set()
     while more := [each for each in statements if each not in kept and (names[each][1] & needed or _may_act(each))]:
         kept.update(more)
         needed.update(name for each in more for name in names[each][0])
     return _joined(lines, statements, set(statements) if any(map(_looks_names_up, kept)) else kept)
+
+
+@lru_cache(maxsize=16)
+def _statements(text: str) -> dict[ast.stmt, tuple[frozenset[str], frozenset[str]]]:
+    """Each with the globals that it reads and those that it binds."""
+    return {each: module_names(ast.unparse(each)) for each in ast.parse(text).body}
 
 
 def _looks_names_up(statement: ast.stmt) -> bool:
