@@ -10,7 +10,7 @@ from specrun.cli.lookup import case_id, find_case, project_of
 from specrun.cli.reports import write
 from specrun.model.case import Case
 from specrun.model.conditions import ConditionError
-from specrun.model.signals import Signal
+from specrun.model.signals import Signal, SpecError
 from specrun.pool.settings import parse_target
 from specrun.report.repro import SCRIPT_MARK, Request, helpers_to_freeze, script
 
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     request = Request(name, arguments.spec_seed, arguments.spec_target, not arguments.no_guards, roots)
     try:
         text = shortest_script(case, request)
-    except (ConditionError, OSError, SyntaxError) as error:  # of a file that the spec names, or of a `when`
+    except (ConditionError, SpecError, OSError, SyntaxError) as error:  # of a file that the spec names, or of a `when`
         raise CommandError(f"{name}: {error}") from None
     if arguments.output:
         write(arguments.output, text, SCRIPT_MARK, "a script that repro wrote")

@@ -21,10 +21,14 @@ def pytest_configure(config: pytest.Config) -> None:
         from specrun.plugin.known import KnownFailures
 
         config.pluginmanager.register(KnownFailures(config), "specrun-known")
-    if (config.option.spec_json or config.option.spec_html) and not config.option.collectonly:
+    if (config.option.spec_json or config.option.spec_html) and not _runs_nothing(config):
         from specrun.plugin import reports
 
         reports.register(config)
+
+
+def _runs_nothing(config: pytest.Config) -> bool:
+    return any(config.getoption(name, False) for name in ("collectonly", "setuponly", "setupplan", "showfixtures"))
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

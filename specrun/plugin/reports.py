@@ -79,6 +79,7 @@ class Writer:
         self._report = Report(VERSION, False, [self._run], [], [], [])
         self._running: dict[tuple[object, str], CaseRecord] = {}
         self._finished: set[str] = set()  # of all tests, specs or not
+        self._positions: dict[str, int] = {}
         self._file_is_behind = False
         self._last_words: list[str] = []
 
@@ -99,6 +100,11 @@ class Writer:
 
     def _write(self, path: Path) -> None:
         files.replace_file(path, files.report_text(self._report) if path == self._json else html.page(self._report))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        """Workers finish in any order; the report keeps that of collection."""
+        self._positions = {name: position for position, name in enumerate(ids)}
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed and report.nodeid.lower().endswith(YAML_SUFFIXES):
@@ -137,7 +143,7 @@ class Writer:
         every_test_ran = len(self._finished) >= (len({item.nodeid for item in session.items}) or session.testscollected)
         self._report.complete = self._run.complete = exitstatus in _RAN_TO_THE_END and every_test_ran
         self._run.seconds = round(time.perf_counter() - self._began, 3)
-        self._report.cases.sort(key=lambda case: (case.file, case.line))
+        self._report.cases.sort(key=lambda case: self._positions.get(case.id, 0))
         for path in filter(None, (self._json, self._html)):
             try:
                 self._write(path)

@@ -117,10 +117,10 @@ def test_known_failures_from_a_report_hold_under_xdist(first, shared_project):
     expected = {name: case["verdict"] for name, case in by_name(first).items()}
     expected |= changed | {"mended": "passed", "weak": "crashed"}
     assert {name: case["verdict"] for name, case in by_name(second).items()} == expected
-    assert len(second["cases"]) == len(expected)
+    assert [case["id"] for case in second["cases"]] == [case["id"] for case in first["cases"]]
     # Written again from a run that used it, the file loses nothing.
     again = fold(read_report(shared_project.folder / "out/second.json"))
-    assert sorted(known_text(again).splitlines()) == sorted(text.splitlines())
+    assert known_text(again) == text
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])

@@ -1,6 +1,5 @@
 """One case as a script that needs nothing of specrun. It is written without running anything."""
 
-import ast
 import builtins
 import hashlib
 import re
@@ -11,15 +10,14 @@ from pathlib import Path
 import jinja2
 
 from specrun.model.case import Case, RaisesRule
-from specrun.model.conditions import ConditionError, holds
-from specrun.model.python import free_names, module_names
-from specrun.model.record import Record
-from specrun.model.target import TARGET_NAMES, Mode, Target, compile_only
+from specrun.model.python import module_names
+from specrun.model.target import TARGET_NAMES, compile_only
 from specrun.report.repro.checks import check_lines, ir_lines, remembering_lines
+from specrun.report.repro.features import SIGNS, code_features, target_features
 from specrun.report.repro.launch import argument_lines, running_lines
 from specrun.report.repro.source import UserSource
-from specrun.report.repro.syntax import parsed, renamed, shaken, wrapped
-from specrun.report.repro.tensors import dtype_of, narrow_floats, tensor_lines
+from specrun.report.repro.syntax import renamed, shaken, wrapped
+from specrun.report.repro.tensors import tensor_lines
 from specrun.report.repro.translator import Translator, call, indented, quoted, reads
 
 SCRIPT_MARK = "# Written by specrun repro."
@@ -35,16 +33,6 @@ _STANDARD = (
     *("os", "re", "runpy", "sys", "tempfile", "traceback", "types", "zlib"),
 )
 _LIBRARIES = {"np": "numpy as np", "torch": "torch", "triton": "triton", "tl": "triton.language as tl"}
-_SIMPLE = (ast.Name, ast.Constant, ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Attribute)
-# Features that only some code needs, and the words that give such code away.
-_SIGNS = {
-    "autotune": "autotune",
-    "static_assert": "static_assert",
-    "descriptors": "descriptor",
-    "custom_ops": "custom_op|triton_op|torch.library",
-    "aliases": "Parameter",
-    "random": r"(?<![a-z])(?<!tl\.)rand|nn\.|dropout|normal_|uniform_|bernoulli|multinomial|exponential_",
-}
 
 
 @dataclass(frozen=True)
@@ -70,13 +58,13 @@ def helpers_to_freeze(case: Case) -> frozenset[str]:
 
 def script(case: Case, request: Request) -> str:
     to = Translator(case, UserSource(case))
-    to.features |= _target_features(to, request)
+    to.features |= target_features(to, request.target)
     if request.guards and not to.features & {"always_raises_compile_error", "compile"}:
         to.features.add("guards")
     body = [*tensor_lines(to), *_rest_of_body(to)]
     text = "\n".join(body)
     source = to.source.needed(_words(text))
-    to.features |= _code_features(to, f"{source}\n{text}")
+    to.features |= code_features(to, f"{source}\n{text}")
     parts = _template_parts(to, request)
     main = "\n".join([f"def {to.own.main}():", *map(wrapped, indented([*_start_of_body(to, text), *body]))])
     source = to.source.needed(_words(main))
@@ -115,7 +103,7 @@ def _start_of_body(to: Translator, rest: str) -> Iterator[str]:
 def _rest_of_body(to: Translator) -> Iterator[str]:
     expressions = [*(each.value for each in to.case.args), *filter(None, [to.case.call])]
     texts = [to.source.needed(reads(*expressions)), *(each.text for each in expressions)]
-    if to.source.is_partly_elsewhere or re.search(_SIGNS["random"], "\n".join(texts)):
+    if to.source.is_partly_elsewhere or re.search(SIGNS["random"], "\n".join(texts)):
         yield f"torch.manual_seed({to.own.SEED})"
     yield from argument_lines(to)
     backward = "gradients" in to.features and to.case.call is not None
@@ -126,7 +114,9 @@ def _rest_of_body(to: Translator) -> Iterator[str]:
             return
     yield from remembering_lines(to)
     yield from running_lines(to, backward=backward)
-    yield from () if "compile" in to.features else check_lines(to)
+    checks = [] if "compile" in to.features else list(check_lines(to))
+    is_conditional = checks and "gpu_or_compile" in to.features
+    yield from [f'if {to.own.DEVICE}.type == "cuda":', *indented(checks)] if is_conditional else checks
     yield from ir_lines(to)
 
 
@@ -135,52 +125,6 @@ def _expecting(to: Translator, rule: RaisesRule) -> str:
         to.features.add("device_errors")
     named = {"kind": quoted(rule.type.rpartition(".")[2])} if rule.type else {}
     return call(to.own.raises, **named, **({"match": repr(rule.match)} if rule.match else {}))
-
-
-def _target_features(to: Translator, request: Request) -> set[str]:
-    """Without a GPU the interpreter stands in, or the compiler alone where it is the one that judges."""
-    case, first = to.case, next(to.applying(to.case.raises), None)
-    refuses = first is not None and first[0] is None and first[1].expects_compile_error
-    features = {"always_raises_compile_error"} if refuses else set()
-    needs_only_compiler = refuses or bool(case.ir and not case.expect and not case.asserts and not first)
-    if compile_only(request.target) or (request.target == "interpreter" and needs_only_compiler):
-        return features | {"compile"}
-    if request.target != "auto":
-        return features | {request.target}
-    if needs_only_compiler:
-        return features | {"gpu_or_compile"}
-    return features | {"gpu" if _is_skipped_in_interpreter(case) else "gpu_or_interpreter"}
-
-
-def _is_skipped_in_interpreter(case: Case) -> bool:
-    names = {**Target(Mode.INTERPRETER, "interpreter", triton="3.6.0").names, **case.axes}
-    try:
-        return any(rule.when and "target" in rule.when and holds(rule.when, names) for rule in case.skip)
-    except ConditionError:
-        return False
-
-
-def _code_features(to: Translator, text: str) -> set[str]:
-    elsewhere = to.source.is_partly_elsewhere
-    features = {feature for feature, sign in _SIGNS.items() if elsewhere or re.search(sign, text)}
-    dtypes = [dtype_of(to, tensor) for tensor in to.case.tensors]
-    if None in dtypes or to.case.call:
-        axes = " ".join(map(to.literal, to.case.axes.values()))
-        features |= {"any_dtype_in_use", *narrow_floats("float8" if elsewhere else f"{text} {axes}")}
-    features |= {*narrow_floats(" ".join(filter(None, dtypes))), *(str(dtype) for dtype in dtypes if dtype)}
-    features |= {"has_integers" for dtype in dtypes if dtype and not dtype.is_floating_point}
-    expressions = [*(each.values for each in to.case.tensors), *to.case.expect.values()]
-    if to.case.call or to.case.asserts or any(each and _may_be_rich(to, each.text) for each in expressions):
-        features.add("rich_values")
-    features |= {"ir"} if any(to.applying(to.case.ir)) else set()
-    return features | ({"upcast"} if to.case.upcast else set())
-
-
-def _may_be_rich(to: Translator, text: str) -> bool:
-    """Whether an expression may give an array or a list, not just a tensor or a number."""
-    lists = [name for name, value in to.case.axes.items() if isinstance(value, tuple | Record)]
-    named = free_names(text) & {"np", "list", "tuple", "sorted", *to.source.bound, *to.args, *lists}
-    return bool(named or re.search("numpy|tolist|shape|stride|size", text)) or not isinstance(parsed(text), _SIMPLE)
 
 
 def _template_parts(to: Translator, request: Request) -> dict[str, str]:

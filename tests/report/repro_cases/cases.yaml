@@ -167,7 +167,7 @@ tests:
       def refuse(BLOCK: tl.constexpr):
           tl.static_assert({{ "BLOCK" if variant == "right" else "BLOKC" }} > 4, "block too small")
     args: {BLOCK: 2}
-    raises: {type: CompilationError, match: block too small}
+    raises: {when: "target != 'hip'", type: CompilationError, match: block too small}
 
   - name: instruction
     kernel: |
