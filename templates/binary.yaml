@@ -13,8 +13,9 @@ description: |
   the one that Triton is expected to give it.
 
   `placement` says where the operation stands: `straight`; in a `loop`, a `pipelined` or an `unrolled` one; `carried`
-  into a loop's next turn; in either arm of a `branch`; on a `tile` of 16 columns; on one `scalar` a program; as the
-  `mask` of a store; or as an `address`, which needs a tensor `table` whose element CENTRE + i is i, and the arg CENTRE.
+  into a loop's next turn; in either arm of a `branch`; on a `tile` of 16 columns; on one `scalar` a program; with only
+  `alternate` results stored by each program; as the `mask` of a store; or as an `address`, which needs the arg CENTRE
+  and a tensor `table` whose element CENTRE + i is i.
 setup: [semantics.py, operands.py]
 shapes: [[128]]
 matrix:

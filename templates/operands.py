@@ -16,7 +16,7 @@ def block_size(placement, count):
 
 
 def program_count(placement, count, block):
-    return 1 if placement in LOOPS else -(-count // block)
+    return 1 if placement in LOOPS else -(-count // block) * (2 if placement == "alternate" else 1)
 
 
 def drawn(data, position, typical, edges, uniform, integers):

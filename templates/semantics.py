@@ -112,14 +112,15 @@ def unary_reference(op, x):
         return {"-": operator.neg, "+": operator.pos, "~": operator.invert, "abs": abs}[op](values)
 
 
-def ternary_reference(op, x, y, z):
+def ternary_reference(op, x, y, z, got):
+    """A clamp may turn NaN into either bound, so there the result that the kernel `got` is clamped in its place."""
     common = ternary_dtype(op, x.dtype, y.dtype, z.dtype)
     a, b, c = (wide(tensor.to(common)).cpu().numpy() for tensor in (x, y, z))
     with np.errstate(all="ignore"):
         if op == "where":
             return np.where(wide(z).cpu().numpy() != 0, a, b)
         if op == "clamp":
-            return np.fmin(np.fmax(a, b), c)
+            return np.fmin(np.fmax(np.where(a == a, a, wide(got.to(common)).cpu().numpy()), b), c)
         return np.vectorize({"fma": _fused}[op], [np.float64])(a, b, c, common != torch.float64)
 
 

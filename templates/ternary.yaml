@@ -1,6 +1,7 @@
 description: >-
-  A function of three operands, element by element: `fma` (x * y + z, rounded once), `clamp` (x between y and z) or
-  `where` (x where z holds, else y). An op may also be a mapping of `code` (in x, y and z) with `ref` (the same in
+  A function of three operands, element by element: `fma` (x * y + z, rounded once), `clamp` (x between y and z, NaN
+  included) or `where` (x where z holds, else y).
+  An op may also be a mapping of `code` (in x, y and z) with `ref` (the same in
   torch), `like` (one of those three, whose operands and reference it shares) or both, and `ulp` where it is not exact.
   The axes `data`, `placement`, `source_*` and `value_*` are those of `binary`; 3,375 elements hold every triple of
   `edges`.
@@ -38,7 +39,9 @@ upcast: false
 expect:
   out: >-
     {% if op.ref is defined %}(lambda x, y, z: {{ op.ref }})(*map(wide, (x, y, z)))
-    {%- else %}ternary_reference(op_kind(op), x, y, z){% endif %}
+    {%- else -%}
+    ternary_reference(op_kind(op), x, y, z, {{ "after.out" if op.like | default(op) == "clamp" else None }})
+    {%- endif %}
 tolerance:
   - when: op in ("fma", "where")
     exact: true

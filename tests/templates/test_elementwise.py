@@ -13,7 +13,8 @@ from projects import REPOSITORY, Project
 from specrun.tensors.values import Generators
 
 TEMPLATES = REPOSITORY / "templates"
-PLACEMENTS = ["straight", "loop", "pipelined", "unrolled", "carried", "branch", "tile", "scalar", "mask", "address"]
+PLACEMENTS = ["straight", "loop", "pipelined", "unrolled", "carried", "branch", "tile", "scalar"]
+PLACEMENTS += ["alternate", "mask", "address"]
 SOURCES = ["scalar", "argument", "constant", "literal", "index + 1"]
 OPERATIONS = {
     "binary": ({"op": "minimum", "dtype": "int8"}, {"op": "<", "dtype": "int8"}),
@@ -52,6 +53,7 @@ NEAR_MISSES = {
     "comparison_with_nan": ("binary", "<", "~(x >= y)", "float32", "edges"),
     "product_through_float": ("binary", "*", "(x.to(tl.float32) * y).to(tl.int32)", "int32", "spread"),
     "logical_shift": ("binary", ">>", "(x.to(tl.uint32) >> y.to(tl.uint32)).to(tl.int32)", "int32", "spread"),
+    "clamp_of_nan": ("ternary", "clamp", "tl.where(x < y, y, tl.where(x > z, z, x))", "float32", "edges"),
     "unfused": ("ternary", "fma", "x * y + z", "float32", "typical"),
 }
 NEAR_MISSES_OF_CASTS = {
@@ -165,4 +167,4 @@ def test_rounding_toward_zero_never_overflows(helpers):
 
 def test_a_fused_reference_is_rounded_once(helpers):
     x, y, z = (torch.tensor([value]) for value in (1 + 2.0**-12, 1 + 2.0**-12, 2.0**-80))
-    assert helpers["ternary_reference"]("fma", x, y, z).astype(np.float32) == 1 + 2.0**-11 + 2.0**-23
+    assert helpers["ternary_reference"]("fma", x, y, z, None).astype(np.float32) == 1 + 2.0**-11 + 2.0**-23
