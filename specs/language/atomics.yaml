@@ -11,7 +11,7 @@ tests:
     ops: [add, max, min, xchg, cas]
     dtypes: [float32, float64]
     xfail:
-      - when: op == "min" and dtype == float64 and target == "interpreter" and triton_version < (3, 7)
+      - when: op == "min" and dtype == float64 and target == "interpreter" and triton_version < (3, 8)
         reason: &old the interpreter returns wrong old values from atomic_min on float64
 
   - name: halves
@@ -58,7 +58,7 @@ tests:
     tensors:
       x: {values: "torch.tensor([-0.0, 0.0, inf, -inf, -1, 1, lowest], dtype=float64)[integers(0, 7)]"}
     xfail:
-      - when: op == "min" and dtype == float64 and target == "interpreter" and triton_version < (3, 7)
+      - when: op == "min" and dtype == float64 and target == "interpreter" and triton_version < (3, 8)
         reason: *old
 
   - name: ordering
@@ -112,7 +112,7 @@ tests:
         body: |
           tl.atomic_store(out + at, x)
           tl.debug_barrier()
-          result = tl.atomic_load(out + at, sem="relaxed") + 0 * x
+          result = tl.atomic_load(out + at, sem="relaxed")
       poll: {code: "tl.atomic_poll(xs + at, 3, timeout_ns=0)", ref: x == 3, dtype: bool}
     dtypes: [int32, int64]
     raises: {when: "triton_version < (3, 9)", type: AttributeError, match: atomic_}

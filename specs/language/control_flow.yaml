@@ -101,9 +101,6 @@ tests:
             else:
                 r += i * c
         return r
-    skip:
-      when: "'tl.condition' in op and target == 'interpreter'"
-      reason: the interpreter takes every tl.condition for true, and never leaves the loop
 
   - name: loop_hints
     description: No hint may change which steps run.
@@ -284,6 +281,3 @@ tests:
     dtypes: [int32]
     shapes: [[2, 16]]
     matrix: {shape_y: [same]}
-    skip:
-      when: op == "builtin_min_max" and target == "interpreter"
-      reason: the interpreter leaves min and max to Python, which picks one whole block

@@ -45,9 +45,6 @@ tests:
     tensors: &real {xs: {values: "uniform(1, 2)"}, ys: {values: "uniform(1, 2)"}}
     tolerance: {rtol: 2 * 2**-op.bits + 32 * 2**-24}
     raises: {when: op == "tf32x3" and target == "hip", type: CompilationError, match: input_precision}
-    skip:
-      when: op in ["bf16x3", "bf16x6"] and target == "interpreter"
-      reason: the interpreter does not know this precision
 
   - name: sum_of_products
     description: A product written out with broadcasts keeps float32's precision and its own axes.

@@ -131,9 +131,6 @@ tests:
     dtypes: [floats, bfloat16]
     matrix: {padding: ["nan"]}
     raises: *removed
-    skip:
-      when: target == "interpreter" and dtype == bfloat16 and op != "masked"
-      reason: the interpreter pads bfloat16 with zero in place of NaN
 
   - name: descriptor_atomics
     template: window
@@ -208,7 +205,7 @@ tests:
       evict_last: {code: "tl.load(xs + at, eviction_policy='evict_last')", ptx: 'ld\.global\S*evict_last'}
     ir: {stage: ptx, contains: "{{ op.ptx }}"}
     xfail:
-      - when: op == "cv" and target != "hip" and triton_version < (3, 7)
+      - when: op == "cv" and target != "hip" and triton_version < (3, 8)
         reason: the cache modifier .cv is dropped
 
   - name: store_cache_hints

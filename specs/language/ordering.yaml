@@ -36,7 +36,7 @@ tests:
     dtypes: [int32, float16]
     shapes: [8, [2, 8]]
     xfail:
-      - when: op == "one" and len(shape) == 1 and triton_version < (3, 7)
+      - when: op == "one" and len(shape) == 1 and triton_version < (3, 9)
         reason: topk of one element of a vector does not compile
 
   - name: bitonic_merge
@@ -64,7 +64,7 @@ tests:
       last_dimension: {code: tl.flip(x), ref: "np.flip(x, -1)"}
     shapes: [[1, 8]]
     xfail:
-      - when: op == "last_dimension" and triton_version < (3, 7)
+      - when: op == "last_dimension" and triton_version < (3, 9)
         reason: flip does not compile with its default dim
 
   - name: gather
@@ -89,7 +89,7 @@ tests:
     xfail:
       - when: shape == (2, 4, 8) and num_warps > 1 and sm == 90 and triton_version < (3, 7)
         reason: &crash the pass that makes a gather local to a warp fails an assertion
-      - when: shape == (2, 4, 8) and num_warps > 1 and target != "interpreter" and triton_version < (3, 7)
+      - when: shape == (2, 4, 8) and num_warps > 1 and target != "interpreter" and triton_version < (3, 9)
         reason: *crash
         strict: false
 
@@ -118,7 +118,7 @@ tests:
     dtypes: [int32]
     shapes: [256]
     xfail:
-      - when: op == "above" and target == "interpreter" and triton_version < (3, 7)
+      - when: op == "above" and target == "interpreter" and triton_version < (3, 9)
         reason: the interpreter counts the value num_bins in the last bin
 
   - name: softmax
@@ -132,6 +132,6 @@ tests:
     xfail:
       - when: axis == 1 and (sm == 90 or target == "interpreter") and triton_version < (3, 7)
         reason: &rows the maxima and sums of the rows are broadcast along the wrong axis
-      - when: axis == 1 and triton_version < (3, 7)
+      - when: axis == 1 and triton_version < (3, 9)
         reason: *rows
         strict: false

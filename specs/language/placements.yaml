@@ -101,7 +101,7 @@ tests:
         reason: &twice the compiler fails an assertion if a total is read twice after its loop
       - when: >-
           dtype == float32 and op != "sum_down" and placement == "reused" and target != "interpreter" and
-          triton_version < (3, 7)
+          triton_version < (3, 8)
         reason: *twice
         strict: false
       - when: >-

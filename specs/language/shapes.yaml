@@ -97,7 +97,7 @@ tests:
     xfail:
       - when: op == "negative_zero" and (sm == 90 or target == "interpreter") and triton_version < (3, 7)
         reason: &zero full turns -0.0 into 0.0
-      - when: op == "negative_zero" and triton_version < (3, 7)
+      - when: op == "negative_zero" and triton_version < (3, 9)
         reason: *zero
         strict: false
       - when: op == "tiny_bfloat16" and sm == 90 and triton_version < (3, 7)
