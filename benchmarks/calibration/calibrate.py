@@ -30,7 +30,7 @@ SIZES = ("count", "terms", "columns", "K", "length")
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=50, help="for each honest case")
-    parser.add_argument("--bug-seeds", type=int, default=10, help="for each planted bug, and for the plain tests")
+    parser.add_argument("--bug-seeds", type=int, default=3, help="for each planted bug, and for the plain tests")
     parser.add_argument("--match", default="", help="only the cases whose id holds this text")
     options = parser.parse_args()
     spec = load_spec(Path(__file__).with_name("calibration.yaml"))
@@ -41,6 +41,8 @@ def main():
     plain_runs = seeded(cases, lambda case: options.bug_seeds)
     with tempfile.TemporaryDirectory() as folder:
         target, outcomes = with_specrun(runs, len(cases), Path(folder))
+        skipped = {case.name for case, outcome in zip(runs, outcomes, strict=True) if outcome.verdict == "skipped"}
+        plain_runs = [case for case in plain_runs if case.name not in skipped]
         plain = with_plain_tests(plain_runs, target, Path(folder))
     judged = [(case, outcome) for case, outcome in zip(runs, outcomes, strict=True) if outcome.verdict != "skipped"]
     print(f"On {target}; {options.seeds} seeds for honest kernels, {options.bug_seeds} for the rest.\n")

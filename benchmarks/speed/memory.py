@@ -45,8 +45,7 @@ tests:
       number: NUMBERS
     setup: |
       if {{ number }} == 999:
-          free, total = torch.cuda.mem_get_info()
-          print("many", {{ thousands + 1 }}, resident() / 2**20, (total - free) / 2**20)
+          print("many", {{ thousands + 1 }}, resident() / 2**20)
     kernel: |
       @triton.jit
       def add(x, out, number):
@@ -75,8 +74,8 @@ def main():
     for dtype, multiple in re.findall(r"large (\w+) ([\d.]+)", done.stdout):
         seconds = re.search(rf"([\d.]+)s call .*large\[{dtype}-run", done.stdout)[1]
         print(f"2^26 elements of {dtype}: {seconds} s; GPU memory at most {float(multiple):.1f} times the tensors'")
-    for thousands, host, gpu in re.findall(r"many (\d) ([\d.]+) ([\d.]+)", done.stdout):
-        print(f"after {thousands},000 cases: {float(host):.0f} MB on the host, {float(gpu):.0f} MB on the GPU")
+    for thousands, host in re.findall(r"many (\d) ([\d.]+)", done.stdout):
+        print(f"after {thousands},000 cases: {float(host):.0f} MB resident")
 
 
 if __name__ == "__main__":

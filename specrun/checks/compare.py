@@ -8,7 +8,7 @@ import torch
 
 from specrun.checks import pattern
 from specrun.checks.errors import Errors, measure, smallest_passing
-from specrun.checks.tolerance import Tolerance
+from specrun.checks.tolerance import THROUGHOUT_ELEMENTS, THROUGHOUT_SHARE, Tolerance
 from specrun.model.outcome import Finding, Kind, Measurement, Sample
 from specrun.tensors.convert import bits_of, name_of, rounded
 
@@ -83,19 +83,36 @@ def _compare_floats(
     flat = (got.reshape(-1), want.reshape(-1), reference.expand(got.shape).reshape(-1))
     errors = measure(*flat, tolerance)
     allowed = tolerance.allowed_mismatches(got.numel())
-    if tolerance.is_default and errors.beyond_count > allowed and (found := sensitivity()) is not None:
+    mismatches = errors.beyond_count > allowed or _used_throughout(errors, tolerance) > 1
+    if tolerance.is_default and mismatches and (found := sensitivity()) is not None:
         errors = measure(*flat, tolerance, found.to(got.device).expand(got.shape).reshape(-1))
-    rms_used = 0.0 if tolerance.rms is None else _share(errors.relative_rms, tolerance.rms)
-    measurement = Measurement(name, errors.max_error, max(errors.bound_used, rms_used))
+    as_a_whole = (
+        _used_throughout(errors, tolerance) if tolerance.rms is None else _share(errors.relative_rms, tolerance.rms)
+    )
+    measurement = Measurement(name, errors.max_error, max(errors.bound_used, as_a_whole))
     if errors.special_count or errors.beyond_count > allowed:
         return Comparison(_float_finding(name, got, want, errors, tolerance, may_be_tf32), measurement)
-    if rms_used > 1:
-        message = (
-            f"{name}: the RMS error is {errors.relative_rms:.3g} of the reference's RMS, above rms={tolerance.rms}"
-        )
-        hints = (f"it would pass with rms={_rounded_up(errors.relative_rms)}",)
-        return Comparison(Finding(Kind.VALUES, message, name, hints=hints), measurement)
+    if as_a_whole > 1:
+        return Comparison(_finding_on_the_whole(name, errors, tolerance), measurement)
     return Comparison(None, measurement, _weakness(name, errors, tolerance, allowed))
+
+
+def _used_throughout(errors: Errors, tolerance: Tolerance) -> float:
+    applies = (
+        tolerance == Tolerance() and errors.scale.dtype.itemsize == 2 and errors.finite_count >= THROUGHOUT_ELEMENTS
+    )
+    return errors.typical_share / THROUGHOUT_SHARE if applies else 0.0
+
+
+def _finding_on_the_whole(name: str, errors: Errors, tolerance: Tolerance) -> Finding:
+    size = f"the RMS error is {errors.relative_rms:.3g} of the reference's RMS"
+    hints = (f"it would pass with rms={_rounded_up(errors.relative_rms)}",)
+    if tolerance.rms is not None:
+        return Finding(Kind.VALUES, f"{name}: {size}, above rms={tolerance.rms}", name, hints=hints)
+    detail = (
+        f"errors use {errors.typical_share:.2f} of the default bound on average, and rounding under {THROUGHOUT_SHARE}"
+    )
+    return Finding(Kind.VALUES, f"{name}: is a little wrong throughout; {size}", name, details=(detail,), hints=hints)
 
 
 def _weakness(name: str, errors: Errors, tolerance: Tolerance, allowed: int) -> str | None:

@@ -24,7 +24,13 @@ class Errors:
     beyond_if_zero: int = 0  # how many elements an output of zeros would get wrong
     max_error: float = 0.0
     bound_used: float = 0.0
+    _squared_shares: float = 0.0  # of the bound
     _norms: list[float] = field(default_factory=list)
+
+    @property
+    def typical_share(self) -> float:
+        """The RMS of each error over its bound."""
+        return math.sqrt(self._squared_shares / max(self.finite_count, 1))
 
     @property
     def relative_rms(self) -> float:
@@ -94,7 +100,9 @@ def _add(
     errors.nonzero_count += int(size.count_nonzero())
     errors.beyond_if_zero += int((size > allowed).sum())
     errors.max_error = max(errors.max_error, float(error.max()))
-    errors.bound_used = max(errors.bound_used, float((error / allowed).nan_to_num_(0.0, math.inf).max()))
+    shares = (error / allowed).nan_to_num_(0.0, math.inf)
+    errors.bound_used = max(errors.bound_used, float(shares.max()))
+    errors._squared_shares += float(shares.dot(shares))
     errors._norms.append(_norm(error))
 
 

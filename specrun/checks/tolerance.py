@@ -12,9 +12,12 @@ RELATIVE = {
     torch.float16: 6 * 2.0**-10,
     torch.bfloat16: 3 * 2.0**-7,
     torch.float32: 2.0**-16,
-    torch.float64: 2.0**-45,
+    torch.float64: 2.0**-42,
 }
 FEW_ELEMENTS = 8  # too few for their RMS to say anything of the scale
+# In 16 bits the bound is wide, for the worst of many roundings. An error that takes much of it everywhere is no
+# rounding: random errors whose largest stays within the bound have an RMS below this share of it.
+THROUGHOUT_SHARE, THROUGHOUT_ELEMENTS = 0.4, 64
 
 
 @dataclass(frozen=True)

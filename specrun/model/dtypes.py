@@ -49,7 +49,7 @@ class DType(str):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, str):
             return NotImplemented
-        return str.__eq__(self, other if isinstance(other, DType) else _canonical(other, True) or "")
+        return str.__eq__(self, other if isinstance(other, DType) else _canonical(str(other), True) or "")
 
     def __ne__(self, other: object) -> bool:
         return not self == other

@@ -36,14 +36,17 @@ class Experiment:
         self.case, self.host, self.module, self.backend, self.depth = case, host, module, backend, depth
         self.seed = case_seed(case, host)
         self.scope = Scope(case, module, host.target)
-        self.tensors = declare_tensors(self.scope, self._draw)
+        self.tensors = self.drawn_with(self.seed)
         self.launches: list[Launches] = []
 
-    def _draw(self, tensor: Declared, names: Names) -> torch.Tensor:
+    def drawn_with(self, seed: int) -> dict[str, Declared]:
+        return declare_tensors(self.scope, partial(self._draw, seed))
+
+    def _draw(self, seed: int, tensor: Declared, names: Names) -> torch.Tensor:
         spec, shape = tensor.spec, tensor.geometry.shape
         if spec.role is Role.OUT or (self.depth is Depth.COMPILE_AHEAD and tensor.geometry.count > HOST_ELEMENTS):
             return fitted(0, shape, tensor.dtype)
-        generators = Generators(spec.name, shape, tensor.dtype, self.seed)
+        generators = Generators(spec.name, shape, tensor.dtype, seed)
         if spec.values is None:
             return fitted(generators.typical(), shape, tensor.dtype)
         # The names of the generators give way to the spec's own; values are made on the host.

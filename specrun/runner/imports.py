@@ -43,7 +43,7 @@ def _was_found_in(folder: str, name: str, module: object) -> bool:
     spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
     places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
     stem = f"{folder}/{name.partition('.')[0]}"
-    return any(place == stem or place.startswith((f"{stem}.", f"{stem}/")) for place in places)
+    return any(place == stem or place.startswith((f"{stem}.", f"{stem}/")) for place in map(str, places))
 
 
 def named_kernel(kernel: Kernel) -> object:

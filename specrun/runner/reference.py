@@ -1,16 +1,19 @@
 """Evaluates `expect`: the right values, the right gradients, the right dtypes, and how much rounding may matter."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
 import torch
 
+from specrun.checks.tolerance import FEW_ELEMENTS
 from specrun.model.outcome import Finding
 from specrun.model.signals import SpecError
 from specrun.runner import outputs
 from specrun.runner.call import is_gradient
+from specrun.runner.declared import Declared
 from specrun.runner.experiment import Experiment
 from specrun.runner.tracebacks import spec_error
 from specrun.runner.trial import Trial
@@ -18,6 +21,7 @@ from specrun.runner.viewpoint import Unwritten, Viewpoint, on_either_device
 from specrun.tensors.convert import as_tensor
 
 PROBES = 8
+DRAWS = 16
 STEP = 2.0**-22
 
 
@@ -96,7 +100,25 @@ class Reference:
                         squares[path] = slope.square_().nan_to_num_(0.0, 0.0).add_(squares.get(path, 0.0))
         except SpecError:
             return {}
-        return {path: total.div_(PROBES).sqrt_() for path, total in squares.items()}
+        found = {path: total.div_(PROBES).sqrt_() for path, total in squares.items()}
+        if small := [path for path, each in found.items() if each.numel() < FEW_ELEMENTS]:
+            for path, size in self._typical_sizes(small).items():
+                found[path].clamp_(min=min(size, 1.0))
+        return found
+
+    def _typical_sizes(self, paths: list[str]) -> dict[str, float]:
+        """The RMS that these outputs have over other draws of the inputs: one element may be near zero by chance."""
+        samples: dict[str, list[torch.Tensor]] = {path: [] for path in paths}
+        with suppress(SpecError):
+            for draw in range(1, DRAWS + 1):
+                others = self.experiment.drawn_with(self.experiment.seed + draw)
+                for path, want in self._with_inputs(partial(_swapped, others)).items():
+                    samples.get(path, []).append(want[want.isfinite()].cpu())
+        return {
+            path: float(torch.cat(each).square().mean().sqrt().nan_to_num(0.0))
+            for path, each in samples.items()
+            if each
+        }
 
     def _perturbed(self, probe: int, step: float) -> dict[str, torch.Tensor]:
         def perturb(name: str, tensor: torch.Tensor) -> torch.Tensor:
@@ -104,9 +126,17 @@ class Reference:
             noise = torch.randn(tensor.shape, generator=generator, device=tensor.device, dtype=torch.float32)
             return tensor.addcmul_(tensor, noise, value=step)
 
+        return self._with_inputs(perturb)
+
+    def _with_inputs(self, perturb: Callable[[str, torch.Tensor], torch.Tensor]) -> dict[str, torch.Tensor]:
         values = on_either_device(self.experiment, partial(self._evaluate, upcast=True, perturb=perturb))
         found = (pair for pair in self.pairs(self.trial, values) if not isinstance(pair, Finding))
         return {path: want.double() for path, _, want in found if isinstance(want, torch.Tensor)}
+
+
+def _swapped(others: dict[str, Declared], name: str, tensor: torch.Tensor) -> torch.Tensor:
+    fits = name in others and others[name].content.shape == tensor.shape
+    return tensor.copy_(others[name].content) if fits else tensor
 
 
 def _readable(value: Any) -> Any:

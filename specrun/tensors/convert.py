@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+_PIECE = 2**20
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -57,6 +58,10 @@ def rounded(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         return tensor
     if not dtype.is_floating_point or dtype.itemsize >= 4 or tensor.dtype == torch.float32:
         return tensor.to(dtype)
+    if tensor.numel() > _PIECE:  # the steps below take several copies
+        return torch.cat([rounded(piece, dtype) for piece in torch.split(tensor.reshape(-1), _PIECE)]).view(
+            tensor.shape
+        )
     wide = tensor.to(torch.float64)
     single = wide.to(torch.float32)
     # Rounding to odd keeps, in the last bit, the knowledge that something was cut off.

@@ -117,6 +117,17 @@ tests:
     expect:
       out: x[99]
     xfail: {reason: known}
+  - name: one_element_near_zero_by_chance
+    matrix: {offset: [0, 1e-4], draw: [0, 1, 2, 3, 4, 5]}
+    kernel: |
+      @triton.jit
+      def share(x, out, offset, draw):
+          tl.store(out, (1 + tl.erf(tl.load(x))) / 2 + offset)
+    tensors:
+      x: {shape: [], values: "normal(0, 5)"}
+      out: {shape: []}
+    expect:
+      out: torch.erfc(-x) / 2
   - name: weak_tolerance
     tolerance: {atol: 100}
   - name: weak_reference
@@ -264,6 +275,14 @@ def test_fails_with(run, name, headline):
 )
 def test_is_skipped_because(run, name, reason):
     assert (run[name].status, run[name].text) == ("skipped", reason)
+
+
+def test_one_element_is_judged_by_the_size_that_it_has_over_many_draws(run):
+    def results(offset):
+        return {run[f"one_element_near_zero_by_chance[{offset}-{draw}]"].headline for draw in range(6)}
+
+    assert results(0) == {"", "WeakCheck: one_element_near_zero_by_chance: the tolerance would accept zeros for out"}
+    assert results(0.0001) == {"out: its one element is wrong"}
 
 
 def test_xfail_gives_its_reason(run):

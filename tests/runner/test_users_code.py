@@ -33,6 +33,8 @@ def run(request, tmp_path_factory):
 
     project.write("src/library/__init__.py", "")
     project.write("src/library/kernels.py", KERNEL.format(imports="", value=1) + "\ndef plain(out): pass\n")
+    project.write("src/odd/__init__.py", "import pathlib\n__path__.append(pathlib.Path(__file__).parent)\n")
+    case("package_with_an_odd_path", "setup: import odd\n    kernel: library.kernels:mark", 1)
     case("by_module", "kernel: library.kernels:mark", 1)
     case("not_a_kernel", "kernel: library.kernels:plain", 1)
     case("no_such_module", "kernel: library.absent:mark", 1)
@@ -88,7 +90,7 @@ def run(request, tmp_path_factory):
 
 def test_kernels_are_found_and_kept_apart(run):
     assert run.named("failed") == ["no_such_module", "not_a_kernel"], run.output
-    assert len(run.named("passed")) == 13, run.output
+    assert len(run.named("passed")) == 14, run.output
 
 
 def test_a_kernel_that_cannot_be_had_is_the_specs_error(run):

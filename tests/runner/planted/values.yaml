@@ -32,6 +32,15 @@ tests:
           store(out, 3 * load(x){{ ".to(tl.float32)" if variant == "wrong" }})
     expect: {out: 3 * x}
 
+  - name: small_error_throughout
+    description: "^out: is a little wrong throughout; the RMS error is 0.00"
+    dtypes: [float16]
+    kernel: |
+      @triton.jit
+      def triple(x, out):
+          store(out, load(x).to(tl.float32) * {{ 3 if variant == "right" else 3.012 }})
+    expect: {out: 3 * x}
+
   - name: clamp_overflows
     description: "^out: \\d+ of 1024 elements are infinite"
     kernel: |
