@@ -1,4 +1,4 @@
-"""The verdicts of jax_calls.yaml and jax_kernels.yaml."""
+"""The verdicts of this folder's JAX specs."""
 
 import importlib.util
 import re
@@ -68,7 +68,7 @@ def run(planted):
 @pytest.fixture(scope="module")
 def interpreted(run):
     kernels = [f"jax_kernels.yaml::{name}" for name in ("wrong_values", "does_not_compile")]
-    return run("interpreter", "jax_calls.yaml", *kernels)
+    return run("interpreter", "jax_calls.yaml", "jax_wrapper.yaml", *kernels)
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +82,13 @@ def on_gpu(run):
 
 
 def test_calls_run_on_the_cpu(interpreted):
-    assert interpreted.named("passed") == RIGHT_CALLS
+    assert [name for name in interpreted.named("passed") if not name.startswith("wrapped")] == RIGHT_CALLS
     assert "WeakCheck" not in interpreted.output
+
+
+@pytest.mark.parametrize("layout", ["padded", "transposed", "misaligned"])
+def test_the_wrapper_points_into_each_buffer(interpreted, layout):
+    assert interpreted[f"wrapped[5x7-{layout}]"].status == "passed"
 
 
 @pytest.mark.parametrize("name", WRONG_CALLS)

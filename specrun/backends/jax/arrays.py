@@ -20,8 +20,8 @@ def to_jax(tensor: torch.Tensor, launches: Launches) -> Any:
     """Where nothing is run, an array's form is enough."""
     if launches.compile_only:
         return jax.ShapeDtypeStruct(tuple(tensor.shape), jax_dtype(tensor.dtype))
-    plain = tensor.detach().cpu()
-    values = plain.numpy() if plain.is_complex() else bits_of(plain).numpy().view(jax_dtype(tensor.dtype))
+    bits = tensor.detach() if tensor.is_complex() else bits_of(tensor.detach())
+    values = bits.cpu().numpy().view(jax_dtype(tensor.dtype))
     return jax.device_put(values.copy(), jax.devices("gpu" if _has_gpu(launches) else "cpu")[0])
 
 
@@ -31,8 +31,8 @@ def to_torch(array: Any, launches: Launches) -> torch.Tensor:
     if launches.compile_only:
         return torch.zeros(array.shape, dtype=dtype)
     values = np.array(array, order="C")
-    tensor = torch.from_numpy(values if dtype.is_complex else values.view(f"i{dtype.itemsize}")).view(dtype)
-    return tensor.cuda() if _has_gpu(launches) else tensor
+    bits = torch.from_numpy(values if dtype.is_complex else values.view(f"i{dtype.itemsize}"))
+    return (bits.cuda() if _has_gpu(launches) else bits).view(dtype)
 
 
 def _has_gpu(launches: Launches) -> bool:

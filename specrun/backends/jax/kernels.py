@@ -64,7 +64,7 @@ def _run(custom_call: Any, wrapper: Wrapper, launches: Launches) -> None:
     if not wrapper.buffers:
         raise Unsupported("JAX drops a kernel that is given no tensor")
     with jax.enable_x64(True), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "out_shape=|input_output_aliases", DeprecationWarning)
+        warnings.filterwarnings("ignore", "out_shape=|input_output_aliases|Passing np.float32", DeprecationWarning)
         results = run_jitted(custom_call, [to_jax(buffer, launches) for buffer in wrapper.buffers], launches)
     for buffer, result in zip(wrapper.buffers, results, strict=True) if not launches.compile_only else ():
         bits_of(buffer).copy_(bits_of(to_torch(result, launches)))

@@ -20,7 +20,7 @@ _TOO_MUCH_SHARED_MEMORY = "dynamic shared memory size"
 
 
 def is_kernel(value: object) -> bool:
-    is_factory = inspect.isfunction(value) and not value.__module__.startswith("tilelang.")
+    is_factory = inspect.isfunction(value) and not str(value.__module__).startswith("tilelang.")
     return is_factory or isinstance(value, PrimFunc | JITImpl | AutoTuneImpl | JITKernel | Unloaded)
 
 
