@@ -62,6 +62,8 @@ tests:
           op == "//" and source_x == "index - 64" and placement not in ("branch", "scalar") and num_warps < 16 and
           arch == "sm_90" and triton_version < (3, 7)
         reason: &negative the compiler takes a division of consecutive values to round down, even if they are negative
-      - when: op == "//" and source_x == "index - 64" and target != "interpreter"
+      - when: >-
+          op == "//" and source_x == "index - 64" and placement not in ("branch", "scalar") and num_warps < 16
+          and target != "interpreter"
         reason: *negative
         strict: false
