@@ -6,6 +6,10 @@ tests:
   - name: integers
     ops: &all [add, max, min, and, or, xor, xchg, cas]
     dtypes: [int32, uint32, int64, uint64]
+    xfail:
+      - when: op == "xchg" and arch == "gfx942" and triton_version < (3, 7)
+        reason: &exchange the compiler calls an exchange intrinsic that LLVM lacks
+        strict: false
 
   - name: floats
     ops: [add, max, min, xchg, cas]
@@ -13,6 +17,15 @@ tests:
     xfail:
       - when: op == "min" and dtype == float64 and target == "interpreter" and triton_version < (3, 8)
         reason: &old the interpreter returns wrong old values from atomic_min on float64
+      - when: op == "xchg" and arch == "gfx942" and triton_version < (3, 7)
+        reason: *exchange
+        strict: false
+      - when: op == "cas" and arch == "gfx942" and triton_version < (3, 7)
+        reason: &float_cas cas on floats does not compile
+        strict: false
+      - when: op == "xchg" and dtype == float64 and arch == "gfx942" and triton_version[:2] == (3, 9)
+        reason: the compiler aborts on an exchange of float64
+        strict: false
 
   - name: halves
     description: Two neighbours share a word, and a mask may take only one of them.
@@ -20,10 +33,18 @@ tests:
     dtypes: [float16, bfloat16]
     shapes: [[], 2, 1024]
     matrix: {mask: [none, prefix, alternate]}
+    xfail:
+      - when: dtype == float16 and shape == (1024,) and mask != "none" and arch == "gfx942" and triton_version < (3, 7)
+        reason: the compiler aborts on a masked add of float16
+        strict: false
 
   - name: narrow_cas
     ops: [cas]
     dtypes: [int16, float16]
+    xfail:
+      - when: dtype == float16 and arch == "gfx942" and triton_version < (3, 7)
+        reason: *float_cas
+        strict: false
 
   - name: sizes
     description: In a small block several threads hold each element, and only one of them may apply it.
@@ -31,6 +52,13 @@ tests:
     dtypes: [int32, float32]
     shapes: [[], 1, 8, 1024, [2, 4], [16, 64]]
     matrix: {num_warps: [8]}
+    xfail:
+      - when: op == "xchg" and sum(shape) > 1 and arch == "gfx942" and triton_version < (3, 7)
+        reason: *exchange
+        strict: false
+      - when: op == "cas" and dtype == float32 and arch == "gfx942" and triton_version < (3, 7)
+        reason: *float_cas
+        strict: false
 
   - name: masks
     ops: [add, min, xor]

@@ -15,6 +15,10 @@ tests:
         - [[128, 32], [32, 64], 8]
         - [[2, 16, 32], [2, 32, 32], 4]
       source: [loaded, transposed]
+    xfail:
+      - when: dtype == float64 and arch == "gfx942" and triton_version < (3, 7)
+        reason: a float64 dot fails an assertion in the compiler
+        strict: false
 
   - name: thin
     description: Fewer rows or columns than a tensor core's tile has.
@@ -150,3 +154,7 @@ tests:
       - {left: [bf16, fp16], right: [e2m1, e5m2], scaled: [right], M: [32, 128], num_warps: [4]}
       - {left: [e2m1, e4m3], right: [e5m2], scaled: [both], M: [128], num_warps: [4, 8]}
     exclude: right == "bf16" and scaled == "both"
+    xfail:
+      - when: (scaled == "both" or scaled == "left" and right == "e2m1") and arch == "gfx942" and triton_version < (3, 7)
+        reason: the compiler cannot lower two scales, or an e2m1 operand without its own
+        strict: false

@@ -193,6 +193,10 @@ tests:
         ref: np.flip(x)
     dtypes: [int8, float32]
     matrix: {shape_y: [same]}
+    xfail:
+      - when: op == "chosen_pointer" and arch == "gfx942" and triton_version < (3, 7)
+        reason: where on pointers into two tensors fails an assertion in the compiler
+        strict: false
 
   - name: cache_hints
     template: block

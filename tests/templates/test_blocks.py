@@ -28,7 +28,12 @@ SLIPS = {
         "step * SIZE + out_at, total)",
         "step * SIZE + out_at, 0)",
     ),
-    "atomic_returns_the_new_value": ("atomic_block", {"op": "xchg", "dtype": "int32"}, "at, seen", "at, tl.load(pointer)"),
+    "atomic_returns_the_new_value": (
+        "atomic_block",
+        {"op": "xchg", "dtype": "int32"},
+        "at, seen",
+        "at, tl.load(pointer)",
+    ),
     "atomic_ignores_its_mask": ("atomic_block", {"op": "add", "mask": "prefix"}, "SIZE - SIZE // 3", "SIZE"),
     "atomic_loses_updates": ("atomic_block", {"op": "add", "sharing": 4}, "tl.atomic_{{ op }}", "tl.store"),
     "cas_never_swaps": ("atomic_block", {"op": "cas"}, "tl.load(x + SIZE + at)", "tl.load(x + at)"),
