@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from specrun.checks.compare import compare
-from specrun.checks.tolerance import Tolerance
+from specrun.checks.tolerance import RELATIVE, Tolerance
 from specrun.model.case import LAYOUTS
 from specrun.model.dtypes import DTYPES
 from specrun.report import repro
@@ -60,5 +60,10 @@ for dtype, bounds in itertools.product((torch.float16, torch.float32, torch.floa
         got = got.to(dtype)
         verdicts.add(right := compare("out", got, want, Tolerance(**bounds)).finding is None)
         assert passes(got, bounds) == right, (dtype, bounds, size, special)
+for dtype, step in itertools.product((torch.float16, torch.bfloat16, torch.float32, torch.float64), range(1, 24)):
+    want = torch.randn(128, dtype=torch.float64) * 8
+    got = (want * (1 + RELATIVE[dtype] * step / 20)).to(dtype)  # through the default bound, in small steps
+    verdicts.add(right := compare("out", got, want, Tolerance()).finding is None)
+    assert passes(got, {}) == right, (dtype, step)
 assert verdicts == {True, False}
 print("alike")
