@@ -5,6 +5,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +63,8 @@ class CaseItem(pytest.Item):
         except CannotRun as error:
             self.session.shouldfail = "specrun cannot run cases"
             raise CaseFailed(str(error)) from None
+        if outcome.verdict is Verdict.XFAILED and self.config.getoption("runxfail", False):
+            outcome = self.outcome = replace(outcome, verdict=Verdict.FAILED, reason="")
         self._relay_output(outcome)
         for warning in outcome.warnings if not outcome.verdict.is_failure else ():
             _warn_again(warning)

@@ -103,6 +103,11 @@ def test_a_case_that_pytest_skips_never_runs(project):
     assert sorted(path.name for path in project.folder.glob("ran *")) == ["ran 7", "ran 8"]
 
 
+def test_runxfail_shows_the_report_behind_an_xfail(project):
+    project.write("specs/fill.yaml", SPEC + "    xfail: {when: count < 8, reason: known}\n")
+    assert project.pytest("specs", "--runxfail")["fill[5]"].headline.startswith("out: 3 of 8 elements were never")
+
+
 def test_a_test_file_runs_itself(project):
     project.write(
         "test_self.py",
