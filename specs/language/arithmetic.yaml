@@ -34,8 +34,6 @@ tests:
       y: {values: arange() // 16 + 3}
       x: {values: "(y * (arange() % 16 + 1)).nextafter(0 * y)"}
     xfail:
-      - when: arch == "sm_90" and triton_version < (3, 7)
-        reason: *remainder
       - when: target == "cuda"
         reason: *remainder
         strict: false
