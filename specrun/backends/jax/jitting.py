@@ -21,8 +21,8 @@ _HAS_NO_RULE = re.compile(r"not found for platform (cuda|rocm)")
 _FLOAT32_PRODUCT = re.compile(r"stablehlo\.(?:dot_general|convolution)(?!.*HIGHEST).*xf32>")
 
 
-def run_jitted(function: Callable[..., Any], arguments: list[Any], launches: Launches) -> Any:
-    """Where nothing is run, it returns the forms of the results."""
+def run_jitted(function: Callable[..., Any], arguments: list[Any], launches: Launches, *, dry: bool = False) -> Any:
+    """Where nothing is run, or if `dry`, it returns the forms of the results."""
     launches.count += 1
     started = time.perf_counter()
     with _skipped_for_want_of_a_gpu(launches):
@@ -31,6 +31,7 @@ def run_jitted(function: Callable[..., Any], arguments: list[Any], launches: Lau
             _record(lowered.as_text(), launches)
             if launches.compile_only:
                 launches.not_checked("that XLA compiles the program: it was only lowered to StableHLO")
+            if launches.compile_only or dry:
                 return lowered.out_info
             compiled = lowered.compile()
         finally:

@@ -57,16 +57,20 @@ def launch(kernel: Any, arguments: dict[str, Any], grid: Any, options: dict[str,
             **wrapper.constants,
         )
 
-    _run(custom_call, wrapper, launches)
+    # Triton compiles a kernel for an empty grid and launches nothing; JAX would raise an error.
+    _run(custom_call, wrapper, launches, dry=all(0 in sizes for sizes in grids))
 
 
-def _run(custom_call: Any, wrapper: Wrapper, launches: Launches) -> None:
+def _run(custom_call: Any, wrapper: Wrapper, launches: Launches, *, dry: bool) -> None:
     if not wrapper.buffers:
         raise Unsupported("JAX drops a kernel that is given no tensor")
     with jax.enable_x64(True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "out_shape=|input_output_aliases|Passing np.float32", DeprecationWarning)
-        results = run_jitted(custom_call, [to_jax(buffer, launches) for buffer in wrapper.buffers], launches)
-    for buffer, result in zip(wrapper.buffers, results, strict=True) if not launches.compile_only else ():
+        arrays = [to_jax(buffer, launches) for buffer in wrapper.buffers]
+        results = run_jitted(custom_call, arrays, launches, dry=dry)
+    if launches.compile_only or dry:
+        return
+    for buffer, result in zip(wrapper.buffers, results, strict=True):
         bits_of(buffer).copy_(bits_of(to_torch(result, launches)))
 
 
