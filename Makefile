@@ -16,7 +16,7 @@ lint: .venv-test/ready
 	.venv-test/bin/mypy
 
 .venv-specs/ready: EXTRAS = triton
-.venv-test/ready: EXTRAS = triton,dev
+.venv-test/ready: EXTRAS = triton,jax,tilelang,dev
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)

@@ -54,6 +54,7 @@ tests:
 
   - name: any_order
     description: These may reorder the elements, so only the count of each value is checked.
+    setup: import warnings; warnings.filterwarnings("ignore", ".* is deprecated")  # all three are, and still must work
     ops:
       view: {code: "tl.view(x, 4, SHAPE[0] // 4)", ref: "x.reshape(4, -1)"}
       reshape: {code: "tl.reshape(x, 4, SHAPE[0] // 4, can_reorder=True)", ref: "x.reshape(4, -1)"}
