@@ -22,7 +22,7 @@ tests:
     matrix: {data: [typical, edges, spread]}
     xfail:
       - when: data != "typical" and arch == "sm_90" and triton_version < (3, 7)
-        reason: &remainder a float remainder is x - trunc(x / y) * y, which is wrong for huge or nearly whole quotients
+        reason: &remainder a float remainder is x - trunc(x / y) * y, which is wrong for huge quotients
       - when: data != "typical" and target == "cuda"
         reason: *remainder
         strict: false
@@ -33,10 +33,6 @@ tests:
     tensors:
       y: {values: arange() // 16 + 3}
       x: {values: "(y * (arange() % 16 + 1)).nextafter(0 * y)"}
-    xfail:
-      - when: target == "cuda"
-        reason: *remainder
-        strict: false
 
   - name: float_floor_division
     ops: ["//"]

@@ -29,6 +29,7 @@ tests:
   - name: row_sum_onto_ones
     description: With clear=False the sum is added, once, to what the fragment holds.
     dtypes: [float32]
+    setup: import warnings; warnings.filterwarnings("ignore", "`tl.disable_tma_lower` is deprecated")
     kernel: |
       def row_sum_onto_ones(M, N, dtype, ROWS=8):
           @T.prim_func

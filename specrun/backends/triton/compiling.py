@@ -22,7 +22,6 @@ _CHOOSES = re.compile(r"arith\.(?:max|min|select|cmpf)|tt\.(?:atomic_rmw|atomic_
 _TF32 = re.compile(r"inputPrecision = tf32\b[^\n]*: tensor<[\dx]+xf32>")
 
 
-
 def install() -> None:
     wrap(JITFunction, "run", _run)
     wrap(JITFunction, "_do_compile", _compile)
