@@ -20,6 +20,7 @@ WRONG_WHEN_RUN = {
 }
 WRONG_ANYWHERE = {
     "wrong_ir": "source: does not contain 'atomicAdd'",
+    "wrong_ir_of_a_config": r"source: contains .*; under autotune config 2 of tuned \(factor=7\)",
     "refused[by_its_source]": "expected CompilationError matching 'marker_in_the_source', but got ValueError",
     "does_not_compile": "ValueError: Fragment buffer access",
     "mistyped": "AttributeError: .*no_such_thing",
@@ -65,8 +66,8 @@ def test_an_expected_refusal_passes_and_triton_still_works(interpreted):
 def test_a_report_points_to_the_line_and_to_the_generated_code(interpreted, planted):
     line = re.search(r"at: +tilelang.yaml:(\d+)", interpreted["mistyped"].text)[1]
     assert "no_such_thing" in (planted.folder / "tilelang.yaml").read_text().splitlines()[int(line) - 1]
-    generated = re.search(r"generated: (.*)", interpreted["wrong_ir"].text)[1]
-    assert "__global__" in (planted.folder / generated).read_text()
+    generated = re.search(r"generated: (.*)", interpreted["wrong_ir_of_a_config"].text)[1]
+    assert "7.0" in (planted.folder / generated).read_text()
 
 
 def test_a_compile_only_target_goes_through_nvcc_if_there_is_one(run):

@@ -89,6 +89,15 @@ tests:
   - name: wrong_ir
     kernel: scaling
     ir: {stage: source, contains: atomicAdd}
+  - name: wrong_ir_of_a_config
+    kernel: |
+      @tilelang.autotune(configs=[{"factor": 2}, {"factor": 7}])
+      @tilelang.jit
+      def tuned(N, factor=1):
+          return scaling(N, factor)
+    tensors: {out: {role: scratch}}
+    ir: {stage: source, lacks: '7\.0'}
+    expect: {out: null}
 
   - name: refused
     matrix:
