@@ -12,6 +12,7 @@ from jinja2.utils import Namespace
 from specrun.spec import limits
 
 _ITEM_STEPS = 4
+_CONTAINERS = (list, tuple, set, dict, MappingView)
 _FORMAT_FIELD = re.compile(r"[%)][-+ #*.\d]*|:[^{}]*(?=\})")
 _PADDING = {"center", "ljust", "rjust", "zfill", "batch", "slice", "to_bytes"}
 _MULTIPLYING = {"indent", "expandtabs", "tojson", "replace", "join", "translate", "strip", "lstrip", "rstrip", "trim"}
@@ -41,7 +42,7 @@ def fresh_budget() -> Iterator[Budget]:
 def spend(steps: int) -> bool:
     """Always true, so that it can stand in a loop's test."""
     budget = _budget.get()
-    budget.spent += max(steps, 0)
+    budget.spent += steps if steps > 0 else 0
     if budget.spent > limits.RENDER_STEPS:
         raise OverBudget(f"rendering takes more than the limit of {limits.RENDER_STEPS:,} steps")
     return True
@@ -49,18 +50,21 @@ def spend(steps: int) -> bool:
 
 def weigh(value: Any, visit: Callable[[object], None] | None = None) -> int:
     """Pay for handling all of `value`, and give its size. `visit` sees it and all that it holds."""
+    if isinstance(value, str):  # by far the most common, and nothing for `visit` to see
+        spend(size := 1 + len(value))
+        return size
     if visit:
         visit(value)
-    if isinstance(value, str | bytes | range):
+    if isinstance(value, (bytes, range)):
         size = 1 + len(value) * (_ITEM_STEPS if isinstance(value, range) else 1)
     elif isinstance(value, int):
         size = _integer_size(value.bit_length())
     elif isinstance(value, Namespace):
         return weigh(object.__getattribute__(value, "_Namespace__attrs"), visit)
-    elif isinstance(value, list | tuple | set | dict | MappingView):
+    elif isinstance(value, _CONTAINERS):
         items: Any = value.items() if isinstance(value, dict) else value
         spend(_ITEM_STEPS * (1 + len(items)))
-        return 1 + sum(weigh(item, visit) for item in items)
+        return 1 + sum([weigh(item, visit) for item in items])
     else:
         size = 1
     spend(size)

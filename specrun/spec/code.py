@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from importlib.util import decode_source
 from pathlib import Path
 
@@ -24,13 +25,22 @@ _FILE = re.compile(r"(?!(?:import|from) )[^\n=()#]+\.py|[^\n=#]*/[^\n=#]+\.py")
 class Piece:
     """A setup or a kernel, for some cases."""
 
-    source: Source | None  # None for a kernel that is only named
+    source: Source | None  # None for a kernel that is only named; its text has no origins yet
     outline: Outline | None  # of the source, or of the file that holds a named kernel
     kernel: Kernel | None = None
+    trace: Callable[[], Source] | None = None
+
+    @cached_property
+    def traced(self) -> Source | None:
+        """Origins cost a second rendering, so they are found only for a problem, or a case that runs."""
+        return self.trace() if self.trace else self.source
 
     def locate(self, line: int, offset: int) -> Location:
-        if self.source and self.source.origins:
-            origin = self.source.origins[min(line, len(self.source.origins)) - 1]
+        if self.source and self.traced and self.traced.origins:
+            # Tracing drops blank lines, so the two texts agree only on the others.
+            filled = sum(1 for text in self.source.text.split("\n")[:line] if text.strip())
+            lines = zip(self.traced.text.split("\n"), self.traced.origins, strict=False)
+            origin = [origin for text, origin in lines if text.strip()][max(filled, 1) - 1]
             return origin._replace(column=origin.column + offset)
         return Location(
             (self.source and self.source.file) or (self.kernel and self.kernel.file) or "", line, offset + 1
@@ -69,24 +79,23 @@ class PythonFiles:
 
 def setup_piece(family: Family, written: Scalar, files: PythonFiles) -> Table[Piece]:
     def compute(axes: AxisValues) -> Piece:
-        source = family.renderer.source(written, axes)
-        if _FILE.fullmatch(name := source.text.strip()):
+        text = family.renderer.text(written, axes)
+        if _FILE.fullmatch(name := text.strip()):
             file, found = files.read(name, written.at)
             return Piece(Source(file=file), found)
-        return Piece(source, _outline(source, written, "setup"))
+        return _inline(family, written, axes, text, "setup")
 
     return family.rendered(written, compute)
 
 
 def kernel_piece(family: Family, written: Scalar, files: PythonFiles) -> Table[Piece]:
     def compute(axes: AxisValues) -> Piece:
-        source = family.renderer.source(written, axes)
-        text = source.text.strip()
+        text = (plain := family.renderer.text(written, axes)).strip()
         if text.endswith(".py") and _FILE.fullmatch(text):
             raise Invalid(written.at, f"name the kernel in the file too, as in '{shorten(text)}:my_kernel'")
         if "\n" not in text and (named := _NAMED_KERNEL.fullmatch(text)):
             return _named_kernel(named, written.at, files)
-        return Piece(source, _outline(source, written, "the kernel source"), Kernel(written.locate()))
+        return replace(_inline(family, written, axes, plain, "the kernel source"), kernel=Kernel(written.locate()))
 
     return family.rendered(written, compute)
 
@@ -104,11 +113,12 @@ def _named_kernel(named: re.Match[str], at: Location, files: PythonFiles) -> Pie
     return Piece(None, found, Kernel(at, name, file=file))
 
 
-def _outline(source: Source, written: Scalar, what: str) -> Outline:
+def _inline(family: Family, written: Scalar, axes: AxisValues, text: str, what: str) -> Piece:
+    piece = Piece(Source(text), None, trace=partial(family.renderer.traced, written, dict(axes), text))
     try:
-        return outline(source.text)
+        return replace(piece, outline=outline(text))
     except PARSE_ERRORS as error:
-        invalid = syntax_problem(error, Piece(source, None).locate, what)
+        invalid = syntax_problem(error, piece.locate, what)
         folded = written.style == ">" or (written.style != "|" and written.text.startswith("@"))
         hint = "; YAML joined its lines, so start the block with |" if folded else ""
         raise Invalid(invalid.at, invalid.message + hint) from None

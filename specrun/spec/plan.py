@@ -62,7 +62,7 @@ class Plan:
             seed=seed_of(name),
             unread_axes=self.unread_axes,
             backend=self.backend(axes),
-            sources=tuple([source for piece in self.pieces if (source := piece(axes).source)]),
+            sources=tuple([source for piece in self.pieces if (source := piece(axes).traced)]),
             kernel=None if self.call and kernel and kernel.name is None else kernel,
             call=self.call(axes) if self.call else None,
             tensors=tuple([tensor(axes) for tensor in self.tensors]),

@@ -141,8 +141,8 @@ class Renderer:
         with self._blaming(text, axes):
             return self._render(text, axes, marked=False)
 
-    def source(self, text: Scalar, axes: Mapping[str, object]) -> Source:
-        plain = self.text(text, axes)
+    def traced(self, text: Scalar, axes: Mapping[str, object], plain: str) -> Source:
+        """`plain`, which `text` rendered to, with the origin of each line. It renders again, and cannot fail."""
         if not has_jinja(text.text):
             lines = [(line, ("", number)) for number, line in enumerate(plain.split("\n"), 1)]
         else:

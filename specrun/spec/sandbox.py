@@ -34,12 +34,17 @@ class _Undefined(StrictUndefined):
     def __init__(self, hint: str | None = None, obj: Any = missing, name: Any = None, exc: Any = None) -> None:
         if hint is None and obj is missing:
             hint, exc = str(name), UnknownName
-        elif hint is None:
-            fields = fields_of(obj) if isinstance(obj, Record) else obj if isinstance(obj, dict) else ()
-            owner = repr(obj) if isinstance(obj, str | int | float | None) else f"the {type(obj).__name__}"
-            hint = f"{shorten(owner)} has no field '{shorten(str(name))}'"
-            hint += did_you_mean(str(name), map(str, fields), or_list=True)
         super().__init__(hint, obj, name, exc or TemplateRuntimeError)
+
+    @property
+    def _undefined_message(self) -> str:
+        """Worded only when it is raised: most are met by `is defined` or `default`."""
+        if self._undefined_hint:
+            return self._undefined_hint
+        obj, name = self._undefined_obj, str(self._undefined_name)
+        fields = fields_of(obj) if isinstance(obj, Record) else obj if isinstance(obj, dict) else ()
+        owner = repr(obj) if isinstance(obj, str | int | float | None) else f"the {type(obj).__name__}"
+        return f"{shorten(owner)} has no field '{shorten(name)}'{did_you_mean(name, map(str, fields), or_list=True)}"
 
 
 def _dtype(value: object) -> DType:
