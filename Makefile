@@ -17,8 +17,10 @@ lint: .venv-test/ready
 
 .venv-specs/ready: EXTRAS = triton
 .venv-test/ready: EXTRAS = triton,jax,tilelang,dev
+# With it jax-triton compiles for NVIDIA on a machine that has no GPU.
+.venv-test/ready: MORE = jax-cuda13-plugin
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet "$(TORCH)" --editable ".[$(EXTRAS)]"
+	$(@D)/bin/python -m pip install --quiet "$(TORCH)" --editable ".[$(EXTRAS)]" $(MORE)
 	touch $@

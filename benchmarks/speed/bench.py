@@ -125,10 +125,11 @@ def many(bench):
 def interpreter(bench):
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(allowed)[:2])
-    ours = bench.seconds("specs/core", "--spec-target=interpreter")
+    ours, warm = (bench.seconds("specs/core", "--spec-target=interpreter", cold=cold) for cold in (True, False))
     theirs = bench.seconds("test_by_hand.py", TRITON_INTERPRET="1")
     os.sched_setaffinity(0, allowed)
-    yield faster("`specs/core`, interpreter, two cores", ours, "hand-written", theirs, 1)
+    yield faster("`specs/core`, interpreter, two cores, empty cache", ours, "hand-written", theirs, 1)
+    yield faster("The same, warm cache", warm, "hand-written", theirs, 1)
 
 
 def watch(bench):

@@ -1,7 +1,7 @@
 """From the command line's paths and ids to specs and cases."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from specrun.cli.errors import CommandError
@@ -13,6 +13,8 @@ from specrun.spec.discovery import is_known_file, is_template_file
 from specrun.spec.files import absolute
 from specrun.spec.problems import Invalid, display_path
 from specrun.spec.project import Project, find_project
+
+LoadMany = Callable[[Sequence[Path], Sequence[Path]], Iterable[Spec]]
 
 
 def project_of(path: Path) -> Project:
@@ -27,7 +29,11 @@ def load(path: Path) -> Spec:
     return load_spec(path, project_of(path).template_dirs)
 
 
-def load_all(paths: Iterable[Path]) -> Iterator[Spec]:
+def _load_each(files: Sequence[Path], template_dirs: Sequence[Path]) -> Iterable[Spec]:
+    return (load_spec(file, template_dirs) for file in files)
+
+
+def load_all(paths: Iterable[Path], load_many: LoadMany = _load_each) -> Iterator[Spec]:
     """Each spec once. A path that gives none comes as a spec with one problem, so that a typo cannot pass."""
     seen: set[Path] = set()
     for path in map(absolute, paths):
@@ -36,7 +42,7 @@ def load_all(paths: Iterable[Path]) -> Iterator[Spec]:
         if mistake := _path_mistake(path, found, project):
             yield Spec(path, (), (Problem(Location(str(path), 1), mistake),), (path,))
             continue
-        yield from (load_spec(file, project.template_dirs) for file in found if file not in seen)
+        yield from load_many([file for file in found if file not in seen], project.template_dirs)
         seen.update(found)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from specrun.cli.known_files import check_known, known_files
 from specrun.cli.lookup import load_all, project_of
+from specrun.cli.side_by_side import check_specs
 from specrun.spec import Problem, Spec, load_spec
 from specrun.spec.discovery import is_template_file
 from specrun.spec.files import absolute
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _checked_files(paths: Sequence[Path], changed: bool) -> Iterator[Spec]:
     known = known_files(paths)
-    specs = _affected_specs([path for path in paths if not _holds_only(known, path)], changed)
+    specs = _affected_specs([path for path in paths if not _holds_only(known, path)], changed, needs_cases=bool(known))
     if not known:
         return specs
     loaded = list(specs)
@@ -62,14 +63,14 @@ def _holds_only(known: Sequence[Path], path: Path) -> bool:
     return has_known and (path in known or not any(project_of(path).specs_under(path)))
 
 
-def _affected_specs(paths: Sequence[Path], changed: bool) -> Iterator[Spec]:
+def _affected_specs(paths: Sequence[Path], changed: bool, *, needs_cases: bool) -> Iterator[Spec]:
     templates = [path for path in paths if is_template_file(path) and os.path.isfile(path)]
     used = {*templates, *(path for path in paths if changed and path.suffix == ".py")}
     named = [path for path in paths if path not in used]
     if changed:
         named = [path for path in named if os.path.isfile(path) and project_of(path).is_spec(path, named=False)]
     seen: set[Path] = set()
-    for spec in load_all(named):
+    for spec in load_all(named) if needs_cases else load_all(named, check_specs):
         seen.update(spec.files)
         yield spec
     for project in dict.fromkeys(project_of(folder) for folder in sorted({Path.cwd(), *(p.parent for p in templates)})):

@@ -101,6 +101,10 @@ class Sandbox(SandboxedEnvironment):
         del self.globals["lipsum"]
         self.globals |= GLOBALS
 
+    def make_globals(self, d: Any) -> Any:
+        """No template has globals of its own, and Jinja's chain of the two is slow."""
+        return self.globals
+
     @staticmethod
     def concat(pieces: Iterable[str]) -> str:
         kept, length = [], 0

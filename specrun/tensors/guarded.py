@@ -42,19 +42,19 @@ class Guarded:
         self._start = self.margin + geometry.misalignment
         size = self._start + geometry.span + self.margin
         self._on_host = size <= HOST_ELEMENTS and (isinstance(content, int) or content.device.type == "cpu")
-        self._buffer = torch.empty(size, dtype=integer_like(dtype), device="cpu" if self._on_host else device)
-        self._watched(self._buffer).fill_(guard)
-        elements = self._elements(self._buffer)
+        self.buffer = torch.empty(size, dtype=integer_like(dtype), device="cpu" if self._on_host else device)
+        self._watched(self.buffer).fill_(guard)
+        elements = self._elements(self.buffer)
         elements.fill_(content) if isinstance(content, int) else elements.copy_(bits_of(content))
-        self._buffer = self._buffer.to(device)
+        self.buffer = self.buffer.to(device)
         first, end = (offset * dtype.itemsize for offset in (self._start, self._start + geometry.span))
-        storage = self._buffer.untyped_storage()[first:end]
-        self.address = self._buffer.data_ptr() + first
+        storage = self.buffer.untyped_storage()[first:end]
+        self.address = self.buffer.data_ptr() + first
         self.tensor = torch.empty(0, dtype=dtype, device=device).set_(storage, 0, geometry.shape, geometry.strides)
 
     def inspect(self) -> tuple[torch.Tensor, Damage | None]:
         """The elements as they are now (a view, unless they were copied to the host), and what befell the guards."""
-        buffer = self._buffer.cpu() if self._on_host else self._buffer
+        buffer = self.buffer.cpu() if self._on_host else self.buffer
         return self._elements(buffer).view(self.dtype), self._damage(buffer)
 
     def _elements(self, buffer: torch.Tensor) -> torch.Tensor:

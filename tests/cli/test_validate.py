@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -75,3 +77,17 @@ def test_pytests_settings_hold(specrun):
     Path("specs/good.yaml").rename("good.test.yaml")
     Path("pytest.ini").write_text("[pytest]\nspecrun_files = *.test.yaml\nspecrun_templates = kernels\n")
     assert specrun("validate").err == "1 file checked: 2 cases, no problems\n"
+
+
+def test_many_files_are_reported_in_order_and_counted(tmp_path):
+    (tmp_path / "specs").mkdir()
+    good = "specrun: 1\ntests:\n  - {name: add, template: binary, ops: [+, -]}\n"
+    for number in range(10):
+        (tmp_path / f"specs/{number}.yaml").write_text(good)
+    command = [sys.executable, "-m", "specrun", "validate", "specs"]
+    assert "10 files checked: 20 cases" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    for number in (8, 1):
+        (tmp_path / f"specs/{number}.yaml").write_text(good.replace("binary", "binery"))
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    places = [line.partition(": unknown template 'binery'")[0] for line in done.stdout.splitlines()]
+    assert (done.returncode, places) == (1, ["specs/1.yaml:3:27", "specs/8.yaml:3:27"])

@@ -28,7 +28,7 @@ def test_a_layout_keeps_the_values_and_a_write_is_seen_unless_it_hits_an_element
     assert torch.equal(block.tensor, values)
     assert block.inspect()[1] is None
     offset = max(form.span - 1, 0) * (nudge % 2) + nudge
-    block._buffer[block._start + offset] = 11
+    block.buffer[block._start + offset] = 11
     after, damage = block.inspect()
     assert (damage is None) == bool(form.holds(offset)) == (not torch.equal(after, values))
     assert damage is None or (damage.count, damage.first) == (1, offset)

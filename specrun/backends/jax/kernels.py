@@ -15,8 +15,8 @@ from specrun.backends.jax.jitting import run_jitted
 from specrun.backends.jax.triton_calls import IS_0_3
 from specrun.backends.jax.wrapper import Wrapper, tuned
 from specrun.backends.protocol import Launches
-from specrun.backends.triton.autotune import _label
-from specrun.backends.triton.backend import _in_triton
+from specrun.backends.triton.autotune import config_label
+from specrun.backends.triton.backend import as_triton_argument
 from specrun.model.case import OPTION_AXES
 from specrun.model.signals import Unsupported
 from specrun.tensors.convert import bits_of
@@ -35,7 +35,7 @@ def launch(kernel: Any, arguments: dict[str, Any], grid: Any, options: dict[str,
     assert launches.memory
     function = _innermost(kernel)
     arguments = arguments | {name: value for name, value in options.items() if name in function.arg_names}
-    seen = _defaults(function) | {name: _in_triton(value) for name, value in arguments.items()}
+    seen = _defaults(function) | {name: as_triton_argument(value) for name, value in arguments.items()}
     variants = list(_variants(kernel, seen, _Variant("", {})))
     varying = [name for name in function.arg_names if any(name in variant.added for variant in variants)]
     wrapper = Wrapper(function, _defaults(function) | arguments, varying, launches.memory)
@@ -94,7 +94,7 @@ def _variants(kernel: Any, arguments: dict[str, Any], outer: _Variant) -> Iterat
             if config.pre_hook:
                 raise Unsupported("jax-triton cannot run the pre_hook of an autotune config")
             added = outer.added | config.kwargs | {name: getattr(config, name) for name in OPTION_AXES}
-            yield from _variants(kernel.fn, arguments, _Variant(outer.label + _label(kernel, config), added))
+            yield from _variants(kernel.fn, arguments, _Variant(outer.label + config_label(kernel, config), added))
     else:
         yield outer
 

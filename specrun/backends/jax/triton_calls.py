@@ -18,8 +18,8 @@ from triton.runtime.autotuner import Autotuner
 
 from specrun.backends.jax.library import why_no_triton_calls
 from specrun.backends.protocol import Launches
-from specrun.backends.triton.autotune import _label
-from specrun.backends.triton.compiling import _record
+from specrun.backends.triton.autotune import config_label
+from specrun.backends.triton.compiling import record_kernel
 from specrun.backends.triton.errors import mark_as_compile_error
 from specrun.model.signals import Signal, Unsupported
 
@@ -94,7 +94,9 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def _prune(lowering: _Lowering, original: Callable[..., Any], tuner: Any, *args: Any) -> list[Any]:
-    configs = {getattr(each, "specrun_label", None) or _label(tuner, each): each for each in original(tuner, *args)}
+    configs = {
+        getattr(each, "specrun_label", None) or config_label(tuner, each): each for each in original(tuner, *args)
+    }
     if lowering.pinned in configs:
         lowering.coming = [_Role.PINNED]
         return [configs[lowering.pinned]]
@@ -131,7 +133,7 @@ def _compile(lowering: _Lowering, original: Callable[..., Any], ttir: Any, backe
     if role is _Role.PINNED and not launches.compile_only and result.shared_mem_bytes > _shared_memory():
         raise _DoesNotFit
     if role is not _Role.RIVAL and stages not in launches.ir:
-        _record(SimpleNamespace(asm=stages), launches)
+        record_kernel(SimpleNamespace(asm=stages), launches)
     return result
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 import triton
 
-from specrun.backends.triton.backend import _in_triton
+from specrun.backends.triton.backend import as_triton_argument
 from specrun.model.signals import Unsupported
 from specrun.tensors.memory import Memory
 
@@ -71,7 +71,7 @@ class Wrapper:
         return self._constant(value)
 
     def _constant(self, value: Any) -> str:
-        self.constants[name := f"constant{len(self.constants)}"] = _in_triton(value)
+        self.constants[name := f"constant{len(self.constants)}"] = as_triton_argument(value)
         return name
 
     def _pointer(self, name: str, tensor: torch.Tensor) -> str:
@@ -93,7 +93,7 @@ class Wrapper:
             return tensor.new_empty(0).set_(tensor.untyped_storage())
         if block.geometry.far_pitch:
             raise Unsupported(f"{name} has the layout far, and JAX would need a copy of all the gigabytes between rows")
-        return block._buffer.view(block.dtype)
+        return block.buffer.view(block.dtype)
 
 
 def tuned(name: str) -> str:

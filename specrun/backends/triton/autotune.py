@@ -25,7 +25,7 @@ def install() -> None:
     wrap(Autotuner, "_bench", _bench)
 
 
-def _label(tuner: Any, config: Any) -> str:
+def config_label(tuner: Any, config: Any) -> str:
     settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
     text = " ".join(f"{name}={value}" for name, value in settings.items())
     number = next((number for number, each in enumerate(tuner.configs, 1) if each is config), None)
@@ -40,7 +40,7 @@ def _run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any)
     if launches is None or launches.pinned is None:
         return original(tuner, *args, **kwargs)
     tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-    chosen = [config for config in tuner.prune_configs(kwargs) if _label(tuner, config) == launches.pinned]
+    chosen = [config for config in tuner.prune_configs(kwargs) if config_label(tuner, config) == launches.pinned]
     if chosen:
         configs, tuner.configs = tuner.configs, chosen[:1]
         try:
@@ -58,7 +58,7 @@ def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any,
     # An odd number of timing runs in all: an even number of in-place negations would leave no trace.
     repeats = 1 if first_meeting(state.met_in_run, tuner.nargs) else 2
     tuner.do_bench = lambda launch, quantiles: _launch_untimed(launch, repeats, launches)
-    label = _label(tuner, config)
+    label = config_label(tuner, config)
     if launches:
         launches.active_config = label
         launches.announce(label)

@@ -83,7 +83,7 @@ class TritonBackend(Backend):
         self, kernel: Any, arguments: dict[str, Any], grid: Any, options: dict[str, Any], launches: Launches
     ) -> None:
         # Positional as far as possible, as people call kernels: pruning hooks look for positional arguments.
-        named = {name: _in_triton(value) for name, value in arguments.items()}
+        named = {name: as_triton_argument(value) for name, value in arguments.items()}
         positional = []
         for name in kernel.arg_names:
             if name not in named:
@@ -113,10 +113,10 @@ class TritonBackend(Backend):
         return errors.interpreter_limit(error)
 
 
-def _in_triton(value: Any) -> Any:
+def as_triton_argument(value: Any) -> Any:
     """Expressions see dtypes as torch's; a kernel can use only Triton's."""
     if type(value) is tuple:
-        return tuple(map(_in_triton, value))
+        return tuple(map(as_triton_argument, value))
     if isinstance(value, sys.modules["torch"].dtype):
         return getattr(triton.language, DTYPES[str(value).removeprefix("torch.")].in_triton.removeprefix("tl."))
     return str(value) if isinstance(value, str) else value

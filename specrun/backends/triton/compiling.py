@@ -43,13 +43,13 @@ def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, 
         with suppress(Exception):  # no compiler or no driver here: the process that needs it will say so
             launchers.build_ahead(kernel, launches)
     if kernel is not None and launches.active_config is None and first_meeting(state.met_in_run, kernel.asm):
-        _record(kernel, launches)
+        record_kernel(kernel, launches)
     if launches.limit is not None and launches.count >= launches.limit:
         raise EnoughLaunches
     return kernel
 
 
-def _record(kernel: Any, launches: Launches) -> None:
+def record_kernel(kernel: Any, launches: Launches) -> None:
     launches.ir.append(
         {stage: text for stage, text in kernel.asm.items() if isinstance(text, str) and stage != "source"}
     )
