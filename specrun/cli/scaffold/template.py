@@ -31,7 +31,8 @@ def template_entry(name: str, folder: Path, project: Project) -> list[str]:
     template = _read(name, folders)
     own = _first_values(template.keys)
     example = next(_examples(name), None) if _is_built_in(template) else None
-    sizes = [axis for axis in _sizes_in_shapes(template.keys) if axis not in own or type(own[axis]) is int]
+    resizable = [axis for axis, value in own.items() if type(value) is int and _is_tiled(template.keys, own)]
+    sizes = [axis for axis in _sizes_in_shapes(template.keys) if axis not in own or axis in resizable]
     needed = [axis for axis in _required_names(template, folders) if axis not in {*own, *sizes, "shape"}]
     given = {key: node for key in ("ops", "dtypes") if example and (node := example.get(key))}
     blocks = [value for axis, value in own.items() if "block" in axis.lower() and isinstance(value, int)]
@@ -73,8 +74,14 @@ def _examples(name: str) -> Iterator[Map]:
             document = read_document(path, Problems())
             for entry in [] if has_flaw(document) else document.maps("tests"):
                 keys = Map(entry.at, document.map("defaults").items | entry.items)
-                if keys.text("template") == name and keys.items.keys() <= _AXIS_KEYS:
+                is_plain = keys.items.keys() <= _AXIS_KEYS and not _has_one_record(keys.get("ops"))
+                if keys.text("template") == name and is_plain:
                     yield keys
+
+
+def _has_one_record(ops: Node | None) -> bool:
+    """Such an entry probes some oddity, and is no model."""
+    return isinstance(ops, Map) and len(ops.items) == 1
 
 
 def _first_few(node: Node, key: str) -> Node:
@@ -100,7 +107,7 @@ def _texts(node: Node) -> list[Scalar]:
 
 
 def _required_names(template: KernelTemplate, folders: list[Path]) -> list[str]:
-    """What the template's Jinja reads, and nowhere asks whether it is there."""
+    """What the template's Jinja reads, and neither sets nor asks whether it is there."""
     renderer = Renderer(folders, lambda _: None)
     texts = [
         template.source,
@@ -108,16 +115,25 @@ def _required_names(template: KernelTemplate, folders: list[Path]) -> list[str]:
     ]
     names = {name for text in texts for name in renderer.reading(text).names} - Sandbox().globals.keys()
     guard = r"(?<![\w.])(\w+)\s*(?:is\s+(?:not\s+)?(?:un)?defined|\|\s*d(?:efault)?\b)"
-    return sorted(names.difference(re.findall(guard, " ".join(text.text for text in texts))))
+    whole = " ".join(text.text for text in texts)
+    assigned = re.findall(r"\w+", " ".join(re.findall(r"\{%-?\s*set\s([\w\s,]+)", whole)))
+    return sorted(names.difference(re.findall(guard, whole), assigned))
 
 
 def _start(axis: str) -> str:
     return "[float16, float32]" if axis.partition("_")[0] == "dtype" else f"[{PLACEHOLDER}]"
 
 
+def _is_tiled(keys: Map, own: dict[str, object]) -> bool:
+    """A template without a block size takes its tensors as one block each, so their sizes cannot be odd."""
+    return any("block" in name.lower() for name in (*own, *keys.map("args").items))
+
+
 def _shapes(keys: Map, own: dict[str, object], block: int) -> list[str]:
     tensors = keys.map("tensors")
     if "shape" not in own and all(tensors.map(name).get("shape") for name in tensors.items):
+        return []
+    if "shape" in own and not _is_tiled(keys, own):
         return []
     rank = len(shape) if isinstance(shape := own.get("shape"), tuple) else 1
     return [SIZES_REMARK, f"shapes: {[[1] * rank, [3] * rank, [*[3] * (rank - 1), block + 1]]}"] if rank else []
