@@ -1,5 +1,6 @@
 """The names that Python text reads and defines, found without running it."""
 
+import ast
 import symtable
 from collections.abc import Iterator
 from functools import lru_cache
@@ -9,12 +10,22 @@ from functools import lru_cache
 def free_names(expression: str) -> frozenset[str]:
     """The names that an expression takes from outside itself, builtins included. Raises `SyntaxError`."""
     read, bound = _global_names(symtable.symtable(expression.strip(), "<expression>", "eval"))
-    return read - bound
+    return read - bound - _walrus_targets(expression.strip())
 
 
 def module_names(source: str) -> tuple[frozenset[str], frozenset[str]]:
     """The globals that a module reads anywhere, and those that it binds. Raises `SyntaxError`."""
-    return _global_names(symtable.symtable(source, "<module>", "exec"))
+    read, bound = _global_names(symtable.symtable(source, "<module>", "exec"))
+    return read, bound | _walrus_targets(source)
+
+
+def _walrus_targets(source: str) -> frozenset[str]:
+    """Outside any function. From Python 3.12 on, symtable misses those in a comprehension."""
+    nodes: list[ast.AST] = [ast.parse(source)] if ":=" in source else []
+    for node in nodes:  # it grows
+        if not isinstance(node, ast.FunctionDef | ast.Lambda | ast.ClassDef):
+            nodes += ast.iter_child_nodes(node)
+    return frozenset(node.target.id for node in nodes if isinstance(node, ast.NamedExpr))
 
 
 def _global_names(top: symtable.SymbolTable) -> tuple[frozenset[str], frozenset[str]]:
