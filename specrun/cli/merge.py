@@ -18,6 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.output and arguments.output.suffix.lower() in (".html", ".htm"):
+        raise CommandError("-o writes JSON; for a page, use --html", status=2)
     try:
         merged = merge([(str(path), read(path)) for path in arguments.reports])
     except ReportError as error:

@@ -21,6 +21,7 @@ def test_a_version_1_report_still_opens(specrun):
     assert (failure.verdict, failure.findings[0].samples[0].index) == ("failed", [6])
     assert specrun("diff", SAMPLE, SAMPLE).out.endswith("no differences\n")
     assert "by in (1.0, inf)" in specrun("known", SAMPLE).out
+    assert specrun("merge", SAMPLE, "-o", "out.html") == (2, "", "-o writes JSON; for a page, use --html\n")
     assert specrun("merge", SAMPLE, "-o", "out.json", "--html", "out.html").status == 0
     assert read_report(Path("out.json")) == read_report(SAMPLE)
 
