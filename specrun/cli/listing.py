@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from specrun.cli.lookup import load_all
-from specrun.spec.problems import display_path
+from specrun.model.location import display_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

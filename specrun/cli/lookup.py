@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from specrun.cli.errors import CommandError
-from specrun.model.location import Location
+from specrun.model.location import Location, display_path
 from specrun.model.wording import did_you_mean
 from specrun.resources import data_folder
 from specrun.spec import CaseRef, Problem, Spec, load_spec
 from specrun.spec.discovery import is_known_file, is_template_file
 from specrun.spec.files import absolute
-from specrun.spec.problems import Invalid, display_path
+from specrun.spec.problems import Invalid
 from specrun.spec.project import Project, find_project
 
 LoadMany = Callable[[Sequence[Path], Sequence[Path]], Iterable[Spec]]

@@ -10,9 +10,10 @@ from specrun.cli.lookup import load, project_of
 from specrun.cli.scaffold import quoted
 from specrun.cli.scaffold.kernel import kernel_entry
 from specrun.cli.scaffold.template import template_entry
+from specrun.model.location import display_path
 from specrun.spec.discovery import is_template_file
 from specrun.spec.files import absolute
-from specrun.spec.problems import Invalid, Problem, display_path
+from specrun.spec.problems import Invalid, Problem
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

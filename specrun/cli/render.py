@@ -4,7 +4,7 @@ import argparse
 
 from specrun.cli.lookup import find_case
 from specrun.model.case import Case
-from specrun.spec.problems import display_path
+from specrun.model.location import display_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

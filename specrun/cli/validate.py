@@ -11,11 +11,11 @@ from pathlib import Path
 from specrun.cli.known_files import check_known, known_files
 from specrun.cli.lookup import load_all, project_of
 from specrun.cli.side_by_side import check_specs
+from specrun.model.location import display_path
 from specrun.spec import Problem, Spec, load_spec
 from specrun.spec.discovery import is_template_file
 from specrun.spec.files import absolute
 from specrun.spec.loading import check_template
-from specrun.spec.problems import display_path
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Run specs, then rerun the cases that each save affects, until Ctrl-C."""
 
 import argparse
-import shlex
 import sys
 import time
 from collections import Counter
@@ -13,7 +12,7 @@ from specrun.cli.lookup import load, load_all, project_of
 from specrun.pool.messages import CannotRun
 from specrun.pool.parents import Parents
 from specrun.pool.settings import Settings, parse_target, work_folder
-from specrun.report.text import describe_failure
+from specrun.report.text import describe_failure, rerun_command
 from specrun.spec.files import absolute
 from specrun.watch.changes import Changes, Tracker
 from specrun.watch.rounds import Rounds
@@ -72,14 +71,12 @@ def _watch(tracker: Tracker, rounds: Rounds, arguments: argparse.Namespace) -> N
 
 
 def _run_round(changes: Changes, rounds: Rounds, arguments: argparse.Namespace) -> str:
-    options = [f"--spec-target={arguments.spec_target}"] * (arguments.spec_target != "auto")
-    options += [f"--spec-seed={arguments.spec_seed}"] * bool(arguments.spec_seed)
     verdicts: Counter[str] = Counter()
     for outcome, (name, case) in zip(rounds.run(list(changes.cases.values())), changes.cases.items(), strict=True):
         verdicts[outcome.verdict] += 1
         print(outcome.verdict, name + (f": {outcome.reason}" if outcome.verdict in ("skipped", "xfailed") else ""))
         if outcome.verdict.is_failure:
-            print(describe_failure(case, outcome, shlex.join(["pytest", name, *options])))
+            print(describe_failure(case, outcome, rerun_command(name, arguments.spec_target, arguments.spec_seed)))
         said = [outcome.stdout, outcome.stderr, *(f"WeakCheck: {weakness}\n" for weakness in outcome.weaknesses)]
         print("".join(said), end="", flush=True)
     return ", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common())

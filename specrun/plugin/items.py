@@ -1,7 +1,5 @@
 """A spec file as a pytest collector, and each of its cases as an item."""
 
-import os
-import shlex
 import sys
 import warnings
 from collections.abc import Iterator
@@ -12,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from specrun.api import WeakCheck
+from specrun.model.location import display_path, place
 from specrun.model.outcome import CaughtWarning, Outcome, Verdict
 from specrun.pool.backlog import Job
 from specrun.pool.messages import CannotRun
-from specrun.report.text import describe_failure, short_path
+from specrun.report.text import describe_failure, rerun_command
 
 if TYPE_CHECKING:
     from specrun.plugin.run import Run
@@ -94,16 +93,13 @@ class CaseItem(pytest.Item):
 
     def _rerun_command(self) -> str:
         option = self.config.option
-        words = ["pytest", f"{short_path(os.fspath(self.path))}::{self.name}"]
-        words += [f"--spec-target={option.spec_target}"] * (option.spec_target != "auto")
-        words += [f"--spec-seed={option.spec_seed}"] * bool(option.spec_seed)
-        return shlex.join(words)
+        return rerun_command(f"{display_path(self.path)}::{self.name}", option.spec_target, option.spec_seed)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, CaseFailed):
             return str(excinfo.value)
         if isinstance(excinfo.value, Warning):
-            return f"{excinfo.typename}: {excinfo.value}\n  {short_path(self.ref.at.file)}:{self.ref.at.line}"
+            return f"{excinfo.typename}: {excinfo.value}\n  {place(self.ref.at)}"
         return super().repr_failure(excinfo, style)
 
 

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, InvalidStateError, wait
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import replace
 
@@ -28,7 +28,6 @@ class Pool:
         self._backlog = Backlog()
         self._target: Future[Target] = Future()
         self._lock, self._candidates = threading.Lock(), 0
-        self._lanes: list[Future[None]] = []
         self.ahead: CompileAhead | None = None
         in_background(self._open_lanes, expected_cases)
 
@@ -47,13 +46,11 @@ class Pool:
     def outcome(self, job: Job) -> Outcome:
         return self._backlog.outcome(job)
 
-    def close(self, *, wait_for_lanes: bool = False) -> None:
+    def close(self) -> None:
         """Idle children end at once; a busy one when its parent is stopped, or its case is done."""
         self._backlog.close()
         if self.ahead:
             self.ahead.closed = True
-        if wait_for_lanes:
-            wait(self._lanes)
 
     def _open_lanes(self, cases: int) -> None:
         try:
@@ -62,7 +59,8 @@ class Pool:
             self._fail(error)
             return
         count = self._candidates = self._settings.runners or lane_count(engine, self._processes, cases)
-        self._lanes = [in_background(self._lane, engine, number, count) for number in range(count)]
+        for number in range(count):
+            in_background(self._lane, engine, number, count)
 
     def _lane(self, engine: Engine, number: int, count: int) -> None:
         position = self._settings.first_gpu + number

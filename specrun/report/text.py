@@ -1,10 +1,10 @@
 """A failure as text: a first line that stands alone, then the figures, then what to do next."""
 
-import os
+import shlex
 from collections.abc import Iterator, Mapping
 
 from specrun.model.case import Case
-from specrun.model.location import Location
+from specrun.model.location import Location, display_path, place
 from specrun.model.outcome import Finding, Outcome, Verdict
 
 MOST_FINDINGS = 6
@@ -14,7 +14,7 @@ def describe_failure(case: Case, outcome: Outcome, rerun: str) -> str:
     first, *others = outcome.findings
     headline, *rest = describe_finding(first, case.at)
     lines = [f"error in the spec: {headline}" if outcome.verdict is Verdict.ERROR else headline]
-    origin = (_place(case.at), case.entry, describe_axes(case.axes), f"on {outcome.target}")
+    origin = (place(case.at), case.entry, describe_axes(case.axes), f"on {outcome.target}")
     lines += ["  " + "  ".join(filter(None, origin)), *rest]
     for finding in others[: MOST_FINDINGS - 1]:
         lines += describe_finding(finding, case.at)
@@ -22,12 +22,12 @@ def describe_failure(case: Case, outcome: Outcome, rerun: str) -> str:
         lines.append(f"and {len(outcome.findings) - MOST_FINDINGS} more findings")
     lines += [_labelled("not checked", check) for check in outcome.unchecked]
     files = {"kernel": outcome.kernel_file, "generated": outcome.generated_file}
-    lines += [_labelled(label, short_path(file)) for label, file in files.items() if file]
+    lines += [_labelled(label, display_path(file)) for label, file in files.items() if file]
     return "\n".join([*lines, _labelled("rerun", rerun)])
 
 
 def describe_finding(finding: Finding, entry: Location | None = None) -> list[str]:
-    at = [_labelled("at", _place(finding.at))] if finding.at and finding.at != entry else []
+    at = [_labelled("at", place(finding.at))] if finding.at and finding.at != entry else []
     details = [f"  {line}" for line in finding.details]
     return [finding.message, *at, *_table(finding), *details, *(_labelled("hint", hint) for hint in finding.hints)]
 
@@ -36,8 +36,9 @@ def describe_axes(axes: Mapping[str, object]) -> str:
     return " ".join(f"{name}={_value(value)}" for name, value in axes.items())
 
 
-def short_path(file: str) -> str:
-    return os.path.relpath(file) if file.startswith(os.getcwd() + os.sep) else file
+def rerun_command(case_id: str, target: str, seed: int) -> str:
+    options = [f"--spec-target={target}"] * (target != "auto") + [f"--spec-seed={seed}"] * bool(seed)
+    return shlex.join(["pytest", case_id, *options])
 
 
 def _value(value: object) -> str:
@@ -55,7 +56,3 @@ def _table(finding: Finding) -> Iterator[str]:
 
 def _labelled(label: str, text: str) -> str:
     return f"  {label + ':':8} {text}"
-
-
-def _place(at: Location) -> str:
-    return f"{short_path(at.file)}:{at.line}"

@@ -8,13 +8,14 @@ import torch
 
 from specrun.backends import Backend
 from specrun.model.case import Role
+from specrun.model.location import place
 from specrun.model.python import free_names
 from specrun.runner import outputs
 from specrun.runner.declared import Declared
 from specrun.runner.device import snapshot
 from specrun.runner.gradients import Leaves
 from specrun.runner.scope import Names, Scope
-from specrun.runner.tracebacks import EXPRESSION_FILE, place, spec_error
+from specrun.runner.tracebacks import EXPRESSION_FILE, spec_error
 from specrun.runner.trial import Trial
 from specrun.tensors.allocations import GuardedAllocations
 from specrun.tensors.layouts import geometry

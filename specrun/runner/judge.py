@@ -158,10 +158,12 @@ class Judge:
         unjudged = [
             name for name, got in trial.gradients.items() if got is not None and f"{name}.grad" not in reference.values
         ]
+        if not unjudged or not self.case.expect:
+            return
         forward_is_comparable = not any(
             isinstance(pair, Finding) or _shapes_differ(*pair[1:]) for pair in reference.pairs(trial)
         )
-        if unjudged and forward_is_comparable and self.case.expect:
+        if forward_is_comparable:
             message = (
                 f"expect: autograd finds no gradient of the reference for {unjudged[0]}; give `{unjudged[0]}.grad`"
             )

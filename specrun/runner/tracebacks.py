@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import specrun
 from specrun.backends.protocol import chain
-from specrun.model.location import Location
+from specrun.model.location import Location, place
 from specrun.model.signals import SpecError
 
 Locate = Callable[[str, int], Location]
@@ -49,11 +49,6 @@ def message_lines(error: BaseException) -> list[str]:
     """The rest of a message of several lines, such as the source that a compile error quotes."""
     texts = [text for each in chain(error) if "\n" in (text := str(each).strip())]
     return [line for text in texts[-1:] for line in text.splitlines()[:_MESSAGE_LINES]]
-
-
-def place(at: Location) -> str:
-    inside = at.file.startswith(os.getcwd() + os.sep)
-    return f"{os.path.relpath(at.file) if inside else at.file}:{at.line}"
 
 
 def _is_plumbing(file: str) -> bool:

@@ -8,12 +8,12 @@ from importlib.util import decode_source
 from pathlib import Path
 
 from specrun.model.case import Kernel, Source
-from specrun.model.location import Location
+from specrun.model.location import Location, display_path
 from specrun.model.wording import did_you_mean, shorten
 from specrun.spec.family import AxisValues, Family, Table
 from specrun.spec.files import absolute, read_bytes
 from specrun.spec.nodes import Scalar
-from specrun.spec.problems import Invalid, display_path
+from specrun.spec.problems import Invalid
 from specrun.spec.syntax import PARSE_ERRORS, Function, Outline, outline, syntax_problem
 
 _NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 from specrun.model.comparisons import axis_mistake
-from specrun.model.location import Location
+from specrun.model.location import Location, display_path
 from specrun.model.wording import shorten
 from specrun.spec import limits
 from specrun.spec.nodes import Scalar
-from specrun.spec.problems import Invalid, Problems, TooLarge, display_path
+from specrun.spec.problems import Invalid, Problems, TooLarge
 from specrun.spec.rendering import Renderer
 
 T = TypeVar("T")

@@ -5,9 +5,9 @@ import os
 import stat
 from pathlib import Path
 
-from specrun.model.location import Location
+from specrun.model.location import Location, display_path
 from specrun.spec import limits
-from specrun.spec.problems import Invalid, display_path
+from specrun.spec.problems import Invalid
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

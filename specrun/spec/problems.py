@@ -3,18 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
-from specrun.model.location import Location
+from specrun.model.location import Location, display_path
 from specrun.spec import limits
-
-
-def display_path(file: str | Path) -> str:
-    """Relative to the working directory when below it."""
-    try:
-        return str(Path(file).relative_to(Path.cwd()))
-    except (ValueError, OSError):
-        return str(file)
 
 
 def _printable(text: str) -> str:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from specrun.model.case import Case
+from specrun.model.location import display_path
 from specrun.model.record import fingerprint
 from specrun.spec import Problem, Spec
-from specrun.spec.problems import display_path
 from specrun.watch.dependencies import Dependencies
 
 Stamp = tuple[int, int, int] | None

@@ -1,11 +1,11 @@
 """What the wrappers around TileLang share. It is global because backward passes run in other threads."""
 
-import functools
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from specrun.backends.protocol import Launches
+from specrun.backends.wrapping import wrap_while
 from specrun.model.target import Target
 
 
@@ -19,12 +19,4 @@ class State:
 state = State()
 
 
-def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    """During a case, `wrapper` stands in for a function or method, and gets the original as its first argument."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs) if state.target else original(*args, **kwargs)
-
-    setattr(owner, name, wrapped)
+wrap = partial(wrap_while, lambda: state.target)

@@ -1,11 +1,11 @@
 """What the wrappers around Triton's classes share. It is global because backward passes run in other threads."""
 
-import functools
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from specrun.backends.protocol import Launches
+from specrun.backends.wrapping import wrap_while
 
 
 @dataclass
@@ -27,12 +27,4 @@ def first_meeting(met: dict[int, Any], thing: object) -> bool:
     return is_new
 
 
-def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    """Replaces a function or method by `wrapper`, which gets the original as its first argument."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs) if state.in_case else original(*args, **kwargs)
-
-    setattr(owner, name, wrapped)
+wrap = partial(wrap_while, lambda: state.in_case)

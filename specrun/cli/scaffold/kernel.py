@@ -7,11 +7,10 @@ from pathlib import Path
 from specrun.cli.errors import CommandError
 from specrun.cli.scaffold import SIZES_REMARK, indented, quoted, size_axes
 from specrun.cli.scaffold.signature import Parameter, Use, parameters_of
-from specrun.model.location import Location
+from specrun.model.location import Location, display_path
 from specrun.model.wording import did_you_mean
 from specrun.spec.axes import PLACEHOLDER
 from specrun.spec.files import read_bytes
-from specrun.spec.problems import display_path
 from specrun.spec.syntax import PARSE_ERRORS, syntax_problem
 
 _BLOCK = 128
