@@ -12,7 +12,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from specrun.pool import hardware
 
@@ -37,6 +39,12 @@ tests:
 """
 
 
+class Run(NamedTuple):
+    seconds: float  # of the whole process
+    megabytes: float
+    output: str
+
+
 class Bench:
     def __init__(self, folder, runs):
         self.folder, self.runs, self.cache = folder, runs, folder / "cache"
@@ -45,13 +53,12 @@ class Bench:
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_PLUGINS": "specrun.plugin,xdist.plugin",
         }
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
         (folder / "pytest.ini").write_text("[pytest]\n")
         shutil.copytree(CORE, folder / "specs" / "core")
         shutil.copy(HERE / "by_hand.py", folder / "test_by_hand.py")
-        self._floor = None
 
     def once(self, *words, cold=False, **environment):
-        """Seconds for the whole process, its peak memory in MB, and its output."""
         if cold:
             shutil.rmtree(self.cache, ignore_errors=True)
         with tempfile.TemporaryFile("w+") as output:
@@ -65,40 +72,38 @@ class Bench:
         if process.returncode and "--tb=no" not in words:
             sys.exit(f"{' '.join(words)} failed:\n{text[-3000:]}")
         print(f"{seconds:6.1f} s  {' '.join(words)}  {' | '.join(text.splitlines()[-2:])}", file=sys.stderr, flush=True)
-        return seconds, usage.ru_maxrss / 1024, text
+        return Run(seconds, usage.ru_maxrss / 1024, text)
 
     def pytest(self, *words, **how):
-        return self.once("-m", "pytest", "-q", *words, **how)
+        return partial(self.once, "-m", "pytest", "-q", *words, **how)
 
-    def median(self, measure):
-        return statistics.median(measure() for _ in range(self.runs))
+    def rounds(self, *sides):
+        """Each side's median run. The sides take turns, so that a machine whose speed drifts favours none."""
+        results = zip(*([side() for side in sides] for _ in range(self.runs)), strict=True)
+        return [sorted(runs)[len(runs) // 2] for runs in results]
 
-    def seconds(self, *words, **how):
-        return self.median(lambda: self.pytest(*words, **how)[0])
+    def seconds(self, *sides):
+        return [run.seconds for run in self.rounds(*sides)]
 
-    @property
     def floor(self):
-        if self._floor is None:
-            self.once("-c", FLOOR)  # reads torch from the disk
-            self._floor = self.median(lambda: self.once("-c", FLOOR)[0])
-        return self._floor
+        return self.once("-c", FLOOR)
 
-    def at_best_n(self, counts, **environment):
-        """Each count is tried once, and the best is run to the full number of times."""
-
-        def run(count):
-            return self.pytest("test_by_hand.py", f"-n{count}", cold=True, **environment)[0]
-
-        first, best = min((run(count), count) for count in counts)
-        return statistics.median([first, *(run(best) for _ in range(self.runs - 1))]), best
+    def warm_up(self, target, **environment):
+        """Reads the libraries from the disk, and leaves their bytecode as an installation has it."""
+        self.pytest("specs/core", "-k", "negation", f"--spec-target={target}")()
+        self.pytest("test_by_hand.py", "-k", "unary", **environment)()
 
 
 def core(bench):
-    floor, cores = bench.floor, hardware.cores()
-    ours = bench.seconds("specs/core", "--spec-target=gpu", cold=True)
-    ours_warm = bench.seconds("specs/core", "--spec-target=gpu")
-    parallel, count = bench.at_best_n({max(cores // 2, 1), cores})
-    serial, serial_warm = bench.seconds("test_by_hand.py", cold=True), bench.seconds("test_by_hand.py")
+    bench.warm_up("gpu")
+    counts = sorted({max(hardware.cores() // 2, 1), hardware.cores()})
+    floor, ours, ours_warm, serial, serial_warm, *at_counts = bench.seconds(
+        bench.floor,
+        *(bench.pytest("specs/core", "--spec-target=gpu", cold=cold) for cold in (True, False)),
+        *(bench.pytest("test_by_hand.py", cold=cold) for cold in (True, False)),
+        *(bench.pytest("test_by_hand.py", f"-n{count}", cold=True) for count in counts),
+    )
+    parallel, count = min(zip(at_counts, counts, strict=True))
     work = "`specs/core`, GPU, empty cache"
     yield faster(work, ours, "hand-written", serial, 6)
     yield faster(work, ours, f"hand-written, `-n {count}`", parallel, 1.7)
@@ -113,20 +118,25 @@ def many(bench):
         text = file.read_text().replace("defaults:\n", f"defaults:\n  shapes: {[[size] for size in TEN_SIZES]}\n")
         # Two elements cannot promise both a true and a false comparison.
         file.write_text(text.replace("assert: out.any()", "assert: shape[0] < 128 or out.any()"))
-    runs = [bench.pytest("specs/many", "--spec-target=gpu", cold=True) for _ in range(bench.runs)]
-    ours, _, text = sorted(runs)[len(runs) // 2]
-    kernels, compiling = re.search(r"(\d+) kernels compiled in ([\d.]+) s", text).groups()
-    parallel, count = bench.at_best_n({cores}, SIZES=" ".join(map(str, TEN_SIZES)))
-    work = f"{int(kernels):,} kernels, GPU, empty cache"
-    yield faster(work, ours, f"hand-written, `-n {count}`", parallel, 1)
-    yield within(work, ours, "the floor plus compiling over the cores", bench.floor + float(compiling) / cores, 1.3)
+    floor, ours, theirs = bench.rounds(
+        bench.floor,
+        bench.pytest("specs/many", "--spec-target=gpu", cold=True),
+        bench.pytest("test_by_hand.py", f"-n{cores}", cold=True, SIZES=" ".join(map(str, TEN_SIZES))),
+    )
+    kernels, compiling = re.search(r"(\d+) kernels compiled in ([\d.]+) s", ours.output).groups()
+    work, ideal = f"{int(kernels):,} kernels, GPU, empty cache", floor.seconds + float(compiling) / cores
+    yield faster(work, ours.seconds, f"hand-written, `-n {cores}`", theirs.seconds, 1)
+    yield within(work, ours.seconds, "the floor plus compiling over the cores", ideal, 1.3)
 
 
 def interpreter(bench):
+    bench.warm_up("interpreter", TRITON_INTERPRET="1")
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(allowed)[:2])
-    ours, warm = (bench.seconds("specs/core", "--spec-target=interpreter", cold=cold) for cold in (True, False))
-    theirs = bench.seconds("test_by_hand.py", TRITON_INTERPRET="1")
+    ours, warm, theirs = bench.seconds(
+        *(bench.pytest("specs/core", "--spec-target=interpreter", cold=cold) for cold in (True, False)),
+        bench.pytest("test_by_hand.py", TRITON_INTERPRET="1"),
+    )
     os.sched_setaffinity(0, allowed)
     yield faster("`specs/core`, interpreter, two cores, empty cache", ours, "hand-written", theirs, 1)
     yield faster("The same, warm cache", warm, "hand-written", theirs, 1)
@@ -151,7 +161,7 @@ def watch(bench):
             return time.perf_counter() - started
 
         until_verdict()
-        seconds = bench.median(save)
+        [seconds] = bench.rounds(save)
         process.terminate()
     yield under("`watch`, from a save to its verdict", seconds, 1)
 
@@ -159,7 +169,7 @@ def watch(bench):
 def fault(bench):
     offsets = {f"{kind}{run}": offset for run in range(bench.runs) for kind, offset in (("bad", 2**44), ("good", 0))}
     (bench.folder / "faults.yaml").write_text(CASE.format(offsets=offsets, value=1.0))
-    _, _, text = bench.pytest("faults.yaml", "--spec-target=gpu", "--spec-runners=1", "--tb=no", "-s")
+    text = bench.pytest("faults.yaml", "--spec-target=gpu", "--spec-runners=1", "--tb=no", "-s")().output
     assert f"{bench.runs} failed, {bench.runs} passed" in text, text
     starts = list(map(float, re.findall(r"now ([\d.]+)", text)))
     gaps = [good - bad for bad, good in zip(starts[::2], starts[1::2], strict=True)]
@@ -172,8 +182,7 @@ def collect(bench):
         types = "[ints, uints, float16, float32]"
         entry = f"{{name: add, template: binary, ops: [+], dtypes: {{x: {types}, y: {types}}}, shapes: {shapes}}}"
         (bench.folder / "big.yaml").write_text(f"specrun: 1\ntests:\n  - {entry}\n")
-        runs = [bench.pytest("big.yaml", "--collect-only") for _ in range(bench.runs)]
-        seconds, megabytes, _ = sorted(runs)[len(runs) // 2]
+        [(seconds, megabytes, _)] = bench.rounds(bench.pytest("big.yaml", "--collect-only"))
         met = seconds < 15 and megabytes < 1000
         yield row(f"Collecting {thousands},000 cases", f"{seconds:.1f} s, {megabytes:.0f} MB", "", "15 s, 1 GB", met)
 

@@ -4,7 +4,8 @@ import hashlib
 import os
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from triton._C.libtriton import ir
 
 from specrun.backends.triton.errors import TRITON_FOLDER
 
+CHECKS_PER_CONTEXT = 256
+_checks = count()
+
 
 def first_ir(source: Any, target: Any, backend: Any, options: Any) -> str:
     """Kept in Triton's cache folder, so that a kernel is checked once."""
@@ -20,9 +24,7 @@ def first_ir(source: Any, target: Any, backend: Any, options: Any) -> str:
     kept = Path(triton.knobs.cache.dir, "specrun", f"{key}.ttir")
     with suppress(OSError):
         return kept.read_text()
-    context = ir.context()
-    ir.load_dialects(context)
-    backend.load_dialects(context)
+    context = _context(type(backend), target, next(_checks) // CHECKS_PER_CONTEXT)
     options = replace(options, sanitize_overflow=False)
     code_generation = backend.get_codegen_implementation(options)
     text = str(source.make_ir(target, options, code_generation, backend.get_module_map(), context))
@@ -32,6 +34,15 @@ def first_ir(source: Any, target: Any, backend: Any, options: Any) -> str:
         draft.write_text(text)
         draft.replace(kept)
     return text
+
+
+@lru_cache(maxsize=1)
+def _context(backend: Any, target: Any, generation: int) -> Any:
+    """Making and ending one takes as long as a check. It only keeps types and constants, but keeps them for life."""
+    context = ir.context()
+    ir.load_dialects(context)
+    backend(target).load_dialects(context)
+    return context
 
 
 @cache
