@@ -29,12 +29,25 @@ def _applies(rule: Rule, case: Case, target: Target) -> bool:
 
 
 def outcome_by_skip(case: Case, target: Target) -> Outcome | None:
-    """The outcome of a case that a rule keeps from running."""
+    """The outcome of a case that a rule keeps from running: a skip, or a faulty `when` in what plans the run."""
     try:
-        rule = first_applying(case.skip, case, target)
+        if not (rule := first_applying(case.skip, case, target)):
+            first_applying(case.raises, case, target)
+            applying(case.ir, case, target)
     except SpecError as error:
         return Outcome(Verdict.ERROR, (error.finding,), target=target)
     return Outcome(Verdict.SKIPPED, reason=rule.reason, target=target) if rule else None
+
+
+def unconfirmed(interpreted: Outcome, case: Case, why: str) -> Outcome:
+    """The interpreter's outcome, where the compiler could not give its word. `ir` needs that word too."""
+    assert interpreted.target
+    has_ir = bool(applying(case.ir, case, interpreted.target))
+    has_more = case.expect or case.asserts or first_applying(case.raises, case, interpreted.target)
+    if has_ir and not has_more and interpreted.verdict is Verdict.PASSED:
+        return replace(interpreted, verdict=Verdict.SKIPPED, reason=f"only a GPU can judge its `ir`: {why}")
+    what = "`ir`, and that the kernels compile" if has_ir else "that the kernels compile"
+    return replace(interpreted, unchecked=(*interpreted.unchecked, f"{what}: {why}"))
 
 
 def with_xfail(outcome: Outcome, case: Case, target: Target) -> Outcome:

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome, Verdict
-from specrun.model.rules import first_applying, outcome_by_skip, with_xfail
-from specrun.model.signals import SpecError
+from specrun.model.rules import first_applying, outcome_by_skip, unconfirmed, with_xfail
 from specrun.model.target import Mode, Target
 from specrun.pool.backlog import Backlog, Job
 from specrun.pool.messages import Briefing, Request, Task
@@ -83,10 +82,7 @@ def _performed(seat: Seat, requests: dict[Job, Request]) -> Iterator[tuple[Job, 
 
 
 def expects_compile_error(case: Case, target: Target) -> bool:
-    try:
-        rule = first_applying(case.raises, case, target)
-    except SpecError:  # the child reports it
-        return False
+    rule = first_applying(case.raises, case, target)
     return bool(rule and rule.expects_compile_error)
 
 
@@ -98,6 +94,5 @@ def needs_confirming(interpreted: Outcome) -> bool:
 def confirmed(interpreted: Outcome | None, outcome: Outcome, case: Case) -> Outcome:
     """A call that dies or hangs only where its kernels do not run has shown nothing by that."""
     if interpreted and case.call and outcome.verdict in (Verdict.CRASHED, Verdict.TIMEOUT):
-        unchecked = (*interpreted.unchecked, f"that the kernels compile: {outcome.findings[0].message}")
-        return replace(interpreted, unchecked=unchecked)
+        return unconfirmed(interpreted, case, outcome.findings[0].message)
     return outcome

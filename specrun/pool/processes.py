@@ -20,7 +20,6 @@ from specrun.pool.messages import ActiveConfig, Briefing, CannotRun, Request
 from specrun.pool.wire import Wire
 
 START_SECONDS = 300.0
-LEAVING_SECONDS = 0.2
 _LOOK_SECONDS = 0.5
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
@@ -65,10 +64,8 @@ class ParentProcess:
 
     def close(self) -> None:
         self.stop()
-        # Every child is killed at once, but one that had a GPU open takes a while to go; that is not waited for.
-        reaper = threading.Thread(target=self._reap, daemon=True)
-        reaper.start()
-        reaper.join(LEAVING_SECONDS)
+        # Every child is killed at once, but giving back its memory and its GPU takes a while; that is not waited for.
+        threading.Thread(target=self._reap, daemon=True).start()
 
     def _reap(self) -> None:
         try:

@@ -15,7 +15,7 @@ from specrun.backends.protocol import Depth
 from specrun.backends.registry import backend_named
 from specrun.model.case import Case
 from specrun.model.outcome import CaughtWarning, Finding, Kind, Outcome, Verdict
-from specrun.model.rules import applying
+from specrun.model.rules import applying, unconfirmed
 from specrun.model.signals import DeviceFault, SpecError, Unsupported
 from specrun.model.target import Mode
 from specrun.runner import compiling, failures, running
@@ -41,8 +41,7 @@ def confirm_case(case: Case, host: Host, interpreted: Outcome | None) -> Outcome
     if interpreted is None:
         return confirmed
     if confirmed.verdict is Verdict.ERROR:  # the spec's Python worked in the interpreter, so this is no verdict on it
-        unchecked = (*interpreted.unchecked, f"that the kernels compile: {confirmed.findings[0].message}")
-        confirmed = replace(interpreted, unchecked=unchecked, seconds=confirmed.seconds)
+        confirmed = replace(unconfirmed(interpreted, case, confirmed.findings[0].message), seconds=confirmed.seconds)
     seconds = interpreted.seconds + confirmed.seconds
     said = {name: getattr(interpreted, name) for name in ("stdout", "stderr", "warnings", "launches")}
     return replace(confirmed, seconds=seconds, **said)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from specrun.checks.raises import check_raises
 from specrun.model.case import RaisesRule
 from specrun.model.outcome import Outcome, Verdict
-from specrun.model.rules import applying, first_applying
+from specrun.model.rules import applying, first_applying, unconfirmed
 from specrun.model.signals import Unsupported
 from specrun.runner import failures
 from specrun.runner.experiment import Experiment
@@ -21,7 +21,8 @@ def compile_only(experiment: Experiment) -> Outcome:
     if rule:
         outcome = failures.expected(experiment, trial, rule)
         if outcome.verdict is Verdict.PASSED:
-            return replace(outcome, verdict=Verdict.COMPILED)
+            compiled = replace(outcome, verdict=Verdict.COMPILED)
+            return _judged_by_ir(compiled, experiment, trial) if trial.launches.ir else compiled
         if not trial.error and rule.may_need_a_device:
             return _needs_a_device(rule)
     elif trial.error:
@@ -52,8 +53,10 @@ def confirm(experiment: Experiment, interpreted: Outcome | None) -> Outcome:
     if _is_compile_error(experiment, trial):
         return failures.unexpected(experiment, trial)
     if trial.error:
-        unchecked = interpreted.unchecked if rule else (*interpreted.unchecked, _not_compiled(trial))
-        return replace(interpreted, reason=_skip_reason(interpreted), unchecked=unchecked)
+        interpreted = replace(interpreted, reason=_skip_reason(interpreted))
+        if rule and not interpreted.launches:
+            return interpreted
+        return unconfirmed(interpreted, case, f"without a run, the call raised {type(trial.error).__name__}")
     if interpreted.verdict is Verdict.FAILED and interpreted.reason:
         interpreted = replace(interpreted, verdict=Verdict.SKIPPED, findings=())
     if rule and rule.may_need_a_device and interpreted.findings == (check_raises(rule, ()),):
@@ -101,7 +104,3 @@ def _needs_a_device(rule: RaisesRule) -> Outcome:
 
 def _skip_reason(outcome: Outcome) -> str:
     return outcome.reason if outcome.verdict is Verdict.SKIPPED else ""
-
-
-def _not_compiled(trial: Trial) -> str:
-    return f"that the kernels compile: without a run, the call raised {type(trial.error).__name__}"

@@ -64,13 +64,17 @@ def _failure(experiment: Experiment, judge: Judge, trial: Trial, judgement: Judg
     findings, configs = judgement.findings, trial.launches.configs
     if trial.variation == Variation() and configs:
         # The cold run mixes all configs: the fault lies in one of them, or in the tuning itself.
+        all_right_alone = True
         for config in configs:
             alone = _confirm_poison(experiment, experiment.rerun(Variation(config=config)))
             if alone.error:
-                return failures.unexpected(experiment, alone)
-            if (verdict := judge.judge(alone)).findings:
+                outcome = failures.unexpected(experiment, alone)
+                if not outcome.reason:
+                    return outcome
+                all_right_alone = False  # it met a limit of the target, which does not undo the cold run's failure
+            elif (verdict := judge.judge(alone)).findings:
                 return _failure(experiment, judge, alone, verdict)
-        findings = [_only_when_cold(findings[0]), *findings[1:]]
+        findings = [_only_when_cold(findings[0]), *findings[1:]] if all_right_alone else findings
     else:
         findings = Diagnosis(experiment, judge, trial).explain(findings)
         findings = [failures.under_config(findings[0], trial), *findings[1:]]

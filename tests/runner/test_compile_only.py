@@ -42,6 +42,10 @@ tests:
   - name: ir_of_one_config
     call: tuned[(1,)](out)
     ir: {stage: ttir, contains: tensor<4x}
+  - name: wrong_ir_before_an_expected_exception
+    call: (mark[(1,)](out), 1 / 0)
+    raises: {type: ZeroDivisionError}
+    ir: {stage: ttir, lacks: tt.store}
   - name: backward_does_not_compile
     tensors:
       x: {shape: [8], grad: true}
@@ -73,6 +77,7 @@ def test_failures_name_their_cause(run):
     assert "at:      specs/compile.yaml:15" in run["does_not_compile"].text
     assert run["backward_does_not_compile"].headline == run["does_not_compile"].headline
     assert "which it should lack" in run["wrong_assembly"].headline
+    assert "which it should lack" in run["wrong_ir_before_an_expected_exception"].headline
     assert "does not contain 'tensor<4x'; under autotune config 2 of tuned" in run["ir_of_one_config"].headline
 
 
