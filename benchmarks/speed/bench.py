@@ -53,7 +53,6 @@ class Bench:
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_PLUGINS": "specrun.plugin,xdist.plugin",
         }
-        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
         (folder / "pytest.ini").write_text("[pytest]\n")
         shutil.copytree(CORE, folder / "specs" / "core")
         shutil.copy(HERE / "by_hand.py", folder / "test_by_hand.py")
@@ -89,7 +88,7 @@ class Bench:
         return self.once("-c", FLOOR)
 
     def warm_up(self, target, **environment):
-        """Reads the libraries from the disk, and leaves their bytecode as an installation has it."""
+        """Reads the libraries from the disk."""
         self.pytest("specs/core", "-k", "negation", f"--spec-target={target}")()
         self.pytest("test_by_hand.py", "-k", "unary", **environment)()
 

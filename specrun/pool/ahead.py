@@ -32,8 +32,8 @@ class CompileAhead:
         return [in_background(self._work) for _ in range(min(processes, len(self._jobs)))]
 
     def _work(self) -> None:
-        early = self._parents.architectures.result()
-        gpu = Target(Mode.GPU, "cuda", early[0]) if early else self._target.result()
+        early = self._parents.scouted.result()
+        gpu = Target(Mode.GPU, "cuda", early[0].arch) if early else self._target.result()
         if gpu.mode is not Mode.GPU:
             return
         briefing = replace(self._briefing, engine=replace(gpu, mode=Mode.COMPILE), in_background=True)

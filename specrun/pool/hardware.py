@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 BYTES_PER_COMPILER = 2**29
 _CGROUP = Path("/sys/fs/cgroup")
@@ -44,12 +45,18 @@ def may_have_gpu() -> bool:
     return any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")))
 
 
-def nvidia_architectures() -> list[str]:
-    """Of each visible GPU, long before torch could say. A process of its own asks, as asking spoils later forks."""
+class Gpu(NamedTuple):
+    arch: str
+    memory: int  # bytes
+
+
+def nvidia_gpus() -> list[Gpu]:
+    """The visible ones, long before torch could say. A process of its own asks, as asking spoils later forks."""
     scout = [sys.executable, "-I", "-S", str(Path(__file__).with_name("scout.py"))]
     try:
-        return subprocess.run(scout, capture_output=True, text=True, timeout=60, check=True).stdout.split()
-    except (OSError, subprocess.SubprocessError):
+        lines = subprocess.run(scout, capture_output=True, text=True, timeout=60, check=True).stdout.splitlines()
+        return [Gpu(arch, int(memory)) for arch, memory in map(str.split, lines)]
+    except (OSError, ValueError, subprocess.SubprocessError):
         return []
 
 

@@ -35,6 +35,7 @@ def in_background(function: Callable[..., T], *arguments: Any) -> "Future[T]":
 class Engine:
     target: Target  # its device and versions are known only once a child has started
     gpus: int = 0
+    gpu_memory: int = 0  # bytes, of the smallest; 0 if not known
 
 
 class Parents:
@@ -46,7 +47,7 @@ class Parents:
         wants_gpu = settings.target is None or settings.target.mode is Mode.GPU
         self.full = ParentProcess()
         self.light = ParentProcess() if wants_gpu and hardware.may_have_gpu() else None
-        self.architectures = in_background(hardware.nvidia_architectures if self.light else list)
+        self.scouted = in_background(hardware.nvidia_gpus if self.light else list)
         self.fingerprint = in_background(self._load_light)
         self.engine = in_background(self._load_full)
 
@@ -59,16 +60,16 @@ class Parents:
     def _load_full(self) -> Engine:
         built_for = self.full.ask("load_torch")
         target, gpus = self.settings.target, 0
+        scouted = self.scouted.result() if built_for == "cuda" else []
         if target is None or target.mode is Mode.GPU:
-            scouted = len(self.architectures.result()) if built_for == "cuda" else 0
-            gpus = scouted or (self.full.ask("count_gpus") if built_for else 0)
+            gpus = len(scouted) or (self.full.ask("count_gpus") if built_for else 0)
             if target and not gpus:
                 raise CannotRun(NO_GPU.format(why="" if built_for else " (this torch is built for the CPU alone)"))
             target = replace(GPU, kind=built_for) if gpus else INTERPRETER
         # For the interpreter each child imports Triton itself: some interpret, and some compile.
         if target.mode is not Mode.INTERPRETER:
             self.full.ask("load_compiler", None if self.fingerprint.exception() else self.fingerprint.result())
-        return Engine(target, gpus)
+        return Engine(target, gpus, min((gpu.memory for gpu in scouted), default=0))
 
     def stop(self) -> None:
         for parent in filter(None, (self.full, self.light)):

@@ -16,7 +16,9 @@ from specrun.pool.lane import Lane
 from specrun.pool.messages import CannotRun
 from specrun.pool.parents import Engine, Parents, briefing_as_of_now, in_background, with_environment
 
-LANES_PER_GPU = 4
+LANES_PER_GPU, LANES_PER_LARGE_GPU = 4, 8
+LARGE_GPU = 30 * 2**30  # bytes; each lane keeps about half a gigabyte of them
+OPENING_AT_ONCE = 2  # a driver opens a GPU for one process after another, but lets none go on before all are done
 CASES_PER_LANE = {Mode.GPU: 24, Mode.INTERPRETER: 12, Mode.COMPILE: 2}  # fewer do not repay starting a child
 
 
@@ -59,15 +61,20 @@ class Pool:
             self._fail(error)
             return
         count = self._candidates = self._settings.runners or lane_count(engine, self._processes, cases)
+        turns = threading.Semaphore(max(OPENING_AT_ONCE, engine.gpus) if engine.target.mode is Mode.GPU else count)
         for number in range(count):
-            in_background(self._lane, engine, number, count)
+            in_background(self._lane, engine, number, count, turns)
 
-    def _lane(self, engine: Engine, number: int, count: int) -> None:
+    def _lane(self, engine: Engine, number: int, count: int, turns: threading.Semaphore) -> None:
         position = self._settings.first_gpu + number
         device = hardware.device_first(self._briefing.environment, engine.target.kind, engine.gpus, position)
         briefing = replace(self._briefing, engine=engine.target, threads=max(1, min(4, self._processes // count)))
+        briefing = with_environment(briefing, device)
         try:
-            lane = Lane(self._parents.full, with_environment(briefing, device), self._backlog, has_company=count > 1)
+            with turns:
+                if self._backlog.closed and self._target.done():
+                    return
+                lane = Lane(self._parents.full, briefing, self._backlog, has_company=count > 1)
         except BaseException as error:
             with self._lock:  # a GPU that admits only one process still has its one lane
                 self._candidates -= 1
@@ -92,5 +99,6 @@ def lane_count(engine: Engine, processes: int, cases: int) -> int:
     worth_it = math.ceil(cases / CASES_PER_LANE[mode])
     if mode is not Mode.GPU:
         return max(1, min(processes, worth_it))
-    # Every GPU gets a lane; further ones only while they leave most cores to the compilers.
-    return max(1, min(engine.gpus, cases), min(LANES_PER_GPU * engine.gpus, processes // 4, worth_it))
+    per_gpu = LANES_PER_LARGE_GPU if engine.gpu_memory >= LARGE_GPU else LANES_PER_GPU
+    # Every GPU gets a lane; further ones only while they leave half of the cores to the compilers.
+    return max(1, min(engine.gpus, cases), min(per_gpu * engine.gpus, processes // 2, worth_it))

@@ -1,4 +1,4 @@
-"""A script that prints the architecture of each visible NVIDIA GPU."""
+"""A script that prints the architecture and the bytes of memory of each visible NVIDIA GPU."""
 
 import ctypes
 
@@ -8,6 +8,8 @@ if __name__ == "__main__":
     cuda, count, major, minor = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
     if cuda.cuInit(0) == 0 and cuda.cuDeviceGetCount(ctypes.byref(count)) == 0:
         for device in range(count.value):
+            memory = ctypes.c_size_t()
             cuda.cuDeviceGetAttribute(ctypes.byref(major), MAJOR, device)
             cuda.cuDeviceGetAttribute(ctypes.byref(minor), MINOR, device)
-            print(f"sm_{major.value}{minor.value}")
+            cuda.cuDeviceTotalMem_v2(ctypes.byref(memory), device)
+            print(f"sm_{major.value}{minor.value}", memory.value)

@@ -11,6 +11,7 @@ from specrun.backends.protocol import Backend, Depth, Launches, Parameter
 from specrun.checks.memory import changed_input, stray_write
 from specrun.model.case import Case, Role
 from specrun.model.python import free_names
+from specrun.model.rules import first_applying
 from specrun.model.signals import Caught, EnoughLaunches, Unsupported
 from specrun.model.target import Mode
 from specrun.runner import outputs
@@ -18,6 +19,7 @@ from specrun.runner.binding import bind, bind_parameters
 from specrun.runner.call import Call
 from specrun.runner.declared import Declared, declare_tensors
 from specrun.runner.device import case_seed, device_fault, seed_torch, snapshot
+from specrun.runner.forms import values_may_shape_the_kernel
 from specrun.runner.gradients import Leaves
 from specrun.runner.host import Host
 from specrun.runner.module import CaseModule
@@ -36,6 +38,12 @@ class Experiment:
         self.case, self.host, self.module, self.backend, self.depth = case, host, module, backend, depth
         self.seed = case_seed(case, host)
         self.scope = Scope(case, module, host.target)
+        # A type check follows a run on the real values. Where an exception is expected, there may have been none.
+        self._needs_values = (
+            depth is not Depth.TYPE_CHECK
+            or first_applying(case.raises, case, host.target) is not None
+            or values_may_shape_the_kernel(case, module.kernel)
+        )
         self.tensors = self.drawn_with(self.seed)
         self.launches: list[Launches] = []
 
@@ -44,8 +52,9 @@ class Experiment:
 
     def _draw(self, seed: int, tensor: Declared, names: Names) -> torch.Tensor:
         spec, shape = tensor.spec, tensor.geometry.shape
-        if spec.role is Role.OUT or (self.depth is Depth.COMPILE_AHEAD and tensor.geometry.count > HOST_ELEMENTS):
-            return fitted(0, shape, tensor.dtype)
+        too_slow_for_a_hint = self.depth is Depth.COMPILE_AHEAD and tensor.geometry.count > HOST_ELEMENTS
+        if spec.role is Role.OUT or too_slow_for_a_hint or not self._needs_values:
+            return torch.zeros((), dtype=tensor.dtype, device="cpu").expand(shape)
         generators = Generators(spec.name, shape, tensor.dtype, seed)
         if spec.values is None:
             return fitted(generators.typical(), shape, tensor.dtype)

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from projects import needs_gpu
 
 from specrun.model.target import Mode, Target
 from specrun.pool import hardware
@@ -59,3 +60,16 @@ def test_a_lane_gets_one_of_the_visible_gpus_as_its_default(environment, kind, c
 )
 def test_lanes_use_every_gpu_and_only_the_cores_that_pay(mode, gpus, processes, cases, lanes):
     assert lane_count(Engine(Target(mode, "cuda"), gpus), processes, cases) == lanes
+
+
+@pytest.mark.parametrize(("gigabytes", "lanes"), [(0, 4), (24, 4), (80, 8)])
+def test_only_a_large_gpu_is_shared_by_many_lanes(gigabytes, lanes):
+    assert lane_count(Engine(Target(Mode.GPU, "cuda"), 1, gigabytes * 2**30), 64, 1000) == lanes
+
+
+@needs_gpu
+def test_the_scout_finds_what_torch_finds(project):
+    script = "import torch; gpu = torch.cuda.get_device_properties(0); print(gpu.major, gpu.minor, gpu.total_memory)"
+    major, minor, memory = project.command("-c", script).stdout.split()
+    found = hardware.nvidia_gpus()[:1]
+    assert found == ([(f"sm_{major}{minor}", int(memory))] if os.path.exists("/dev/nvidiactl") else [])

@@ -78,7 +78,7 @@ def test_cases_spread_over_the_visible_gpus(project, start, monkeypatch):
 def test_kernels_compiled_ahead_are_found_by_the_process_that_needs_them(project, start, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", os.fspath(project.folder / "cache"))
     monkeypatch.setattr(hardware, "may_have_gpu", lambda: True)
-    monkeypatch.setattr(hardware, "nvidia_architectures", lambda: ["sm_90"])
+    monkeypatch.setattr(hardware, "nvidia_gpus", lambda: [hardware.Gpu("sm_90", 2**36)])
     text = """
         specrun: 1
         tests:

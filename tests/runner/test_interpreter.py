@@ -46,8 +46,26 @@ tests:
     call: (mark[(1,)](torch.zeros(1)), 1 / 0)
     raises: {type: ZeroDivisionError}
     ir: {stage: ttir, lacks: tt.store}
+  - name: values_choose_the_kernel
+    matrix:
+      through: [arg, heuristic]
+      variant: {right: 0, wrong: 7}
+    kernel: |
+      {% if through == "heuristic" %}
+      @triton.heuristics({"N": lambda args: int(args["x"][0])})
+      {% endif %}
+      @triton.jit
+      def choose(x, N: tl.constexpr):
+          if N == {{ variant }}:
+              value = 0
+              for _ in range(2):
+                  value = 0.5  # the interpreter lets a loop change a type
+    tensors:
+      x: {shape: [1], values: 7}
+    args: {N: "{{ 'int(x[0])' if through == 'arg' else 1 }}"}
+    assert: x[0] == 7
   - name: bad_condition
-    call: needs_results("raises")
+    call: torch.ones(1)
     expect: {result: torch.zeros(1)}
     ir: {when: "triton_version == (3, 6, 0) or 1 / 0", stage: ttir, lacks: tt.store}
 """
@@ -80,4 +98,10 @@ def test_ir_is_judged_where_the_call_raises_as_expected(run):
 
 def test_a_condition_that_fails_only_on_the_target_is_the_specs_error(run):
     holds = "Triton 3.6.0" in run.output  # the version on which validation tries conditions
-    assert run["bad_condition"].headline.startswith("result: " if holds else "when: "), run.output
+    assert run["bad_condition"].headline.startswith("result: " if holds else "error in the spec: when: ")
+
+
+@pytest.mark.parametrize("through", ["arg", "heuristic"])
+def test_the_compiler_judges_the_kernel_that_the_real_values_choose(run, through):
+    assert run[f"values_choose_the_kernel[{through}-right]"].status == "passed"
+    assert "Loop-carried variable" in run[f"values_choose_the_kernel[{through}-wrong]"].text

@@ -1,15 +1,25 @@
-"""Every case defines its kernels afresh, but their text need be cut out of its file only once."""
+"""Every case defines its kernels afresh, but what depends on their text alone need be worked out only once."""
 
 import inspect
 from collections.abc import Callable
 from functools import lru_cache
+from types import CodeType
 from typing import Any
+
+from triton.runtime import jit
 
 from specrun.backends.triton.state import wrap
 
 
 def install() -> None:
     wrap(inspect, "getsourcelines", _source_lines)
+    # For each kernel Triton writes a function that binds its arguments, and hands the text to `exec`.
+    jit.exec = lambda text, *namespaces: exec(_compiled(text), *namespaces)
+
+
+@lru_cache(maxsize=256)
+def _compiled(text: str) -> CodeType:
+    return compile(text, "<string>", "exec", dont_inherit=True)
 
 
 def _source_lines(original: Callable[[Any], Any], thing: Any) -> Any:
