@@ -87,6 +87,13 @@ class Bench:
     def floor(self):
         return self.once("-c", FLOOR)
 
+    def by_hand_at_best_n(self, shares, **environment):
+        """Each share of the cores is tried once, with an empty cache."""
+        counts = sorted({max(1, int(share * hardware.cores())) for share in shares})
+        sides = {count: self.pytest("test_by_hand.py", f"-n{count}", cold=True, **environment) for count in counts}
+        best = min(counts, key=lambda count: sides[count]().seconds)
+        return sides[best], f"hand-written, `-n {best}`"
+
     def warm_up(self, target, **environment):
         """Reads the libraries from the disk."""
         self.pytest("specs/core", "-k", "negation", f"--spec-target={target}")()
@@ -95,17 +102,16 @@ class Bench:
 
 def core(bench):
     bench.warm_up("gpu")
-    counts = sorted({max(hardware.cores() // 2, 1), hardware.cores()})
-    floor, ours, ours_warm, serial, serial_warm, *at_counts = bench.seconds(
+    side_by_side, label = bench.by_hand_at_best_n([0.5, 0.75, 1])
+    floor, ours, ours_warm, serial, serial_warm, parallel = bench.seconds(
         bench.floor,
         *(bench.pytest("specs/core", "--spec-target=gpu", cold=cold) for cold in (True, False)),
         *(bench.pytest("test_by_hand.py", cold=cold) for cold in (True, False)),
-        *(bench.pytest("test_by_hand.py", f"-n{count}", cold=True) for count in counts),
+        side_by_side,
     )
-    parallel, count = min(zip(at_counts, counts, strict=True))
     work = "`specs/core`, GPU, empty cache"
     yield faster(work, ours, "hand-written", serial, 6)
-    yield faster(work, ours, f"hand-written, `-n {count}`", parallel, 1.7)
+    yield faster(work, ours, label, parallel, 1.7)
     yield within(work, ours, "the floor", floor, 1.5)
     yield faster("The same, warm cache", ours_warm, "hand-written", serial_warm, 1.5)
 
@@ -117,14 +123,13 @@ def many(bench):
         text = file.read_text().replace("defaults:\n", f"defaults:\n  shapes: {[[size] for size in TEN_SIZES]}\n")
         # Two elements cannot promise both a true and a false comparison.
         file.write_text(text.replace("assert: out.any()", "assert: shape[0] < 128 or out.any()"))
+    side_by_side, label = bench.by_hand_at_best_n([0.75, 1], SIZES=" ".join(map(str, TEN_SIZES)))
     floor, ours, theirs = bench.rounds(
-        bench.floor,
-        bench.pytest("specs/many", "--spec-target=gpu", cold=True),
-        bench.pytest("test_by_hand.py", f"-n{cores}", cold=True, SIZES=" ".join(map(str, TEN_SIZES))),
+        bench.floor, bench.pytest("specs/many", "--spec-target=gpu", cold=True), side_by_side
     )
     kernels, compiling = re.search(r"(\d+) kernels compiled in ([\d.]+) s", ours.output).groups()
     work, ideal = f"{int(kernels):,} kernels, GPU, empty cache", floor.seconds + float(compiling) / cores
-    yield faster(work, ours.seconds, f"hand-written, `-n {cores}`", theirs.seconds, 1)
+    yield faster(work, ours.seconds, label, theirs.seconds, 1)
     yield within(work, ours.seconds, "the floor plus compiling over the cores", ideal, 1.3)
 
 

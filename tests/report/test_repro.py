@@ -102,7 +102,8 @@ def test_a_script_holds_only_what_its_case_needs(scripts):
     assert "unused_helper" not in scripts["input_changed[wrong]"].read_text()
     frozen = scripts["helpers_frozen[wrong]"].read_text()
     assert not re.search("def step|numpy|sensitivity|Autotuner|backward", frozen)
-    assert "GUARDED" not in scripts["compile_error[wrong]"].read_text()
+    # Without a GPU the compiler alone judges that case, so its script runs no kernel.
+    assert ("GUARDED" in scripts["compile_error[wrong]"].read_text()) == HAS_GPU
 
 
 def test_the_restated_values_and_bounds_equal_the_runners(shared_project):

@@ -14,7 +14,7 @@ from specrun.backends.triton.state import wrap
 def install() -> None:
     wrap(inspect, "getsourcelines", _source_lines)
     # For each kernel Triton writes a function that binds its arguments, and hands the text to `exec`.
-    jit.exec = lambda text, *namespaces: exec(_compiled(text), *namespaces)
+    jit.exec = lambda code, *names: exec(_compiled(code) if isinstance(code, str) else code, *names)
 
 
 @lru_cache(maxsize=256)
