@@ -11,6 +11,7 @@ from typing import Any
 
 import triton
 from triton._C.libtriton import ir
+from triton.compiler.compiler import make_backend
 
 from specrun.backends.triton.errors import TRITON_FOLDER
 
@@ -24,7 +25,7 @@ def first_ir(source: Any, target: Any, backend: Any, options: Any) -> str:
     kept = Path(triton.knobs.cache.dir, "specrun", f"{key}.ttir")
     with suppress(OSError):
         return kept.read_text()
-    context = _context(type(backend), target, next(_checks) // CHECKS_PER_CONTEXT)
+    context = _context(target, next(_checks) // CHECKS_PER_CONTEXT)
     options = replace(options, sanitize_overflow=False)
     code_generation = backend.get_codegen_implementation(options)
     text = str(source.make_ir(target, options, code_generation, backend.get_module_map(), context))
@@ -37,11 +38,11 @@ def first_ir(source: Any, target: Any, backend: Any, options: Any) -> str:
 
 
 @lru_cache(maxsize=1)
-def _context(backend: Any, target: Any, generation: int) -> Any:
+def _context(target: Any, generation: int) -> Any:
     """Making and ending one takes as long as a check. It only keeps types and constants, but keeps them for life."""
     context = ir.context()
     ir.load_dialects(context)
-    backend(target).load_dialects(context)
+    make_backend(target).load_dialects(context)
     return context
 
 
