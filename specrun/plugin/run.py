@@ -1,5 +1,7 @@
 """Ties a pytest session that has met a spec to the pool that runs its cases."""
 
+import atexit
+import gc
 import time
 from collections.abc import Generator
 from types import TracebackType
@@ -71,6 +73,9 @@ class Run:
         cases = [item for item in session.items if isinstance(item, CaseItem)]
         if not cases or self._idle:
             return
+        if len(cases) == len(session.items) and not self._in_process:
+            # No test runs in this process, so Python's last search for garbage, up to a second, has nothing to find.
+            atexit.register(gc.freeze)
         try:
             self._pool = self._open_pool(cases)
             if summary := Summary.of(self._config):

@@ -1,8 +1,10 @@
 """The pool itself, with real children and stand-ins for GPUs."""
 
 import os
+import threading
 from concurrent.futures import Future
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +13,7 @@ from specrun.model.target import compile_only
 from specrun.pool import hardware
 from specrun.pool.ahead import CompileAhead
 from specrun.pool.backlog import Job
-from specrun.pool.parents import Parents, briefing_as_of_now
+from specrun.pool.parents import Engine, Parents, briefing_as_of_now
 from specrun.pool.pool import Pool
 from specrun.pool.settings import GPU, INTERPRETER, Settings
 from specrun.spec import load_spec
@@ -114,3 +116,22 @@ def test_a_case_that_runs_out_of_memory_in_company_runs_again_alone(project, sta
         """,
     )
     assert [outcome.verdict for outcome in outcomes(start(target=INTERPRETER, runners=2), jobs)] == [Verdict.PASSED]
+
+
+def test_lanes_open_a_gpu_two_at_a_time_and_the_first_work_meanwhile(project, monkeypatch):
+    opening, may_finish, working = (threading.Semaphore(0) for _ in range(3))
+
+    def open_lane(*args, **kwargs):
+        opening.release()
+        may_finish.acquire()
+        return SimpleNamespace(target=GPU, work=working.release)
+
+    monkeypatch.setattr("specrun.pool.pool.Lane", open_lane)
+    settings = Settings(project.folder, runners=4)
+    pool = Pool(SimpleNamespace(settings=settings, engine=resolved(Engine(GPU, gpus=1)), full=None), 100)
+    assert [opening.acquire(timeout=seconds) for seconds in (60, 60, 0.2)] == [True, True, False]
+    may_finish.release()
+    assert (working.acquire(timeout=60), opening.acquire(timeout=60)) == (True, True)
+    pool.close()
+    may_finish.release(3)
+    assert not opening.acquire(timeout=0.2), "a lane opened after the run had ended"
