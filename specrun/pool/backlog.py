@@ -60,12 +60,14 @@ class Backlog:
                 self._changed.notify_all()
         return outcome
 
-    def take(self, most: int) -> list[Job]:
+    def take(self, most: int, takers: int) -> list[Job]:
         """Blocks until there is work; empty once the backlog is closed. Call `rest` when the jobs are done."""
         with self._changed:
             self._changed.wait_for(lambda: self.closed or (not self._alone and (self._wanted or self._may_run_ahead())))
             if self.closed:
                 return []
+            # Half of a fair share, so that no taker stands idle while another holds a queue.
+            most = max(1, min(most, min(len(self._waiting), AHEAD_OF_CALLER) // (2 * takers)))
             jobs = [self._wanted] if self._wanted else []
             if self._wanted and self._wanted in self._waiting:
                 self._waiting.remove(self._wanted)

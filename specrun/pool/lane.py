@@ -14,26 +14,27 @@ from specrun.pool.processes import ParentProcess
 from specrun.pool.seat import Seat
 from specrun.pool.settings import CONFIRMING_COMPILER
 
-BATCH_SECONDS = 0.05  # quick cases travel together, so that a child never waits for the caller
-LARGEST_BATCH = 8
+# Quick cases travel together, up to so many seconds and cases, so that a child never waits for the caller.
+BATCH = (0.05, 8)
+INTERPRETER_BATCH = (0.2, 32)  # a lane's two children take turns, and each turn starts with cold CPU caches
 
 
 class Lane:
-    def __init__(self, parent: ParentProcess, briefing: Briefing, backlog: Backlog, *, has_company: bool) -> None:
-        self._backlog, self._has_company = backlog, has_company
+    def __init__(self, parent: ParentProcess, briefing: Briefing, backlog: Backlog, *, lanes: int) -> None:
+        self._backlog, self._lanes = backlog, lanes
         self._runner = Seat(parent, briefing)
         self.target = self._runner.child().engine
         self._compiler = Seat(parent, replace(briefing, engine=CONFIRMING_COMPILER, target=self.target))
 
     def work(self) -> None:
-        size = 1
+        size, (seconds, most) = 1, INTERPRETER_BATCH if self.target.mode is Mode.INTERPRETER else BATCH
         try:
-            while jobs := self._backlog.take(size):
+            while jobs := self._backlog.take(size, self._lanes):
                 started = time.monotonic()
                 self._run(jobs)
                 self._backlog.rest()
-                fitting = BATCH_SECONDS * len(jobs) / (time.monotonic() - started)
-                size = max(1, min(LARGEST_BATCH, 2 * size, int(fitting)))
+                fitting = seconds * len(jobs) / (time.monotonic() - started)
+                size = max(1, min(most, 2 * size, int(fitting)))
         finally:
             self._runner.vacate()
             self._compiler.vacate()
@@ -47,7 +48,7 @@ class Lane:
                 cases[job] = case
         short_of_memory = []
         for job, outcome in self._outcomes(cases):
-            if outcome.out_of_memory and self._has_company:
+            if outcome.out_of_memory and self._lanes > 1:
                 short_of_memory.append(job)
             else:
                 self._finish(job, cases[job], outcome)

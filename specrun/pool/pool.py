@@ -74,7 +74,7 @@ class Pool:
             with turns:
                 if self._backlog.closed and self._target.done():
                     return
-                lane = Lane(self._parents.full, briefing, self._backlog, has_company=count > 1)
+                lane = Lane(self._parents.full, briefing, self._backlog, lanes=count)
         except BaseException as error:
             with self._lock:  # a GPU that admits only one process still has its one lane
                 self._candidates -= 1

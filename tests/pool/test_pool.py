@@ -12,8 +12,8 @@ from specrun.model.outcome import Verdict
 from specrun.model.target import compile_only
 from specrun.pool import hardware
 from specrun.pool.ahead import CompileAhead
-from specrun.pool.backlog import Job
-from specrun.pool.parents import Engine, Parents, briefing_as_of_now
+from specrun.pool.backlog import Backlog, Job
+from specrun.pool.parents import Engine, Parents, briefing_as_of_now, in_background
 from specrun.pool.pool import Pool
 from specrun.pool.settings import GPU, INTERPRETER, Settings
 from specrun.spec import load_spec
@@ -135,3 +135,12 @@ def test_lanes_open_a_gpu_two_at_a_time_and_the_first_work_meanwhile(project, mo
     pool.close()
     may_finish.release(3)
     assert not opening.acquire(timeout=0.2), "a lane opened after the run had ended"
+
+
+@pytest.mark.parametrize(("waiting", "takers", "taken"), [(1000, 2, 32), (1000, 16, 8), (20, 2, 5), (2, 2, 1)])
+def test_a_lane_leaves_work_for_the_others(waiting, takers, taken):
+    backlog, jobs = Backlog(), [Job(None) for _ in range(waiting)]
+    backlog.add(jobs)
+    in_background(backlog.outcome, jobs[0])
+    assert backlog.take(32, takers) == jobs[:taken]
+    backlog.close(EOFError())
