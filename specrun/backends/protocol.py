@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import inspect
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -13,6 +12,7 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from specrun.backends.files import write_whole
 from specrun.checks.raises import Cause
 from specrun.model.case import OPTION_AXES
 from specrun.model.location import Location
@@ -78,10 +78,8 @@ class Launches:
             self.ir.append({"source": code})
         if self.work_folder and not self.generated_file:
             path = self.work_folder / "generated" / f"{hashlib.sha256(code.encode()).hexdigest()[:16]}{suffix}"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(f".{os.getpid()}.tmp")  # another process may be writing the same file
-            draft.write_text(code, encoding="utf-8")
-            self.generated_file = str(draft.replace(path))
+            write_whole(path, code)
+            self.generated_file = str(path)
 
 
 class Backend(ABC):

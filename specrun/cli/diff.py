@@ -4,7 +4,8 @@ import argparse
 from collections import defaultdict
 from pathlib import Path
 
-from specrun.cli.reports import printable, read
+from specrun.cli.reports import read
+from specrun.model.wording import printable
 from specrun.report.diff import Change, Difference, differences, same_data
 from specrun.report.records import Report, describe_target
 

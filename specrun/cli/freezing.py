@@ -19,7 +19,7 @@ from specrun.model.case import Case, Expression, Role, TensorSpec
 from specrun.model.dtypes import DType
 from specrun.model.python import free_names
 from specrun.pool.settings import CONFIRMING_COMPILER
-from specrun.runner.device import case_seed, seed_torch
+from specrun.runner.device import seed_torch
 from specrun.runner.experiment import Experiment
 from specrun.runner.host import Host
 from specrun.runner.module import CaseModule
@@ -35,7 +35,7 @@ def frozen(case: Case, seed: int, helpers: frozenset[str]) -> Case:
     with tempfile.TemporaryDirectory() as folder:
         host = Host(CONFIRMING_COMPILER, CONFIRMING_COMPILER, Path(folder), seed, Capture())
         module, backend = CaseModule(case, host), backend_named(case.backend)
-        seed_torch(case_seed(case, host), host)
+        seed_torch(case.seed_under(host.seed), host)
         with module.loaded(host, backend):
             return _Freezer(Experiment(case, host, module, backend, Depth.RUN), helpers).case()
 

@@ -4,7 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from specrun.cli.reports import printable, read, write
+from specrun.cli.reports import read, write
+from specrun.model.wording import printable
 from specrun.report.folding import fold, is_beyond_rules, known_text
 from specrun.report.merge import gaps
 from specrun.spec.known import KEY

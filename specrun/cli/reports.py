@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from specrun.cli.errors import CommandError
+from specrun.model.wording import printable
 from specrun.report.files import ReportError, check_replaceable, read_report, replace_file
 from specrun.report.records import Report
 
@@ -21,8 +22,3 @@ def write(path: Path, text: str, mark: str, what: str) -> None:
         replace_file(path, text)
     except ReportError as error:
         raise CommandError(str(error), status=2) from None
-
-
-def printable(text: str) -> str:
-    """So that text from a spec or a kernel cannot steer the terminal, or start a line of its own in a CI log."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

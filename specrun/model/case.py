@@ -1,5 +1,6 @@
 """One test, fully rendered: all that a child process needs to run it."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -156,3 +157,11 @@ class Case:
     xfail: tuple[ReasonRule, ...] = ()
     guard_allocations: bool = True
     timeout: float = 300.0
+
+    def seed_under(self, run_seed: int) -> int:
+        return int.from_bytes(hashlib.sha256(f"{self.seed} {run_seed}".encode()).digest()[:8]) >> 1
+
+
+def is_within(path: str, output: str) -> bool:
+    """Whether a path such as `result[0]` names the output, or a part of it."""
+    return path == output or (path.startswith((f"{output}[", f"{output}.")) and path != f"{output}.grad")

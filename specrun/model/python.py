@@ -5,12 +5,23 @@ import symtable
 from collections.abc import Iterator
 from functools import lru_cache
 
+FORM = ("shape", "dtype", "ndim", "numel", "size", "dim", "element_size", "itemsize")
+FORM_AND_STRIDES = (*FORM, "stride")
+
 
 @lru_cache(maxsize=4096)
 def free_names(expression: str) -> frozenset[str]:
     """The names that an expression takes from outside itself, builtins included. Raises `SyntaxError`."""
     read, bound = _global_names(symtable.symtable(expression.strip(), "<expression>", "eval"))
     return read - bound - _walrus_targets(expression.strip())
+
+
+@lru_cache(maxsize=1024)
+def names_beyond_form(expression: str, form: tuple[str, ...] = FORM) -> frozenset[str]:
+    """The names of which an expression reads more than the attributes in `form`."""
+    nodes = list(ast.walk(ast.parse(expression.strip(), mode="eval")))
+    subjects = {node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr in form}
+    return frozenset(node.id for node in nodes if isinstance(node, ast.Name) and node not in subjects)
 
 
 def module_names(source: str) -> tuple[frozenset[str], frozenset[str]]:

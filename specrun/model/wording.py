@@ -27,3 +27,8 @@ def shorten(text: str, width: int = 60) -> str:
     """`text` on one line of at most `width` characters."""
     line = " ".join(text[: 10 * width].split())
     return line if len(line) <= width else line[: width - 3] + "..."
+
+
+def printable(text: str) -> str:
+    """So that text from a spec or a kernel cannot steer the terminal, or start a line of its own in a CI log."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

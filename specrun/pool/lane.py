@@ -27,7 +27,8 @@ class Lane:
         self._compiler = Seat(parent, replace(briefing, engine=CONFIRMING_COMPILER, target=self.target))
 
     def work(self) -> None:
-        size, (seconds, most) = 1, INTERPRETER_BATCH if self.target.mode is Mode.INTERPRETER else BATCH
+        seconds, most = INTERPRETER_BATCH if self.target.mode is Mode.INTERPRETER else BATCH
+        size = 1
         try:
             while jobs := self._backlog.take(size, self._lanes):
                 started = time.monotonic()

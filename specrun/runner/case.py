@@ -19,7 +19,7 @@ from specrun.model.rules import applying, unconfirmed
 from specrun.model.signals import DeviceFault, SpecError, Unsupported
 from specrun.model.target import Mode
 from specrun.runner import compiling, failures, running
-from specrun.runner.device import case_seed, device_fault, seed_torch
+from specrun.runner.device import device_fault, seed_torch
 from specrun.runner.experiment import Experiment
 from specrun.runner.host import Host
 from specrun.runner.module import CaseModule
@@ -64,7 +64,7 @@ def _outcome(case: Case, host: Host, depth: Depth, judge: Callable[[Experiment],
         warnings.simplefilter("always")
         try:
             backend = backend_named(case.backend)
-            seed_torch(case_seed(case, host), host)
+            seed_torch(case.seed_under(host.seed), host)
             with module.loaded(host, backend):
                 experiment = Experiment(case, host, module, backend, depth)
                 outcome = judge(experiment)

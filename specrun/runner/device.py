@@ -1,18 +1,11 @@
 """Seeds torch, waits for the GPU, and brings tensors back from it."""
 
-import hashlib
-
 import torch
 
-from specrun.model.case import Case
 from specrun.model.signals import DeviceFault
 from specrun.model.target import Mode
 from specrun.runner.host import Host
 from specrun.tensors.guarded import HOST_ELEMENTS
-
-
-def case_seed(case: Case, host: Host) -> int:
-    return int.from_bytes(hashlib.sha256(f"{case.seed} {host.seed}".encode()).digest()[:8]) >> 1
 
 
 def seed_torch(seed: int, host: Host) -> None:

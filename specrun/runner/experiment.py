@@ -18,7 +18,7 @@ from specrun.runner import outputs
 from specrun.runner.binding import bind, bind_parameters
 from specrun.runner.call import Call
 from specrun.runner.declared import Declared, declare_tensors
-from specrun.runner.device import case_seed, device_fault, seed_torch, snapshot
+from specrun.runner.device import device_fault, seed_torch, snapshot
 from specrun.runner.forms import values_may_shape_the_kernel
 from specrun.runner.gradients import Leaves
 from specrun.runner.host import Host
@@ -36,7 +36,7 @@ from specrun.tensors.values import Generators, fitted
 class Experiment:
     def __init__(self, case: Case, host: Host, module: CaseModule, backend: Backend, depth: Depth) -> None:
         self.case, self.host, self.module, self.backend, self.depth = case, host, module, backend, depth
-        self.seed = case_seed(case, host)
+        self.seed = case.seed_under(host.seed)
         self.scope = Scope(case, module, host.target)
         # A type check follows a run on the real values. Where an exception is expected, there may have been none.
         self._needs_values = (

@@ -11,7 +11,7 @@ from specrun.checks.compare import compare
 from specrun.checks.ir import check_ir
 from specrun.checks.memory import unwritten
 from specrun.checks.tolerance import Tolerance
-from specrun.model.case import DeclaredResult
+from specrun.model.case import DeclaredResult, is_within
 from specrun.model.outcome import Finding, Kind, Measurement
 from specrun.model.python import free_names
 from specrun.model.rules import applying
@@ -77,7 +77,7 @@ class Judge:
         return compared
 
     def _as_tensors(self, path: str, got: Any, want: Any, reference: Reference) -> tuple[torch.Tensor, torch.Tensor]:
-        at = next((each.at for key, each in self.case.expect.items() if outputs.is_within(path, key)), self.case.at)
+        at = next((each.at for key, each in self.case.expect.items() if is_within(path, key)), self.case.at)
         try:
             want = as_tensor(want)
         except (TypeError, ValueError, RuntimeError) as error:
@@ -106,7 +106,7 @@ class Judge:
 
     def _tolerance(self, path: str, trial: Trial) -> Tolerance:
         rules = applying(self.case.tolerance, self.case, self.target)
-        rule = next((rule for rule in rules if rule.output is None or outputs.is_within(path, rule.output)), None)
+        rule = next((rule for rule in rules if rule.output is None or is_within(path, rule.output)), None)
         if rule is None:
             return Tolerance()
         evaluate, layers = self.experiment.scope.evaluate, self._layers(trial) if rule.numbers else ()
@@ -123,7 +123,7 @@ class Judge:
         return view.layers(view.before)
 
     def _declared(self, path: str) -> DeclaredResult:
-        keys = [key for key in self.case.results if outputs.is_within(path, key)]
+        keys = [key for key in self.case.results if is_within(path, key)]
         return self.case.results[max(keys, key=len)] if keys else DeclaredResult()
 
     def _dtype_finding(self, path: str, got: Any, reference: Reference, judgement: Judgement) -> Finding | None:

@@ -4,7 +4,6 @@ import ast
 import hashlib
 import linecache
 import math
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from specrun.backends import Backend
+from specrun.backends.files import write_whole
 from specrun.model.case import Case, Source
 from specrun.model.location import Location
 from specrun.model.signals import SpecError
@@ -94,12 +94,9 @@ def _text_of(source: Source) -> str:
 
 @lru_cache(maxsize=64)
 def _code(file: str, text: str) -> CodeType:
-    path, content = Path(file), text.encode()
-    if not path.is_file() or path.read_bytes() != content:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}.tmp")  # another process may be reading the file
-        draft.write_bytes(content)
-        draft.replace(path)
+    path = Path(file)
+    if not path.is_file() or path.read_bytes() != text.encode():
+        write_whole(path, text)
     return compile(text, file, "exec", dont_inherit=True)
 
 

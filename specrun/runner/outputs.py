@@ -14,10 +14,6 @@ def is_result(output: str) -> bool:
     return output == "result" or output.startswith(("result[", "result."))
 
 
-def is_within(path: str, output: str) -> bool:
-    return path == output or (path.startswith((f"{output}[", f"{output}.")) and path != f"{output}.grad")
-
-
 def parts(value: Any) -> dict[str, Any] | None:
     """A container's items by the text that selects them; None for anything else."""
     if isinstance(value, Mapping):

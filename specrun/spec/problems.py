@@ -5,11 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from specrun.model.location import Location, display_path
+from specrun.model.wording import printable
 from specrun.spec import limits
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 @dataclass(frozen=True, order=True)
@@ -18,7 +15,7 @@ class Problem:
     message: str
 
     def __str__(self) -> str:
-        return _printable(f"{display_path(self.at.file)}:{self.at.line}:{self.at.column}: {self.message}")
+        return printable(f"{display_path(self.at.file)}:{self.at.line}:{self.at.column}: {self.message}")
 
 
 class Invalid(Exception):

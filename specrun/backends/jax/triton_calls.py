@@ -21,6 +21,7 @@ from specrun.backends.protocol import Launches
 from specrun.backends.triton.autotune import config_label
 from specrun.backends.triton.compiling import record_kernel
 from specrun.backends.triton.errors import mark_as_compile_error
+from specrun.backends.wrapping import wrap_while
 from specrun.model.signals import Signal, Unsupported
 
 # From 0.4 on, an output that is also an input has no parameter of its own, and options have another spelling.
@@ -84,13 +85,7 @@ def _install() -> None:
 
 
 def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(_active[-1], original, *args, **kwargs) if _active else original(*args, **kwargs)
-
-    setattr(owner, name, wrapped)
+    wrap_while(lambda: _active, owner, name, lambda *args, **kwargs: wrapper(_active[-1], *args, **kwargs))
 
 
 def _prune(lowering: _Lowering, original: Callable[..., Any], tuner: Any, *args: Any) -> list[Any]:

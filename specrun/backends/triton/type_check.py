@@ -1,7 +1,6 @@
 """Runs the compiler's front end alone: every `CompilationError` arises there, in a tenth of the whole time."""
 
 import hashlib
-import os
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -13,6 +12,7 @@ import triton
 from triton._C.libtriton import ir
 from triton.compiler.compiler import make_backend
 
+from specrun.backends.files import write_whole
 from specrun.backends.triton.errors import TRITON_FOLDER
 
 CHECKS_PER_CONTEXT = 256
@@ -30,10 +30,7 @@ def first_ir(source: Any, target: Any, backend: Any, options: Any) -> str:
     code_generation = backend.get_codegen_implementation(options)
     text = str(source.make_ir(target, options, code_generation, backend.get_module_map(), context))
     with suppress(OSError):
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        draft = kept.with_suffix(f".{os.getpid()}")
-        draft.write_text(text)
-        draft.replace(kept)
+        write_whole(kept, text)
     return text
 
 

@@ -1,7 +1,6 @@
 """One case as a script that needs nothing of specrun. It is written without running anything."""
 
 import builtins
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import jinja2
 from specrun.model.case import Case, RaisesRule
 from specrun.model.python import module_names
 from specrun.model.target import TARGET_NAMES, compile_only
+from specrun.model.wording import printable
 from specrun.report.repro.checks import check_lines, ir_lines, remembering_lines
 from specrun.report.repro.features import SIGNS, code_features, target_features
 from specrun.report.repro.launch import argument_lines, running_lines
@@ -84,7 +84,7 @@ def _words(text: str) -> set[str]:
 
 def _heading(request: Request) -> str:
     options = f" with --spec-seed={request.seed}" * bool(request.seed)
-    name = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in request.id)
+    name = printable(request.id)
     # Below the second line, where no text can pass for the declaration of an encoding.
     return f"{SCRIPT_MARK} It fails if the case does, and prints 'passed' if not.\n#\n# {name}{options}"
 
@@ -128,11 +128,10 @@ def _expecting(to: Translator, rule: RaisesRule) -> str:
 
 
 def _template_parts(to: Translator, request: Request) -> dict[str, str]:
-    seed = int.from_bytes(hashlib.sha256(f"{to.case.seed} {request.seed}".encode()).digest()[:8]) >> 1
     names = {
         "has": lambda *features: bool(to.features.intersection(features)),
         "features": to.features,
-        "seed": seed,
+        "seed": to.case.seed_under(request.seed),
         "offline": compile_only(request.target) or compile_only("cuda:90"),
         "timeout": to.case.timeout if to.case.timeout != Case.timeout else None,
         "sets_device": "device" not in to.source.bound,

@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from specrun.model.case import Expression, Role, ToleranceRule
-from specrun.model.python import free_names
+from specrun.model.case import Expression, Role, ToleranceRule, is_within
+from specrun.model.python import free_names, names_beyond_form
 from specrun.report.repro.launch import is_gradient, output_text, result_name
-from specrun.report.repro.syntax import names_beyond_form, parsed
+from specrun.report.repro.syntax import parsed
 from specrun.report.repro.tensors import dtype_of
 from specrun.report.repro.translator import Translator, call, indented, quoted, reads
 
@@ -146,10 +146,6 @@ def _is_one_tensor(to: Translator, text: str) -> bool:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult):  # these join and repeat tuples too
         return any(_is_one_tensor(to, ast.unparse(side)) for side in (node.left, node.right))
     return isinstance(node, ast.BinOp) or (isinstance(node, ast.Name) and node.id in to.tensors)
-
-
-def is_within(path: str, output: str) -> bool:
-    return path == output or (path.startswith((f"{output}[", f"{output}.")) and path != f"{output}.grad")
 
 
 def _rules_for(to: Translator, output: str) -> list[tuple[str | None, ToleranceRule | None]]:

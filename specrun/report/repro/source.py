@@ -10,6 +10,7 @@ from importlib.util import decode_source
 from pathlib import Path
 
 from specrun.model.case import Case, Kernel, Source
+from specrun.model.packages import import_root
 from specrun.model.python import module_names
 from specrun.report.repro.syntax import foreign_modules, shaken
 
@@ -37,9 +38,9 @@ class UserSource:
         kernel_file = self.case.kernel and self.case.kernel.file
         files = [*(source.file for source in self.case.sources), self.case.at.file]
         modules = foreign_modules(self.tree)
-        candidates = [*roots, *(_import_root(Path(file)) for file in files if file)]
+        candidates = [*roots, *(import_root(Path(file)) for file in files if file)]
         found = [each for each in candidates if any(_holds(each, module) for module in modules)]
-        return list(dict.fromkeys(map(str, [*([_import_root(Path(kernel_file))] if kernel_file else []), *found])))
+        return list(dict.fromkeys(map(str, [*([import_root(Path(kernel_file))] if kernel_file else []), *found])))
 
     @cached_property
     def candidates(self) -> list[str]:
@@ -104,7 +105,7 @@ def _import_of(kernel: Kernel) -> str:
     first, *rest = str(kernel.name).split(".")
     module = kernel.module
     if kernel.file:
-        parts = Path(kernel.file).relative_to(_import_root(Path(kernel.file))).with_suffix("").parts
+        parts = Path(kernel.file).relative_to(import_root(Path(kernel.file))).with_suffix("").parts
         is_importable = all(part.isidentifier() and not keyword.iskeyword(part) for part in parts)
         if is_importable and parts[0] not in sys.stdlib_module_names:
             module = ".".join(parts).removesuffix(".__init__")
@@ -114,14 +115,6 @@ def _import_of(kernel: Kernel) -> str:
 
 def _is_jitted(function: ast.FunctionDef) -> bool:
     return any(_JIT.match(ast.unparse(each)) for each in function.decorator_list)
-
-
-def _import_root(file: Path) -> Path:
-    """The folder above the file's outermost package."""
-    folder = file.parent
-    while file.suffix == ".py" and (folder / "__init__.py").is_file() and folder.parent != folder:
-        folder = folder.parent
-    return folder
 
 
 def _holds(folder: Path, module: str) -> bool:

@@ -10,9 +10,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from specrun.model.python import module_names
+from specrun.model.python import FORM_AND_STRIDES, module_names, names_beyond_form
 
-_FORM = ("shape", "dtype", "ndim", "numel", "size", "dim", "element_size", "itemsize")
 _SCALAR_CALL = re.compile(r"abs|float|int|len|max|min|round|str|sum|tuple|triton\.(cdiv|next_power_of_2)|math\.\w+")
 _INERT_CALL = re.compile(r"(\w+\.)*(constexpr|namedtuple|NamedTuple|Config|device)|dict|tuple|list|set|range|float|int")
 _INERT_DECORATOR = re.compile(r"(\w+\.)*(jit|autotune|heuristics|constexpr_function|dataclass|contextmanager)\b")
@@ -53,22 +52,16 @@ def _replace_children(
             setattr(node, name, replaced(child, replacement, bound))
 
 
-def names_beyond_form(text: str, form: Collection[str] = _FORM) -> set[str]:
-    """The names of which an expression reads more than the shape and the dtype."""
-    nodes = list(ast.walk(parsed(text)))
-    subjects = {node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr in form}
-    return {node.id for node in nodes if isinstance(node, ast.Name) and node not in subjects}
-
-
 def is_plain(text: str, rich: Collection[str]) -> bool:
     """Whether an expression gives mere numbers or text. `rich` names what may hold tensors or dtypes."""
     nodes = list(ast.walk(parsed(text)))
     calls = [node.func for node in nodes if isinstance(node, ast.Call)]
-    form = (*_FORM, "stride")
     return (
-        not names_beyond_form(text, form).intersection(rich)
+        not names_beyond_form(text, FORM_AND_STRIDES).intersection(rich)
         and not any(isinstance(node, ast.Attribute) and node.attr == "dtype" for node in nodes)
-        and all(getattr(each, "attr", "") in form or _SCALAR_CALL.fullmatch(ast.unparse(each)) for each in calls)
+        and all(
+            getattr(each, "attr", "") in FORM_AND_STRIDES or _SCALAR_CALL.fullmatch(ast.unparse(each)) for each in calls
+        )
     )
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from specrun.model.case import LAYOUTS, VALUES_NAMES, Argument, Expression, Role, TensorSpec
 from specrun.model.dtypes import DType
-from specrun.report.repro.syntax import names_beyond_form, parsed
+from specrun.model.python import names_beyond_form
+from specrun.report.repro.syntax import parsed
 from specrun.report.repro.translator import Translator, call, quoted, reads
 
 
