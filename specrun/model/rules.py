@@ -39,12 +39,16 @@ def outcome_by_skip(case: Case, target: Target) -> Outcome | None:
     return Outcome(Verdict.SKIPPED, reason=rule.reason, target=target) if rule else None
 
 
+def rests_on_ir(case: Case, target: Target) -> bool:
+    """Whether `ir` is the only check here, so that the case must not pass where `ir` cannot be judged."""
+    return bool(case.ir) and not (case.expect or case.asserts or first_applying(case.raises, case, target))
+
+
 def unconfirmed(interpreted: Outcome, case: Case, why: str) -> Outcome:
     """The interpreter's outcome, where the compiler could not give its word. `ir` needs that word too."""
     assert interpreted.target
     has_ir = bool(applying(case.ir, case, interpreted.target))
-    has_more = case.expect or case.asserts or first_applying(case.raises, case, interpreted.target)
-    if has_ir and not has_more and interpreted.verdict is Verdict.PASSED:
+    if has_ir and rests_on_ir(case, interpreted.target) and interpreted.verdict is Verdict.PASSED:
         return replace(interpreted, verdict=Verdict.SKIPPED, reason=f"only a GPU can judge its `ir`: {why}")
     what = "`ir`, and that the kernels compile" if has_ir else "that the kernels compile"
     return replace(interpreted, unchecked=(*interpreted.unchecked, f"{what}: {why}"))

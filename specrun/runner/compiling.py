@@ -5,7 +5,7 @@ from dataclasses import replace
 from specrun.checks.raises import check_raises
 from specrun.model.case import RaisesRule
 from specrun.model.outcome import Outcome, Verdict
-from specrun.model.rules import applying, first_applying, unconfirmed
+from specrun.model.rules import applying, first_applying, rests_on_ir, unconfirmed
 from specrun.model.signals import Unsupported
 from specrun.runner import failures
 from specrun.runner.experiment import Experiment
@@ -67,8 +67,8 @@ def confirm(experiment: Experiment, interpreted: Outcome | None) -> Outcome:
 
 
 def _judged_by_ir(outcome: Outcome, experiment: Experiment, trial: Trial) -> Outcome:
-    case = experiment.case
-    rules = applying(case.ir, case, experiment.host.target)
+    case, target = experiment.case, experiment.host.target
+    rules = applying(case.ir, case, target)
     if not rules or outcome.verdict.is_failure:
         return outcome
     judgement = Judgement()
@@ -77,11 +77,9 @@ def _judged_by_ir(outcome: Outcome, experiment: Experiment, trial: Trial) -> Out
         judge_ir(experiment, alone, judgement)
         if judgement.findings:
             return Outcome(Verdict.FAILED, tuple(failures.under_config(each, alone) for each in judgement.findings))
-    unchecked = tuple(dict.fromkeys(judgement.unchecked))
-    only_ir = outcome.verdict is Verdict.PASSED and not case.expect and not case.asserts
-    if only_ir and len(unchecked) == len({rule.stage for rule in rules}):
-        return Outcome(Verdict.SKIPPED, reason=unchecked[0])
-    return replace(outcome, unchecked=(*outcome.unchecked, *unchecked))
+    if outcome.verdict is Verdict.PASSED and rests_on_ir(case, target) and judgement.left_unjudged(rules):
+        return Outcome(Verdict.SKIPPED, reason=judgement.unchecked[0])
+    return replace(outcome, unchecked=(*outcome.unchecked, *judgement.unchecked))
 
 
 def _is_compile_error(experiment: Experiment, trial: Trial) -> bool:

@@ -11,7 +11,7 @@ from specrun.checks.compare import compare
 from specrun.checks.ir import check_ir
 from specrun.checks.memory import unwritten
 from specrun.checks.tolerance import Tolerance
-from specrun.model.case import DeclaredResult, is_within
+from specrun.model.case import DeclaredResult, IrRule, is_within
 from specrun.model.outcome import Finding, Kind, Measurement
 from specrun.model.python import free_names
 from specrun.model.rules import applying
@@ -33,7 +33,14 @@ class Judgement:
     findings: list[Finding] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
     weaknesses: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
+    absent_stages: dict[str, str] = field(default_factory=dict)  # of `ir` rules, each with what the report says
+
+    @property
+    def unchecked(self) -> tuple[str, ...]:
+        return tuple(self.absent_stages.values())
+
+    def left_unjudged(self, rules: list[IrRule]) -> bool:
+        return all(rule.stage in self.absent_stages for rule in rules)
 
 
 class Judge:
@@ -179,7 +186,8 @@ def judge_ir(experiment: Experiment, trial: Trial, judgement: Judgement) -> None
     rules = applying(experiment.case.ir, experiment.case, experiment.host.target)
     kernels = trial.launches.ir
     absent = [rule for rule in rules if kernels and not any(rule.stage in kernel for kernel in kernels)]
-    judgement.unchecked += [f"ir: there is no stage {rule.stage} on {trial.launches.target.kind}" for rule in absent]
+    for rule in absent:
+        judgement.absent_stages[rule.stage] = f"ir: there is no stage {rule.stage} on {trial.launches.target.kind}"
     if rules and not kernels:
         judgement.findings.append(Finding(Kind.IR, "ir: no kernel was launched", at=rules[0].at))
         return

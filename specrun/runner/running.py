@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from specrun.model.outcome import Finding, Measurement, Outcome, Verdict
-from specrun.model.rules import applying, first_applying
+from specrun.model.rules import applying, first_applying, rests_on_ir
 from specrun.model.target import Mode
 from specrun.runner import failures
 from specrun.runner.diagnosis import Diagnosis
@@ -90,7 +90,7 @@ def _success(experiment: Experiment, first: Trial, judgements: list[Judgement]) 
     case, target = experiment.case, experiment.host.target
     unchecked = [*first.launches.unchecked, *judgements[0].unchecked]
     rules = applying(case.ir, case, target)
-    if not case.expect and not case.asserts and len(judgements[0].unchecked) == len(rules) and (rules or case.ir):
+    if rests_on_ir(case, target) and judgements[0].left_unjudged(rules):
         return Outcome(Verdict.SKIPPED, reason=unchecked[-1] if rules else "none of its `ir` rules applies here")
     weaknesses = judgements[0].weaknesses + [
         f"the axis {axis} is never read" for axis in case.unread_axes if axis not in first.bound
@@ -113,6 +113,6 @@ def _with_ir(outcome: Outcome, experiment: Experiment, trial: Trial) -> Outcome:
     judgement = Judgement()
     if outcome.verdict is Verdict.PASSED and trial.launches.ir and experiment.host.target.mode is Mode.GPU:
         judge_ir(experiment, trial, judgement)
-    return (
-        replace(outcome, verdict=Verdict.FAILED, findings=tuple(judgement.findings)) if judgement.findings else outcome
-    )
+    if judgement.findings:
+        return replace(outcome, verdict=Verdict.FAILED, findings=tuple(judgement.findings))
+    return replace(outcome, unchecked=(*outcome.unchecked, *judgement.unchecked))
