@@ -1,10 +1,18 @@
 """Fixtures shared by all tests: a scratch project, and real pytest runs in it."""
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("projects")
 
 from projects import Project  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children_can_be_interrupted():
+    """A shell's background job ignores SIGINT, and would hand that down to every process that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

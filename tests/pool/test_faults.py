@@ -106,9 +106,7 @@ def wait_until(condition, seconds=120):
 @pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGKILL])
 def test_no_child_outlives_pytest(project, by):
     project.write("specs/waits.yaml", WAITING)
-    # A shell's background job ignores SIGINT, and would hand that down.
-    start = "import signal, pytest; signal.signal(signal.SIGINT, signal.default_int_handler); pytest.console_main()"
-    command = [sys.executable, "-c", start, "specs", "--spec-target=interpreter"]
+    command = [sys.executable, "-m", "pytest", "specs", "--spec-target=interpreter"]
     with subprocess.Popen(command, cwd=project.folder, stdout=subprocess.DEVNULL) as process:
         assert wait_until((project.folder / "started").exists)
         assert len(processes_in(project.folder)) >= 4
