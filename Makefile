@@ -2,7 +2,7 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 
-.PHONY: specs test test-oldest lint
+.PHONY: specs test test-oldest lint venvs
 
 specs: .venv-specs/ready
 	.venv-specs/bin/python -m pytest specs $(ARGS)
@@ -10,9 +10,7 @@ specs: .venv-specs/ready
 test: .venv-test/ready
 	.venv-test/bin/python -m pytest tests -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-# The oldest Triton and pytest that specrun supports.
 test-oldest: .venv-oldest/ready
-	.venv-oldest/bin/python -m pip install --quiet "triton==3.6.*" "pytest==8.4.*"
 	.venv-oldest/bin/python -m pytest tests/runner specs/core specs/tuples.yaml $(ARGS)
 
 lint: .venv-test/ready
@@ -20,7 +18,11 @@ lint: .venv-test/ready
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 
+venvs: .venv-test/ready .venv-specs/ready .venv-oldest/ready
+
 .venv-specs/ready .venv-oldest/ready: EXTRAS = triton
+# The oldest Triton and pytest that specrun supports.
+.venv-oldest/ready: MORE = "triton==3.6.*" "pytest==8.4.*"
 .venv-test/ready: EXTRAS = triton,jax,tilelang,dev
 # With it jax-triton compiles for NVIDIA on a machine that has no GPU.
 .venv-test/ready: MORE = jax-cuda13-plugin
