@@ -12,9 +12,9 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from specrun.backends.files import write_whole
 from specrun.checks.raises import Cause
 from specrun.model.case import OPTION_AXES
+from specrun.model.files import write_whole
 from specrun.model.location import Location
 from specrun.model.target import Target
 

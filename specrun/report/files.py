@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from specrun.model.files import write_whole
 from specrun.report.decoding import Malformed, decode
 from specrun.report.records import VERSION, CaseRecord, Report
 
@@ -85,15 +86,8 @@ def check_replaceable(path: Path, mark: str, what: str) -> None:
 
 def replace_file(path: Path, text: str) -> None:
     """Whoever reads the file sees all of the old text or all of the new."""
-    real = Path(os.path.realpath(path))
-    draft = real.with_name(f".{real.name}.{os.getpid()}.tmp")
     try:
-        real.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-            draft.replace(real)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(Path(os.path.realpath(path)), text, errors="backslashreplace")
     except OSError as error:
         raise ReportError(f"cannot write {path}: {error.strerror}") from None
 

@@ -13,8 +13,8 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from specrun.backends import Backend
-from specrun.backends.files import write_whole
 from specrun.model.case import Case, Source
+from specrun.model.files import write_whole
 from specrun.model.location import Location
 from specrun.model.signals import SpecError
 from specrun.runner import imports

@@ -12,8 +12,8 @@ import triton
 from triton._C.libtriton import ir
 from triton.compiler.compiler import make_backend
 
-from specrun.backends.files import write_whole
 from specrun.backends.triton.errors import TRITON_FOLDER
+from specrun.model.files import write_whole
 
 CHECKS_PER_CONTEXT = 256
 _checks = count()
