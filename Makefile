@@ -2,7 +2,7 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 
-.PHONY: specs test test-oldest lint venvs
+.PHONY: specs test test-oldest lint
 
 specs: .venv-specs/ready
 	.venv-specs/bin/python -m pytest specs $(ARGS)
@@ -17,8 +17,6 @@ lint: .venv-test/ready
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
-
-venvs: .venv-test/ready .venv-specs/ready .venv-oldest/ready
 
 .venv-specs/ready .venv-oldest/ready: EXTRAS = triton
 # The oldest Triton and pytest that specrun supports.
