@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from specrun.resources import data_folder
+from specrun.util.resources import data_folder
 
 ENTRY = """\
   - name: row_sum_{index}

@@ -15,12 +15,12 @@ from pathlib import Path
 import triton
 import triton.language as tl
 
+from specrun.conditions.rules import first_applying
 from specrun.model.case import Case
-from specrun.model.rules import first_applying
 from specrun.model.target import Mode, Target
-from specrun.resources import data_folder
 from specrun.spec import load_spec
 from specrun.spec.project import find_project
+from specrun.util.resources import data_folder
 
 REQUIRED_SHARE = 0.95
 REASONS = {"make_block_ptr": "from Triton 3.9 it only raises an error, which the specs expect"}

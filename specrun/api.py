@@ -29,8 +29,8 @@ def assert_close(
     must match by position whatever the ratio. With no bound given, it follows the dtype and the values' size.
     """
     __tracebackhide__ = True
-    from specrun.checks.compare import compare
-    from specrun.checks.tolerance import Tolerance
+    from specrun.compare.tolerance import Tolerance
+    from specrun.compare.values import compare
     from specrun.report.text import describe_finding
     from specrun.tensors.convert import as_tensor
 

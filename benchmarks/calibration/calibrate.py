@@ -13,15 +13,15 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from specrun.capture import Capture
 from specrun.model.outcome import Verdict
-from specrun.pool import engines, hardware
+from specrun.pool import hardware, tasks
 from specrun.pool.backlog import Job
-from specrun.pool.parents import Parents
+from specrun.pool.fork_servers import ForkServers
 from specrun.pool.pool import Pool
 from specrun.pool.settings import Settings
-from specrun.runner.host import Host
 from specrun.spec import load_spec
+from specrun.subjects.context import Context
+from specrun.util.capture import Capture
 
 DTYPES = ("float16", "bfloat16", "float32", "float64")
 SIZES = ("count", "terms", "columns", "K", "length")
@@ -69,14 +69,14 @@ def seeded(cases, count):
 
 
 def with_specrun(runs, distinct, folder):
-    parents = Parents(Settings(folder, runners=max(1, hardware.processes() // 2)))
+    servers = ForkServers(Settings(folder, runners=max(1, hardware.processes() // 2)))
     try:
-        pool, jobs = Pool(parents, len(runs)), [Job(lambda case=case: case) for case in runs]
+        pool, jobs = Pool(servers, len(runs)), [Job(lambda case=case: case) for case in runs]
         pool.compile_ahead(jobs[:distinct])
         pool.plan(jobs)
         return pool.target(), [pool.outcome(job) for job in jobs]
     finally:
-        parents.close()
+        servers.close()
 
 
 def with_plain_tests(runs, target, folder):
@@ -85,18 +85,18 @@ def with_plain_tests(runs, target, folder):
 
 
 @cache
-def host_for(target, folder):
+def context_for(target, folder):
     import torch
 
     torch.set_num_threads(1)
-    return Host(target, engines.enter(target), folder, 0, Capture())
+    return Context(target, tasks.enter(target), folder, 0, Capture())
 
 
 def plain_test(target, folder, case):
-    host = host_for(target, folder)
+    context = context_for(target, folder)
     from plain import plain_failures
 
-    return plain_failures(case, host)
+    return plain_failures(case, context)
 
 
 def print_honest(judged, plain):

@@ -4,34 +4,34 @@ import torch
 
 from specrun.backends.protocol import Depth
 from specrun.backends.registry import backend_named
-from specrun.runner.experiment import Experiment
-from specrun.runner.module import CaseModule
+from specrun.subjects.spec.module import CaseModule
+from specrun.subjects.spec.subject import SpecSubject
 
 TOLERANCES = {"defaults": {}, "1e-2": {"rtol": 1e-2, "atol": 1e-2}}
 
 
-def plain_failures(case, host):
+def plain_failures(case, context):
     """By tolerance, whether the test fails. It is given every advantage: a float64 reference, a random cotangent."""
-    module, backend = CaseModule(case, host), backend_named(case.backend)
-    with module.loaded(host, backend):
-        experiment = Experiment(case, host, module, backend, Depth.RUN)
-        got = _results(experiment, case.call, None)
-        want = _results(experiment, case.expect["result"], torch.float64)
+    module, backend = CaseModule(case, context), backend_named(case.backend)
+    with module.loaded(context, backend):
+        subject = SpecSubject(case, context, module, backend, Depth.RUN)
+        got = _results(subject, case.call, None)
+        want = _results(subject, case.expect["result"], torch.float64)
     pairs = [(each, right.to(each.dtype)) for each, right in zip(got, want, strict=True)]
     return {name: any(_differ(*pair, bounds) for pair in pairs) for name, bounds in TOLERANCES.items()}
 
 
-def _results(experiment, expression, dtype):
-    device = experiment.host.device
+def _results(subject, expression, dtype):
+    device = subject.context.device
     tensors = {
         name: tensor.content.to(device, dtype, copy=True).requires_grad_(tensor.grad)
-        for name, tensor in experiment.tensors.items()
+        for name, tensor in subject.tensors.items()
     }
-    result = experiment.scope.evaluate_as_is(expression, tensors)
+    result = subject.scope.evaluate_as_is(expression, tensors)
     if not result.requires_grad:
         return [result]
-    cotangent = torch.randn(result.shape, generator=torch.Generator().manual_seed(experiment.seed))
-    result.backward(cotangent.to(next(iter(experiment.tensors.values())).dtype).to(result))
+    cotangent = torch.randn(result.shape, generator=torch.Generator().manual_seed(subject.seed))
+    result.backward(cotangent.to(next(iter(subject.tensors.values())).dtype).to(result))
     return [result.detach(), *(tensor.grad for tensor in tensors.values())]
 
 

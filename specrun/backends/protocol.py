@@ -12,11 +12,11 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from specrun.checks.raises import Cause
+from specrun.compare.raises import Cause
 from specrun.model.case import OPTION_AXES
-from specrun.model.files import write_whole
 from specrun.model.location import Location
 from specrun.model.target import Target
+from specrun.util.files import write_whole
 
 if TYPE_CHECKING:
     from specrun.tensors.memory import Memory

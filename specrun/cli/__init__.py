@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from specrun.cli.errors import CommandError
-from specrun.model.wording import did_you_mean
+from specrun.util.errors import CommandError
+from specrun.util.wording import did_you_mean
 
 # Name: module, summary. Only the module of the chosen command is imported.
 COMMANDS = {

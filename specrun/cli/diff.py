@@ -5,9 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from specrun.cli.reports import read
-from specrun.model.wording import printable
 from specrun.report.diff import Change, Difference, differences, same_data
 from specrun.report.records import Report, describe_target
+from specrun.util.wording import printable
 
 SHOWN = 20
 _ALLOWABLE = {"accuracy": Change.ACCURACY, "skipped": Change.SKIPPED, "gone": Change.GONE}

@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 from specrun.cli.reports import read, write
-from specrun.model.wording import printable
-from specrun.report.folding import fold, is_beyond_rules, known_text
+from specrun.known.file import KEY
+from specrun.known.folding import fold, is_beyond_rules, known_text
 from specrun.report.merge import gaps
-from specrun.spec.known import KEY
+from specrun.util.wording import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

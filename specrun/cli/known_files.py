@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from specrun.cli.lookup import load, project_of
+from specrun.known.file import Known, load_known
+from specrun.known.matching import match
 from specrun.report.outcomes import file_in_id
-from specrun.resources import data_folder
 from specrun.spec import Problem, Spec
 from specrun.spec.discovery import find_yaml, is_known_file
-from specrun.spec.known import Known, load_known
-from specrun.spec.known_matching import match
+from specrun.util.resources import data_folder
 
 
 def known_files(paths: Iterable[Path]) -> list[Path]:

@@ -4,15 +4,15 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from specrun.cli.errors import CommandError
 from specrun.model.location import Location, display_path
-from specrun.model.wording import did_you_mean
-from specrun.resources import data_folder
 from specrun.spec import CaseRef, Problem, Spec, load_spec
 from specrun.spec.discovery import is_known_file, is_template_file
 from specrun.spec.files import absolute
 from specrun.spec.problems import Invalid
 from specrun.spec.project import Project, find_project
+from specrun.util.errors import CommandError
+from specrun.util.resources import data_folder
+from specrun.util.wording import did_you_mean
 
 LoadMany = Callable[[Sequence[Path], Sequence[Path]], Iterable[Spec]]
 

@@ -4,12 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from specrun.cli.errors import CommandError
 from specrun.cli.reports import read, write
-from specrun.model.wording import printable
 from specrun.report.files import JSON_MARK, ReportError, report_text
 from specrun.report.html import HTML_MARK, page
 from specrun.report.merge import gaps, merge
+from specrun.util.errors import CommandError
+from specrun.util.wording import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,15 +5,15 @@ import os
 import sys
 from pathlib import Path
 
-from specrun.cli.errors import CommandError
 from specrun.cli.lookup import load, project_of
-from specrun.cli.scaffold import quoted
-from specrun.cli.scaffold.kernel import kernel_entry
-from specrun.cli.scaffold.template import template_entry
 from specrun.model.location import display_path
 from specrun.spec.discovery import is_template_file
 from specrun.spec.files import absolute
 from specrun.spec.problems import Invalid, Problem
+from specrun.tools.scaffold import quoted
+from specrun.tools.scaffold.kernel import kernel_entry
+from specrun.tools.scaffold.template import template_entry
+from specrun.util.errors import CommandError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

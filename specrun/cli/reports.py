@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from specrun.cli.errors import CommandError
-from specrun.model.wording import printable
 from specrun.report.files import ReportError, check_replaceable, read_report, replace_file
 from specrun.report.records import Report
+from specrun.util.errors import CommandError
+from specrun.util.wording import printable
 
 
 def read(path: Path) -> Report:

@@ -5,14 +5,14 @@ import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
-from specrun.cli.errors import CommandError
 from specrun.cli.lookup import case_id, find_case, project_of
 from specrun.cli.reports import write
+from specrun.conditions.language import ConditionError
 from specrun.model.case import Case
-from specrun.model.conditions import ConditionError
 from specrun.model.signals import Signal, SpecError
 from specrun.pool.settings import parse_target
-from specrun.report.repro import SCRIPT_MARK, Request, helpers_to_freeze, script
+from specrun.tools.repro import SCRIPT_MARK, Request, helpers_to_freeze, script
+from specrun.util.errors import CommandError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +53,7 @@ def shortest_script(case: Case, request: Request) -> str:
     if helpers := helpers_to_freeze(case):
         # Without torch here, or with a setup that needs a GPU, the script that calls the helpers is just as right.
         with suppress(Exception, Signal), redirect_stdout(sys.stderr):
-            from specrun.cli.freezing import frozen
+            from specrun.tools.repro.freezing import frozen
 
             scripts.append(script(frozen(case, request.seed, helpers), request))
     return min(scripts, key=lambda text: text.count("\n"))

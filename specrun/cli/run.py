@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from specrun.resources import data_folder
+from specrun.util.resources import data_folder
 
 # Options whose value may be, or look like, a path.
 _TAKE_VALUES = {

@@ -2,7 +2,7 @@
 
 import argparse
 
-from specrun.resources import data_folder
+from specrun.util.resources import data_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

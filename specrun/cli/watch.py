@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from specrun.cli.errors import CommandError
 from specrun.cli.lookup import load, load_all, project_of
+from specrun.pool.fork_servers import ForkServers
 from specrun.pool.messages import CannotRun
-from specrun.pool.parents import Parents
 from specrun.pool.settings import Settings, parse_target, work_folder
 from specrun.report.text import describe_failure, rerun_command
 from specrun.spec.files import absolute
-from specrun.watch.changes import Changes, Tracker
-from specrun.watch.rounds import Rounds
+from specrun.tools.watch.changes import Changes, Tracker
+from specrun.tools.watch.rounds import Rounds
+from specrun.util.errors import CommandError
 
 LOOK_SECONDS = 0.05
 SETTLE_SECONDS = 0.02  # an editor may empty a file before it fills it
@@ -37,15 +37,17 @@ def run(arguments: argparse.Namespace) -> int:
     # What pytest would put on the path: its `pythonpath`, and the root for a conftest or `python -m pytest`.
     sys.path[:] = [*map(str, project.python_path), *sys.path, str(project.root)]
     try:
-        parents = Parents(Settings(work_folder(project.root), parse_target(arguments.spec_target), arguments.spec_seed))
+        servers = ForkServers(
+            Settings(work_folder(project.root), parse_target(arguments.spec_target), arguments.spec_seed)
+        )
     except (ValueError, CannotRun) as error:
         raise CommandError(str(error), status=2) from None
     try:
-        _watch(Tracker(lambda: _specs_in(paths), load), Rounds(parents), arguments)
+        _watch(Tracker(lambda: _specs_in(paths), load), Rounds(servers), arguments)
     except CannotRun as error:
         raise CommandError(str(error)) from None
     finally:
-        parents.close()
+        servers.close()
     return 0
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from specrun.conditions.rules import first_applying
+from specrun.known.file import load_known
+from specrun.known.matching import Matches, match
 from specrun.model.case import Case, ReasonRule
 from specrun.model.outcome import Kind, Outcome, Verdict
-from specrun.model.rules import first_applying
 from specrun.plugin.items import CaseItem
 from specrun.report.outcomes import file_in_id
 from specrun.spec import CaseRef
-from specrun.spec.known import load_known
-from specrun.spec.known_matching import Matches, match
 
 _RULES = pytest.StashKey[Matches]()
 

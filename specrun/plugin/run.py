@@ -16,9 +16,9 @@ from specrun.plugin.items import CaseItem
 from specrun.plugin.summary import Summary, digest
 from specrun.pool import hardware
 from specrun.pool.backlog import Job
+from specrun.pool.fork_servers import ForkServers
 from specrun.pool.in_process import InProcess
 from specrun.pool.messages import CannotRun
-from specrun.pool.parents import Parents
 from specrun.pool.pool import Pool
 from specrun.pool.settings import Settings, parse_target, work_folder
 
@@ -28,14 +28,14 @@ class Run:
         self._config, option = config, config.option
         self._in_process = option.spec_in_process or config.getoption("usepdb", False)
         self._idle = option.collectonly or config.getoption("setuponly", False) or config.getoption("setupplan", False)
-        self._parents: Parents | None = None
+        self._servers: ForkServers | None = None
         self._pool: Pool | InProcess | None = None
         self._trouble: CannotRun | None = None
         self._started = time.perf_counter()
         self._xdist: dict[str, Any] | None = getattr(config, "workerinput", None)
         if not self._idle and not self._in_process:
             try:
-                self._parents = Parents(self._settings())  # torch loads while pytest collects
+                self._servers = ForkServers(self._settings())  # torch loads while pytest collects
             except CannotRun as error:
                 self._trouble = error
 
@@ -88,7 +88,7 @@ class Run:
     def _open_pool(self, cases: list[CaseItem]) -> Pool | InProcess:
         if self._trouble:
             raise self._trouble
-        if self._parents is None:
+        if self._servers is None:
             return InProcess(self._settings())
         # What pytest itself may skip runs only when pytest asks for it.
         jobs = [
@@ -96,7 +96,7 @@ class Run:
             for case in cases
             if not any(mark.name in ("skip", "skipif", "xfail") for mark in case.iter_markers())
         ]
-        pool, (number, workers) = Pool(self._parents, len(cases)), self._share()
+        pool, (number, workers) = Pool(self._servers, len(cases)), self._share()
         pool.compile_ahead(jobs[number::workers])
         if not self._xdist:
             pool.plan(jobs)
@@ -130,9 +130,9 @@ class Run:
             summary.compiled_ahead = (self._pool.ahead.kernels, self._pool.ahead.seconds)
         if self._pool:
             self._pool.close()
-        if self._parents:
-            self._parents.stop()
+        if self._servers:
+            self._servers.stop()
 
     def pytest_unconfigure(self) -> None:
-        if self._parents:
-            self._parents.close()
+        if self._servers:
+            self._servers.close()

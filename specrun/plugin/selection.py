@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pytest
 
-from specrun.model.conditions import ConditionError, check, holds, names_in
+from specrun.conditions.language import ConditionError, check, holds, names_in
 from specrun.plugin.items import CaseItem
 
 

@@ -1,1 +1,1 @@
-"""Child processes: start, deadline, replace, compile ahead. Two modules run in them: `parent`, `child`."""
+"""Child processes: start, deadline, replace, compile ahead. Two modules run in them: `fork_server`, `child`."""

@@ -7,21 +7,21 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 
+from specrun.conditions.rules import outcome_by_skip
 from specrun.model.outcome import Verdict
-from specrun.model.rules import outcome_by_skip
 from specrun.model.target import Mode, Target
 from specrun.pool.backlog import Job
+from specrun.pool.fork_servers import ForkServers, in_background
 from specrun.pool.messages import Briefing, CannotRun, Request, Task
-from specrun.pool.parents import Parents, in_background
-from specrun.pool.seat import Seat
+from specrun.pool.slot import ChildSlot
 
 BATCH = 2
 LONGEST_SECONDS = 120.0
 
 
 class CompileAhead:
-    def __init__(self, parents: Parents, briefing: Briefing, target: "Future[Target]", jobs: Sequence[Job]) -> None:
-        self._parents, self._briefing, self._target, self._jobs = parents, briefing, target, jobs
+    def __init__(self, servers: ForkServers, briefing: Briefing, target: "Future[Target]", jobs: Sequence[Job]) -> None:
+        self._servers, self._briefing, self._target, self._jobs = servers, briefing, target, jobs
         self._lock = threading.Lock()
         self._next = 0
         self._need_torch: list[int] = []  # a heap of positions
@@ -32,50 +32,50 @@ class CompileAhead:
         return [in_background(self._work) for _ in range(min(processes, len(self._jobs)))]
 
     def _work(self) -> None:
-        early = self._parents.scouted.result()
+        early = self._servers.scouted.result()
         gpu = Target(Mode.GPU, "cuda", early[0].arch) if early else self._target.result()
         if gpu.mode is not Mode.GPU:
             return
-        briefing = replace(self._briefing, engine=replace(gpu, mode=Mode.COMPILE), in_background=True)
-        has_light = self._parents.light and not self._parents.fingerprint.exception()
-        light = Seat(self._parents.light, briefing) if self._parents.light and has_light else None
-        full = Seat(self._parents.full, briefing)
+        briefing = replace(self._briefing, runs_on=replace(gpu, mode=Mode.COMPILE), in_background=True)
+        has_light = self._servers.light and not self._servers.fingerprint.exception()
+        light = ChildSlot(self._servers.light, briefing) if self._servers.light and has_light else None
+        full = ChildSlot(self._servers.full, briefing)
         try:
             with suppress(CannotRun):
                 self._compile(light, full)
         finally:
-            for seat in filter(None, (light, full)):
-                seat.vacate()
+            for slot in filter(None, (light, full)):
+                slot.close()
 
-    def _compile(self, light: Seat | None, full: Seat) -> None:
+    def _compile(self, light: ChildSlot | None, full: ChildSlot) -> None:
         while not self.closed:
             if self._target.done() and self._target.result().mode is not Mode.GPU:
                 return
-            if self._parents.engine.done() and (positions := self._take(self._earliest_needing_torch, 1)):
+            if self._servers.machine.done() and (positions := self._take(self._earliest_needing_torch, 1)):
                 self._perform(full, Task.COMPILE_AHEAD, positions)
             elif positions := self._take(self._following, BATCH):
                 self._compile_lightly(light, positions)
             elif self._need_torch:
-                self._parents.engine.result()
+                self._servers.machine.result()
             else:
                 return
 
-    def _compile_lightly(self, light: Seat | None, positions: list[int]) -> None:
+    def _compile_lightly(self, light: ChildSlot | None, positions: list[int]) -> None:
         fitting = [position for position in positions if light and not self._jobs[position].build().call]
         done = self._perform(light, Task.COMPILE_WITHOUT_TORCH, fitting) if light and fitting else set()
         with self._lock:
             for position in set(positions) - done:
                 heapq.heappush(self._need_torch, position)
 
-    def _perform(self, seat: Seat, task: Task, positions: list[int]) -> set[int]:
+    def _perform(self, slot: ChildSlot, task: Task, positions: list[int]) -> set[int]:
         """Returns the positions that need no further try."""
-        target = replace(seat.child().engine, mode=Mode.GPU)
+        target = replace(slot.child().runs_on, mode=Mode.GPU)
         cases = {position: self._jobs[position].build() for position in positions}
         requests = {
             position: Request(task, case) for position, case in cases.items() if not outcome_by_skip(case, target)
         }
         done = set(positions)
-        for position, outcome in zip(requests, seat.perform(list(requests.values()), LONGEST_SECONDS), strict=True):
+        for position, outcome in zip(requests, slot.perform(list(requests.values()), LONGEST_SECONDS), strict=True):
             with self._lock:
                 self.kernels += outcome.cache_misses
                 self.seconds += outcome.compile_seconds if outcome.cache_misses else 0.0

@@ -12,12 +12,12 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-from specrun.capture import Capture
 from specrun.model.target import Mode
-from specrun.pool import engines
+from specrun.pool import tasks
 from specrun.pool.messages import ActiveConfig, Briefing, CannotRun
 from specrun.pool.wire import Wire
-from specrun.runner.host import Host
+from specrun.subjects.context import Context
+from specrun.util.capture import Capture
 
 SHOW_STACK = signal.SIGUSR1
 _PR_SET_PDEATHSIG = 1
@@ -51,29 +51,29 @@ def main(endpoint: int, streams: tuple[int, ...]) -> NoReturn:
 
 def _serve(wire: Wire, capture: Capture) -> None:
     try:
-        host = _settle_in(wire.receive(), wire, capture)
+        context = _settle_in(wire.receive(), wire, capture)
     except CannotRun as error:
         wire.send(CannotRun(str(error)))
         return
     gc.freeze()
     gc.enable()
-    wire.send(host.engine)
+    wire.send(context.runs_on)
     while True:
         for request in wire.receive():
-            wire.send(engines.perform(request, host))
+            wire.send(tasks.perform(request, context))
 
 
-def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Host:
+def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Context:
     for name in os.environ.keys() - briefing.environment.keys():
         del os.environ[name]
     os.environ.update(briefing.environment)
     sys.path[:] = briefing.path
     os.chdir(briefing.folder)
-    if briefing.engine.mode is not Mode.GPU:  # or a setup that names the GPU would open it in every compiler
+    if briefing.runs_on.mode is not Mode.GPU:  # or a setup that names the GPU would open it in every compiler
         os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
     if briefing.in_background:
         os.nice(5)
-    engine = engines.enter(briefing.engine)
+    runs_on = tasks.enter(briefing.runs_on)
     if set_threads := getattr(sys.modules["torch"], "set_num_threads", None):
         set_threads(briefing.threads)
     announced = [""]
@@ -84,4 +84,4 @@ def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Host:
             wire.send(ActiveConfig(label))
 
     capture.forget_since()
-    return Host(briefing.target or engine, engine, briefing.work_folder, briefing.seed, capture, announce)
+    return Context(briefing.target or runs_on, runs_on, briefing.work_folder, briefing.seed, capture, announce)

@@ -5,20 +5,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-from specrun.capture import Capture
+from specrun.conditions.rules import outcome_by_skip, with_xfail
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome
-from specrun.model.python import free_names
-from specrun.model.rules import outcome_by_skip, with_xfail
 from specrun.model.target import Mode, Target
-from specrun.pool import engines
+from specrun.pool import tasks
 from specrun.pool.backlog import Job
-from specrun.pool.lane import confirmed, expects_compile_error, needs_confirming
+from specrun.pool.fork_servers import ForkServers, briefing_as_of_now
 from specrun.pool.messages import CannotRun, Request, Task
-from specrun.pool.parents import Parents, briefing_as_of_now
-from specrun.pool.seat import Seat
+from specrun.pool.runner import confirmed, expects_compile_error, needs_confirming
 from specrun.pool.settings import CONFIRMING_COMPILER, GPU, INTERPRETER, NO_GPU, Settings, require_extra
-from specrun.runner.host import Host
+from specrun.pool.slot import ChildSlot
+from specrun.subjects.context import Context
+from specrun.util.capture import Capture
+from specrun.util.python import free_names
 
 
 class InProcess:
@@ -27,9 +27,9 @@ class InProcess:
     def __init__(self, settings: Settings) -> None:
         require_extra()
         self._settings = settings
-        self._target = engines.enter(_choose(settings.target))
-        self._parents: Parents | None = None
-        self._compiler: Seat | None = None
+        self._target = tasks.enter(_choose(settings.target))
+        self._servers: ForkServers | None = None
+        self._compiler: ChildSlot | None = None
         self._spoiled = False
         self.last_error: BaseException | None = None
 
@@ -49,7 +49,7 @@ class InProcess:
         interpreted = None if expects_compile_error(case, self._target) else self._run(case)
         if interpreted and not (needs_confirming(interpreted) and (case.ir or case.raises or interpreted.reason)):
             return replace(interpreted, unchecked=(*interpreted.unchecked, "that the kernels compile"))
-        [outcome] = self._compiler_seat().perform([Request(Task.CONFIRM, case, interpreted)])
+        [outcome] = self._compiler_slot().perform([Request(Task.CONFIRM, case, interpreted)])
         return confirmed(interpreted, outcome, case)
 
     def _run(self, case: Case) -> Outcome:
@@ -59,10 +59,12 @@ class InProcess:
         )
         capture = Capture.on_new_files() if listens else Capture()
         settings = self._settings
-        host = Host(self._target, self._target, settings.work_folder, settings.seed, capture, keep_error=self._keep)
+        context = Context(
+            self._target, self._target, settings.work_folder, settings.seed, capture, keep_error=self._keep
+        )
         try:
             with capture.redirected() if listens else nullcontext(), _environment(case.env):
-                outcome = engines.perform(Request(Task.RUN, case), host)
+                outcome = tasks.perform(Request(Task.RUN, case), context)
         finally:
             capture.close()
         self._spoiled = outcome.spoils_process
@@ -71,18 +73,18 @@ class InProcess:
     def _keep(self, error: BaseException) -> None:
         self.last_error = error
 
-    def _compiler_seat(self) -> Seat:
+    def _compiler_slot(self) -> ChildSlot:
         if self._compiler is None:
-            self._parents = Parents(replace(self._settings, target=INTERPRETER))
-            self._parents.engine.result()
-            briefing = replace(briefing_as_of_now(self._settings), engine=CONFIRMING_COMPILER, target=self._target)
-            self._compiler = Seat(self._parents.full, briefing)
+            self._servers = ForkServers(replace(self._settings, target=INTERPRETER))
+            self._servers.machine.result()
+            briefing = replace(briefing_as_of_now(self._settings), runs_on=CONFIRMING_COMPILER, target=self._target)
+            self._compiler = ChildSlot(self._servers.full, briefing)
         return self._compiler
 
     def close(self) -> None:
-        if self._compiler and self._parents:
-            self._compiler.vacate()
-            self._parents.close()
+        if self._compiler and self._servers:
+            self._compiler.close()
+            self._servers.close()
             self._compiler = None
 
 

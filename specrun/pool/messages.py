@@ -1,4 +1,4 @@
-"""What the caller's process, the parents and the children say to each other."""
+"""What the caller's process, the fork servers and the children say to each other."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,14 +36,14 @@ class ActiveConfig(NamedTuple):
 
 @dataclass(frozen=True)
 class Briefing:
-    """A child's first message. It answers with the full description of its engine, or with `CannotRun`."""
+    """A child's first message. It answers with the full description of what it runs on, or with `CannotRun`."""
 
-    engine: Target
+    runs_on: Target
     work_folder: Path
     seed: int
     environment: Mapping[str, str]
     path: tuple[str, ...]
     folder: str
-    target: Target | None = None  # the run's, where that is not the engine
+    target: Target | None = None  # the run's, where that is not `runs_on`
     threads: int = 1
     in_background: bool = False

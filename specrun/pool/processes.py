@@ -1,4 +1,4 @@
-"""The caller's handles on a parent and on a child."""
+"""The caller's handles on a fork server and on a child."""
 
 import json
 import os
@@ -13,21 +13,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from specrun.capture import Capture
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
 from specrun.model.target import Target
 from specrun.pool.messages import ActiveConfig, Briefing, CannotRun, Request
 from specrun.pool.wire import Wire
+from specrun.util.capture import Capture
 
 START_SECONDS = 300.0
 _LOOK_SECONDS = 0.5
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
-    "from specrun.pool.parent import main; main(int(sys.argv.pop()))"
+    "from specrun.pool.fork_server import main; main(int(sys.argv.pop()))"
 )
 
 
-class ParentProcess:
+class ForkServerProcess:
     """Make it on a thread that lasts: the kernel ends the process when the thread that started it ends."""
 
     def __init__(self) -> None:
@@ -79,16 +79,16 @@ class ParentProcess:
 
 
 class ChildProcess:
-    def __init__(self, parent: ParentProcess, briefing: Briefing) -> None:
+    def __init__(self, server: ForkServerProcess, briefing: Briefing) -> None:
         ours, theirs = socket.socketpair()
         self.briefing, self.alive = briefing, False
-        self._parent, self._wire, self._capture = parent, Wire(ours), Capture.on_new_files()
+        self._server, self._wire, self._capture = server, Wire(ours), Capture.on_new_files()
         self._config = ""
         try:
             with theirs:
-                self.pid: int = parent.ask("fork", descriptors=[theirs.fileno(), *self._capture.descriptors])
+                self.pid: int = server.ask("fork", descriptors=[theirs.fileno(), *self._capture.descriptors])
             self.alive = True
-            self.engine = self._greet()
+            self.runs_on = self._greet()
         except BaseException:
             self.close()
             raise
@@ -101,8 +101,8 @@ class ChildProcess:
             raise CannotRun(f"a child process did not start\n{self._capture.since().stderr[-2000:]}".strip()) from error
         if isinstance(answer, CannotRun):
             raise answer
-        engine: Target = answer
-        return engine
+        runs_on: Target = answer
+        return runs_on
 
     def perform(self, requests: Sequence[Request], longest: float = float("inf")) -> Iterator[Outcome]:
         """One outcome for each request, up to the first that costs the child its life."""
@@ -151,14 +151,14 @@ class ChildProcess:
     def _last_words(self, verdict: Verdict, kind: Kind, message: str, started: float, *hints: str) -> Outcome:
         printed = self._capture.since()
         finding = Finding(kind, message + (f"; under autotune {self._config}" if self._config else ""), hints=hints)
-        target, seconds = self.briefing.target or self.engine, time.monotonic() - started
+        target, seconds = self.briefing.target or self.runs_on, time.monotonic() - started
         return Outcome(
             verdict, (finding,), target=target, stdout=printed.stdout, stderr=printed.stderr, seconds=seconds
         )
 
     def _end(self, *, wait: bool) -> int | None:
         self.alive = False
-        code: int | None = self._parent.ask("end", self.pid, wait)
+        code: int | None = self._server.ask("end", self.pid, wait)
         return code
 
     def close(self) -> None:

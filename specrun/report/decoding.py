@@ -8,8 +8,8 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from specrun.model.wording import shorten
 from specrun.report.records import Figure
+from specrun.util.wording import shorten
 
 T = TypeVar("T")
 Decoder = Callable[[Any], Any]

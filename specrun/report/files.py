@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from specrun.model.files import write_whole
 from specrun.report.decoding import Malformed, decode
 from specrun.report.records import VERSION, CaseRecord, Report
+from specrun.util.files import write_whole
 
 JSON_MARK = '"specrun_report"'
 _CASES, _END = '"cases":[', "\n]}\n"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from specrun.resources import data_folder
+from specrun.util.resources import data_folder
 
 YAML_SUFFIXES = (".yaml", ".yml")
 TEMPLATE_SUFFIX = ".py.j2"

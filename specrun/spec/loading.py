@@ -7,17 +7,17 @@ from pathlib import Path
 
 from specrun.model.location import Location
 from specrun.spec import limits
-from specrun.spec.code import PythonFiles
+from specrun.spec.build.code import PythonFiles
+from specrun.spec.build.entry import CaseRef, Entry, expand_entry
+from specrun.spec.build.layers import merge
 from specrun.spec.discovery import TEMPLATE_SUFFIX, template_folders
-from specrun.spec.document import read_document
-from specrun.spec.entry import CaseRef, Entry, expand_entry
 from specrun.spec.files import absolute
-from specrun.spec.layers import merge
-from specrun.spec.matrix import MatrixReader
-from specrun.spec.nodes import Map, has_flaw
+from specrun.spec.jinja.rendering import Renderer
+from specrun.spec.matrix.matrices import MatrixReader
 from specrun.spec.problems import Problem, Problems, TooLarge
-from specrun.spec.rendering import Renderer
 from specrun.spec.templates import Templates
+from specrun.spec.yaml.document import read_document
+from specrun.spec.yaml.nodes import Map, has_flaw
 
 __all__ = ["CaseRef", "Spec", "check_template", "load_spec"]
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from specrun.model.location import Location, display_path
-from specrun.model.wording import printable
 from specrun.spec import limits
+from specrun.util.wording import printable
 
 
 @dataclass(frozen=True, order=True)

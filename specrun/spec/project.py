@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from specrun.model.location import Location
-from specrun.model.wording import shorten
 from specrun.spec.discovery import DEFAULT_TEMPLATE_FOLDER, SKIPPED_FOLDERS, find_specs, is_spec_file
 from specrun.spec.files import absolute, read_text
 from specrun.spec.problems import Invalid
+from specrun.util.wording import shorten
 
 # In pytest's order, each with its section. The first four count even without the section.
 _CONFIG_FILES = {

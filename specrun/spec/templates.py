@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from specrun.model.wording import did_you_mean, shorten
 from specrun.spec.discovery import TEMPLATE_SUFFIX, YAML_SUFFIXES, template_names
-from specrun.spec.document import check_version
 from specrun.spec.files import absolute, read_text
-from specrun.spec.nodes import Map, Scalar, has_flaw
+from specrun.spec.jinja.rendering import file_as_scalar
 from specrun.spec.problems import Invalid, Problems
-from specrun.spec.rendering import file_as_scalar
-from specrun.spec.schema import check_schema, load_schema
-from specrun.spec.yaml_reader import read_yaml
+from specrun.spec.yaml.document import check_version
+from specrun.spec.yaml.nodes import Map, Scalar, has_flaw
+from specrun.spec.yaml.reader import read_yaml
+from specrun.spec.yaml.schema import check_schema, load_schema
+from specrun.util.wording import did_you_mean, shorten
 
 
 @dataclass(frozen=True)

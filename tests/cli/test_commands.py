@@ -9,7 +9,7 @@ import pytest
 
 from specrun.cli import COMMANDS
 from specrun.cli.run import pytest_arguments
-from specrun.resources import data_folder
+from specrun.util.resources import data_folder
 
 
 def test_version(specrun):

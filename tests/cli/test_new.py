@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from specrun.resources import data_folder
 from specrun.spec import load_spec
 from specrun.spec.discovery import template_names
+from specrun.util.resources import data_folder
 
 BUILT_IN = template_names([data_folder("templates")])
 KERNELS = """\

@@ -1,6 +1,6 @@
 import pytest
 
-from specrun.model.conditions import ConditionError, check, holds, names_in
+from specrun.conditions.language import ConditionError, check, holds, names_in
 from specrun.model.dtypes import DTYPES
 from specrun.model.record import Record
 from specrun.model.target import Mode, Target

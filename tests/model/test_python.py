@@ -1,6 +1,6 @@
 import pytest
 
-from specrun.model.python import free_names, module_names
+from specrun.util.python import free_names, module_names
 
 
 @pytest.mark.parametrize(

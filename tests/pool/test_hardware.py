@@ -5,8 +5,8 @@ from projects import needs_gpu
 
 from specrun.model.target import Mode, Target
 from specrun.pool import hardware
-from specrun.pool.parents import Engine
-from specrun.pool.pool import lane_count
+from specrun.pool.fork_servers import Machine
+from specrun.pool.pool import runner_count
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_processes_follow_a_containers_limits(tmp_path, monkeypatch, files, proc
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.setattr(hardware, "BYTES_PER_COMPILER", 2**20)
     for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).server.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     assert hardware.processes(tmp_path) == processes
 
@@ -42,12 +42,12 @@ def test_processes_follow_a_containers_limits(tmp_path, monkeypatch, files, proc
         ({"CUDA_VISIBLE_DEVICES": "3,4"}, "hip", 2, 1, {"CUDA_VISIBLE_DEVICES": "4,3"}),
     ],
 )
-def test_a_lane_gets_one_of_the_visible_gpus_as_its_default(environment, kind, count, position, changes):
+def test_a_runner_gets_one_of_the_visible_gpus_as_its_default(environment, kind, count, position, changes):
     assert hardware.device_first(environment, kind, count, position) == changes
 
 
 @pytest.mark.parametrize(
-    ("mode", "gpus", "processes", "cases", "lanes"),
+    ("mode", "gpus", "processes", "cases", "runners"),
     [
         (Mode.GPU, 1, 16, 1, 1),
         (Mode.GPU, 1, 2, 1000, 1),
@@ -58,13 +58,13 @@ def test_a_lane_gets_one_of_the_visible_gpus_as_its_default(environment, kind, c
         (Mode.COMPILE, 0, 16, 1000, 16),
     ],
 )
-def test_lanes_use_every_gpu_and_only_the_cores_that_pay(mode, gpus, processes, cases, lanes):
-    assert lane_count(Engine(Target(mode, "cuda"), gpus), processes, cases) == lanes
+def test_runners_use_every_gpu_and_only_the_cores_that_pay(mode, gpus, processes, cases, runners):
+    assert runner_count(Machine(Target(mode, "cuda"), gpus), processes, cases) == runners
 
 
-@pytest.mark.parametrize(("gigabytes", "lanes"), [(0, 4), (24, 4), (80, 8)])
-def test_only_a_large_gpu_is_shared_by_many_lanes(gigabytes, lanes):
-    assert lane_count(Engine(Target(Mode.GPU, "cuda"), 1, gigabytes * 2**30), 64, 1000) == lanes
+@pytest.mark.parametrize(("gigabytes", "runners"), [(0, 4), (24, 4), (80, 8)])
+def test_only_a_large_gpu_is_shared_by_many_lanes(gigabytes, runners):
+    assert runner_count(Machine(Target(Mode.GPU, "cuda"), 1, gigabytes * 2**30), 64, 1000) == runners
 
 
 @needs_gpu

@@ -13,7 +13,7 @@ from specrun.model.target import compile_only
 from specrun.pool import hardware
 from specrun.pool.ahead import CompileAhead
 from specrun.pool.backlog import Backlog, Job
-from specrun.pool.parents import Engine, Parents, briefing_as_of_now, in_background
+from specrun.pool.fork_servers import ForkServers, Machine, briefing_as_of_now, in_background
 from specrun.pool.pool import Pool
 from specrun.pool.settings import GPU, INTERPRETER, Settings
 from specrun.spec import load_spec
@@ -31,8 +31,8 @@ def jobs_of(project, text):
     return [Job(ref.build) for ref in spec.cases]
 
 
-def outcomes(parents, jobs):
-    pool = Pool(parents, len(jobs))
+def outcomes(servers, jobs):
+    pool = Pool(servers, len(jobs))
     try:
         pool.plan(jobs)
         return [pool.outcome(job) for job in jobs]
@@ -43,18 +43,18 @@ def outcomes(parents, jobs):
 @pytest.fixture
 def start(project):
     started = []
-    yield lambda **settings: started.append(Parents(Settings(project.folder, **settings))) or started[-1]
-    for parents in started:
-        parents.close()
+    yield lambda **settings: started.append(ForkServers(Settings(project.folder, **settings))) or started[-1]
+    for servers in started:
+        servers.close()
 
 
 def test_cases_spread_over_the_visible_gpus(project, start, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
-    # A child that is not on a GPU hides the variable, so the lanes' choice is copied to another.
+    # A child that is not on a GPU hides the variable, so the runners' choice is copied to another.
     choose = hardware.device_first
     monkeypatch.setattr(hardware, "device_first", lambda *args: {"CHOSEN": choose(*args)["CUDA_VISIBLE_DEVICES"]})
-    parents = start(target=INTERPRETER, runners=2)
-    parents.engine = resolved(replace(parents.engine.result(), gpus=2))
+    servers = start(target=INTERPRETER, runners=2)
+    servers.machine = resolved(replace(servers.machine.result(), gpus=2))
     jobs = jobs_of(
         project,
         f"""
@@ -74,7 +74,7 @@ def test_cases_spread_over_the_visible_gpus(project, start, monkeypatch):
             assert: result is None
         """,
     )
-    assert sorted(outcome.stdout for outcome in outcomes(parents, jobs)) == ["4,7\n", "7,4\n"]
+    assert sorted(outcome.stdout for outcome in outcomes(servers, jobs)) == ["4,7\n", "7,4\n"]
 
 
 def test_kernels_compiled_ahead_are_found_by_the_process_that_needs_them(project, start, monkeypatch):
@@ -88,9 +88,9 @@ def test_kernels_compiled_ahead_are_found_by_the_process_that_needs_them(project
           - {name: with_torch, template: unary, ops: ["-"], args: {count: torch.tensor(128).item()}}
           - {name: skipped, template: unary, ops: [exp], skip: {when: sm == 90, reason: not here}}
         """
-    parents = start(target=None)
-    parents.engine.result()
-    ahead = CompileAhead(parents, briefing_as_of_now(parents.settings), resolved(GPU), jobs_of(project, text))
+    servers = start(target=None)
+    servers.machine.result()
+    ahead = CompileAhead(servers, briefing_as_of_now(servers.settings), resolved(GPU), jobs_of(project, text))
     for worker in ahead.start(1):
         worker.result()
     assert ahead.kernels == 3
@@ -110,7 +110,7 @@ def test_a_case_that_runs_out_of_memory_in_company_runs_again_alone(project, sta
               def allocate():
                   if not (mark := pathlib.Path("{project.folder}/tried")).exists():
                       mark.touch()
-                      raise torch.OutOfMemoryError("another lane holds it")
+                      raise torch.OutOfMemoryError("another runner holds it")
             call: allocate()
             assert: result is None
         """,
@@ -118,27 +118,27 @@ def test_a_case_that_runs_out_of_memory_in_company_runs_again_alone(project, sta
     assert [outcome.verdict for outcome in outcomes(start(target=INTERPRETER, runners=2), jobs)] == [Verdict.PASSED]
 
 
-def test_lanes_open_a_gpu_two_at_a_time_and_the_first_work_meanwhile(project, monkeypatch):
+def test_runners_open_a_gpu_two_at_a_time_and_the_first_work_meanwhile(project, monkeypatch):
     opening, may_finish, working = (threading.Semaphore(0) for _ in range(3))
 
-    def open_lane(*args, **kwargs):
+    def start_runner(*args, **kwargs):
         opening.release()
         may_finish.acquire()
         return SimpleNamespace(target=GPU, work=working.release)
 
-    monkeypatch.setattr("specrun.pool.pool.Lane", open_lane)
+    monkeypatch.setattr("specrun.pool.pool.Runner", start_runner)
     settings = Settings(project.folder, runners=4)
-    pool = Pool(SimpleNamespace(settings=settings, engine=resolved(Engine(GPU, gpus=1)), full=None), 100)
+    pool = Pool(SimpleNamespace(settings=settings, machine=resolved(Machine(GPU, gpus=1)), full=None), 100)
     assert [opening.acquire(timeout=seconds) for seconds in (60, 60, 0.2)] == [True, True, False]
     may_finish.release()
     assert (working.acquire(timeout=60), opening.acquire(timeout=60)) == (True, True)
     pool.close()
     may_finish.release(3)
-    assert not opening.acquire(timeout=0.2), "a lane opened after the run had ended"
+    assert not opening.acquire(timeout=0.2), "a runner opened after the run had ended"
 
 
 @pytest.mark.parametrize(("waiting", "takers", "taken"), [(1000, 2, 32), (1000, 16, 8), (20, 2, 5), (2, 2, 1)])
-def test_a_lane_leaves_work_for_the_others(waiting, takers, taken):
+def test_a_runner_leaves_work_for_the_others(waiting, takers, taken):
     backlog, jobs = Backlog(), [Job(None) for _ in range(waiting)]
     backlog.add(jobs)
     in_background(backlog.outcome, jobs[0])

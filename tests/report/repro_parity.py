@@ -7,8 +7,8 @@ from pathlib import Path
 
 import torch
 
-from specrun.checks.compare import compare
-from specrun.checks.tolerance import RELATIVE, Tolerance
+from specrun.compare.tolerance import RELATIVE, Tolerance
+from specrun.compare.values import compare
 from specrun.model.case import LAYOUTS
 from specrun.model.dtypes import DTYPES
 from specrun.report import repro

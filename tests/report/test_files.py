@@ -8,7 +8,7 @@ import pytest
 
 from specrun.report.files import ReportError, read_report, report_text
 from specrun.report.records import ProblemRecord
-from specrun.resources import data_folder
+from specrun.util.resources import data_folder
 
 # What the first release wrote. Never change it: every later release must open it.
 SAMPLE = Path(__file__).with_name("version_1.json")

@@ -5,13 +5,13 @@ import random
 
 import pytest
 
-from specrun.model.rules import first_applying
+from specrun.conditions.rules import first_applying
+from specrun.known.file import load_known
+from specrun.known.folding import fold, known_text
+from specrun.known.matching import match
 from specrun.model.target import Mode, Target
-from specrun.report.folding import fold, known_text
 from specrun.report.records import stored_axis
 from specrun.spec import load_spec
-from specrun.spec.known import load_known
-from specrun.spec.known_matching import match
 
 H100 = Target(Mode.GPU, "cuda", "sm_90", triton="3.6.0")
 SPEC = """

@@ -7,9 +7,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from specrun.known.folding import fold, known_text
 from specrun.report.files import read_report
-from specrun.report.folding import fold, known_text
-from specrun.resources import data_folder
+from specrun.util.resources import data_folder
 
 SCHEMA = json.loads((data_folder("schema") / "report.schema.json").read_text())
 SPEC = """

@@ -5,12 +5,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from specrun.spec import load_spec, yaml_reader
+from specrun.spec import load_spec
+from specrun.spec.yaml import reader
 
 BAD = Path(__file__).parent / "bad"
 
 
-@pytest.mark.parametrize("loader", [yaml_reader.LOADER, yaml.BaseLoader], ids=["default_parser", "python_parser"])
+@pytest.mark.parametrize("loader", [reader.LOADER, yaml.BaseLoader], ids=["default_parser", "python_parser"])
 @pytest.mark.parametrize("path", sorted(BAD.glob("*.yaml")), ids=lambda path: path.stem)
 def test_messages(path, loader, monkeypatch):
     monkeypatch.chdir(BAD)

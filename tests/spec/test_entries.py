@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from specrun.model.case import Role
-from specrun.spec import load_spec, plan
+from specrun.spec import load_spec
+from specrun.spec.build import plan
 
 KERNEL = "kernel: |\n  @triton.jit\n  def k(x):\n      pass\n"
 LAUNCHED = "call: null\nexpect: null\nassert: '1'"

@@ -4,8 +4,8 @@ import jsonschema
 import pytest
 import yaml
 
-from specrun.resources import data_folder
-from specrun.spec.schema import load_schema
+from specrun.spec.yaml.schema import load_schema
+from specrun.util.resources import data_folder
 
 FILE = json.loads((data_folder("schema") / "spec.schema.json").read_text())
 

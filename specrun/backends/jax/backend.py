@@ -7,7 +7,7 @@ from typing import Any
 from specrun.backends.jax import library
 from specrun.backends.protocol import Backend, Depth, Launches, Parameter
 from specrun.backends.registry import backend_named
-from specrun.checks.raises import Cause
+from specrun.compare.raises import Cause
 from specrun.model.signals import Unsupported
 from specrun.model.target import Mode, Target
 

@@ -8,7 +8,7 @@ from specrun.backends.extras import import_extra
 from specrun.backends.protocol import Backend, Launches, Parameter
 from specrun.backends.tilelang import errors
 from specrun.backends.tilelang.state import state
-from specrun.checks.raises import Cause
+from specrun.compare.raises import Cause
 from specrun.model.target import Target
 
 

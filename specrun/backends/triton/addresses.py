@@ -15,7 +15,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.errors import TRITON_FOLDER
 from specrun.backends.triton.state import state, wrap
-from specrun.checks.memory import side_of
+from specrun.compare.memory import side_of
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import Caught
 from specrun.tensors.layouts import Geometry

@@ -15,7 +15,7 @@ from triton.runtime.autotuner import Autotuner, Heuristics
 from specrun.backends.protocol import Backend, Launches, Parameter
 from specrun.backends.triton import autotune, cache_key, compiling, errors, offline, sources, unloading
 from specrun.backends.triton.state import state
-from specrun.checks.raises import Cause
+from specrun.compare.raises import Cause
 from specrun.model.dtypes import DTYPES
 from specrun.model.target import Mode, Target
 

@@ -9,7 +9,7 @@ from triton.compiler.errors import CompilationError
 from triton.runtime.errors import InterpreterError, PTXASError
 
 from specrun.backends.protocol import chain
-from specrun.checks.raises import Cause
+from specrun.compare.raises import Cause
 
 TRITON_FOLDER = os.path.dirname(triton.__file__) + os.sep
 _RAISED_BY_COMPILER = "_specrun_raised_by_compiler"

@@ -13,7 +13,7 @@ from triton._C.libtriton import ir
 from triton.compiler.compiler import make_backend
 
 from specrun.backends.triton.errors import TRITON_FOLDER
-from specrun.model.files import write_whole
+from specrun.util.files import write_whole
 
 CHECKS_PER_CONTEXT = 256
 _checks = count()

@@ -1,0 +1,1 @@
+"""Reruns that name the cause of a failure."""

@@ -1,0 +1,1 @@
+"""Pure functions from tensors, IR and exceptions to findings."""

@@ -1,0 +1,1 @@
+"""The language of `when`, `exclude` and `--spec-where`, and which of a case's rules apply."""

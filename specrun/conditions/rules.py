@@ -1,0 +1,77 @@
+"""Which of a case's rules apply on a target, and what `skip` and `xfail` make of an outcome."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from specrun.conditions.language import ConditionError, holds
+from specrun.model.case import Case, Rule
+from specrun.model.outcome import Finding, Kind, Outcome, Verdict
+from specrun.model.signals import SpecError
+from specrun.model.target import Target
+
+R = TypeVar("R", bound=Rule)
+
+
+def applying(rules: Iterable[R], case: Case, target: Target) -> list[R]:
+    return [rule for rule in rules if _applies(rule, case, target)]
+
+
+def first_applying(rules: Iterable[R], case: Case, target: Target) -> R | None:
+    return next((rule for rule in rules if _applies(rule, case, target)), None)
+
+
+def _applies(rule: Rule, case: Case, target: Target) -> bool:
+    try:
+        return rule.when is None or holds(rule.when, {**target.names, **case.axes})
+    except ConditionError as error:
+        raise SpecError(f"when: {error}", rule.at) from None
+
+
+def outcome_by_skip(case: Case, target: Target) -> Outcome | None:
+    """The outcome of a case that a rule keeps from running: a skip, or a faulty `when` in what plans the run."""
+    try:
+        if not (rule := first_applying(case.skip, case, target)):
+            first_applying(case.raises, case, target)
+            applying(case.ir, case, target)
+    except SpecError as error:
+        return Outcome(Verdict.ERROR, (error.finding,), target=target)
+    return Outcome(Verdict.SKIPPED, reason=rule.reason, target=target) if rule else None
+
+
+def rests_on_ir(case: Case, target: Target) -> bool:
+    """Whether `ir` is the only check here, so that the case must not pass where `ir` cannot be judged."""
+    return bool(case.ir) and not (case.expect or case.asserts or first_applying(case.raises, case, target))
+
+
+def unconfirmed(interpreted: Outcome, case: Case, why: str) -> Outcome:
+    """The interpreter's outcome, where the compiler could not give its word. `ir` needs that word too."""
+    assert interpreted.target
+    has_ir = bool(applying(case.ir, case, interpreted.target))
+    if has_ir and rests_on_ir(case, interpreted.target) and interpreted.verdict is Verdict.PASSED:
+        return replace(interpreted, verdict=Verdict.SKIPPED, reason=f"only a GPU can judge its `ir`: {why}")
+    what = "`ir`, and that the kernels compile" if has_ir else "that the kernels compile"
+    return replace(interpreted, unchecked=(*interpreted.unchecked, f"{what}: {why}"))
+
+
+def with_xfail(outcome: Outcome, case: Case, target: Target) -> Outcome:
+    """An xfail covers faults of the code under test. It never covers `error`, and `compiled` proves nothing to it."""
+    if outcome.verdict in (Verdict.ERROR, Verdict.SKIPPED, Verdict.COMPILED):
+        return outcome
+    try:
+        rule = first_applying(case.xfail, case, target)
+    except SpecError as error:
+        return replace(outcome, verdict=Verdict.ERROR, findings=(error.finding,))
+    if rule is None:
+        return outcome
+    if outcome.verdict.is_failure:
+        return replace(outcome, verdict=Verdict.XFAILED, reason=rule.reason)
+    if not rule.strict:
+        return outcome
+    finding = Finding(
+        Kind.UNEXPECTED_PASS,
+        f"passed, but is expected to fail: {rule.reason}",
+        at=rule.at,
+        hints=("remove the xfail, narrow its `when`, or give it `strict: false`",),
+    )
+    return replace(outcome, verdict=Verdict.FAILED, findings=(finding,))

@@ -1,0 +1,100 @@
+"""One of the lines of children in which cases run side by side."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from specrun.conditions.rules import first_applying, outcome_by_skip, unconfirmed, with_xfail
+from specrun.model.case import Case
+from specrun.model.outcome import Outcome, Verdict
+from specrun.model.target import Mode, Target
+from specrun.pool.backlog import Backlog, Job
+from specrun.pool.messages import Briefing, Request, Task
+from specrun.pool.processes import ForkServerProcess
+from specrun.pool.settings import CONFIRMING_COMPILER
+from specrun.pool.slot import ChildSlot
+
+# Quick cases travel together, up to so many seconds and cases, so that a child never waits for the caller.
+BATCH = (0.05, 8)
+INTERPRETER_BATCH = (0.2, 32)  # a runner's two children take turns, and each turn starts with cold CPU caches
+
+
+class Runner:
+    def __init__(self, server: ForkServerProcess, briefing: Briefing, backlog: Backlog, *, runners: int) -> None:
+        self._backlog, self._runners = backlog, runners
+        self._running = ChildSlot(server, briefing)
+        self.target = self._running.child().runs_on
+        self._compiler = ChildSlot(server, replace(briefing, runs_on=CONFIRMING_COMPILER, target=self.target))
+
+    def work(self) -> None:
+        seconds, most = INTERPRETER_BATCH if self.target.mode is Mode.INTERPRETER else BATCH
+        size = 1
+        try:
+            while jobs := self._backlog.take(size, self._runners):
+                started = time.monotonic()
+                self._run(jobs)
+                self._backlog.rest()
+                fitting = seconds * len(jobs) / (time.monotonic() - started)
+                size = max(1, min(most, 2 * size, int(fitting)))
+        finally:
+            self._running.close()
+            self._compiler.close()
+
+    def _run(self, jobs: list[Job]) -> None:
+        cases = {}
+        for job in jobs:
+            if skipped := outcome_by_skip(case := job.build(), self.target):
+                self._backlog.finish(job, skipped)
+            else:
+                cases[job] = case
+        short_of_memory = []
+        for job, outcome in self._outcomes(cases):
+            if outcome.out_of_memory and self._runners > 1:
+                short_of_memory.append(job)
+            else:
+                self._finish(job, cases[job], outcome)
+        for job in short_of_memory:  # the memory may have been another runner's
+            with self._backlog.alone():
+                for _, outcome in self._outcomes({job: cases[job]}):
+                    self._finish(job, cases[job], outcome)
+
+    def _finish(self, job: Job, case: Case, outcome: Outcome) -> None:
+        self._backlog.finish(job, with_xfail(outcome, case, self.target))
+
+    def _outcomes(self, cases: dict[Job, Case]) -> Iterator[tuple[Job, Outcome]]:
+        if self.target.mode is not Mode.INTERPRETER:
+            yield from _performed(self._running, {job: Request(Task.RUN, case) for job, case in cases.items()})
+            return
+        runs = {
+            job: Request(Task.RUN, case) for job, case in cases.items() if not expects_compile_error(case, self.target)
+        }
+        interpreted = dict(_performed(self._running, runs))
+        yield from ((job, outcome) for job, outcome in interpreted.items() if not needs_confirming(outcome))
+        asked = {
+            job: Request(Task.CONFIRM, case, interpreted.get(job))
+            for job, case in cases.items()
+            if job not in interpreted or needs_confirming(interpreted[job])
+        }
+        for job, outcome in _performed(self._compiler, asked):
+            yield job, confirmed(interpreted.get(job), outcome, cases[job])
+
+
+def _performed(slot: ChildSlot, requests: dict[Job, Request]) -> Iterator[tuple[Job, Outcome]]:
+    return zip(requests, slot.perform(list(requests.values())), strict=True)
+
+
+def expects_compile_error(case: Case, target: Target) -> bool:
+    rule = first_applying(case.raises, case, target)
+    return bool(rule and rule.expects_compile_error)
+
+
+def needs_confirming(interpreted: Outcome) -> bool:
+    ran = interpreted.verdict in (Verdict.PASSED, Verdict.FAILED)
+    return ran or (interpreted.verdict is Verdict.SKIPPED and interpreted.launches > 0)
+
+
+def confirmed(interpreted: Outcome | None, outcome: Outcome, case: Case) -> Outcome:
+    """A call that dies or hangs only where its kernels do not run has shown nothing by that."""
+    if interpreted and case.call and outcome.verdict in (Verdict.CRASHED, Verdict.TIMEOUT):
+        return unconfirmed(interpreted, case, outcome.findings[0].message)
+    return outcome

@@ -1,0 +1,51 @@
+"""A place for one child, filled again whenever the child is lost."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+
+from specrun.model.outcome import Finding, Kind, Outcome, Verdict
+from specrun.pool.fork_servers import with_environment
+from specrun.pool.messages import Briefing, CannotRun, Request
+from specrun.pool.processes import ChildProcess, ForkServerProcess
+
+
+class ChildSlot:
+    def __init__(self, server: ForkServerProcess, briefing: Briefing) -> None:
+        self._server, self._briefing = server, briefing
+        self._child: ChildProcess | None = None
+        self._env: Mapping[str, str] = {}
+
+    def child(self, env: Mapping[str, str] | None = None) -> ChildProcess:
+        """Another `env` means another child: libraries read the environment once, at import or on opening the GPU."""
+        if self._child and (not self._child.alive or (env is not None and env != self._env)):
+            self.close()
+        if self._child is None:
+            self._env = env or {}
+            self._child = ChildProcess(self._server, with_environment(self._briefing, self._env))
+        return self._child
+
+    def perform(self, requests: Sequence[Request], longest: float = float("inf")) -> Iterator[Outcome]:
+        """One outcome for each request, whatever happens to the children."""
+        for env, group in groupby(requests, key=lambda request: request.case.env):
+            remaining = list(group)
+            while remaining:
+                for outcome in self._some(tuple(remaining), env, longest):
+                    del remaining[0]
+                    yield outcome
+
+    def _some(self, requests: Sequence[Request], env: Mapping[str, str], longest: float) -> Iterable[Outcome]:
+        try:
+            return self.child(env).perform(requests, longest)
+        except CannotRun as error:
+            if not env:
+                raise
+            target = self._briefing.target or self.child({}).runs_on  # which raises if the `env` is not to blame
+            finding = Finding(
+                Kind.SPEC, f"env: {str(error).splitlines()[0]}", details=tuple(str(error).splitlines()[1:])
+            )
+            return [Outcome(Verdict.ERROR, (finding,), target=target)]
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.close()

@@ -1,0 +1,58 @@
+"""Makes this process one that runs on the GPU, interprets, or compiles. The choice holds for its life."""
+
+import os
+import sys
+from dataclasses import replace
+
+from specrun.model.outcome import Outcome
+from specrun.model.target import Mode, Target
+from specrun.pool.messages import CannotRun, Request, Task
+from specrun.subjects.context import Context
+
+
+def enter(runs_on: Target) -> Target:
+    """Returns `runs_on` with its device and versions filled in."""
+    interpret = runs_on.mode is Mode.INTERPRETER
+    if "triton" in sys.modules and interpret != _interpreting():
+        state = "with" if _interpreting() else "without"
+        raise CannotRun(f"Triton was imported {state} TRITON_INTERPRET, so this process cannot run on {runs_on.mode}")
+    if interpret:
+        os.environ["TRITON_INTERPRET"] = "1"
+    else:
+        os.environ.pop("TRITON_INTERPRET", None)
+    import torch
+    import triton
+
+    triton.knobs.refresh_knobs()  # some are read only at import, which came before this case's `env`
+    runs_on = replace(runs_on, triton=triton.__version__, torch=str(getattr(torch, "__version__", "")))
+    return _open_gpu(runs_on) if runs_on.mode is Mode.GPU else runs_on
+
+
+def _interpreting() -> bool:
+    return type(sys.modules["triton"].language.sum).__name__ == "InterpretedFunction"
+
+
+def _open_gpu(runs_on: Target) -> Target:
+    import torch
+    import triton
+
+    try:
+        torch.cuda.synchronize()
+        found = triton.runtime.driver.active.get_current_target()
+    except Exception as error:
+        raise CannotRun(f"the GPU cannot be opened: {error}\n--spec-target interpreter runs without one") from error
+    arch = f"sm_{found.arch}" if found.backend == "cuda" else str(found.arch)
+    return replace(runs_on, kind=found.backend, arch=arch, device=torch.cuda.get_device_name(0))
+
+
+def perform(request: Request, context: Context) -> Outcome:
+    case = request.case
+    if request.task is Task.COMPILE_WITHOUT_TORCH:
+        from specrun.subjects.spec.stand_ins import compile_without_torch
+
+        return compile_without_torch(case, context)
+    from specrun.subjects.spec.front import compile_case_ahead, confirm_case, run_case
+
+    if request.task is Task.CONFIRM:
+        return confirm_case(case, context, request.interpreted)
+    return run_case(case, context) if request.task is Task.RUN else compile_case_ahead(case, context)

@@ -1,0 +1,1 @@
+"""From an entry's keys to its cases."""

@@ -1,0 +1,173 @@
+"""All that the cases of a family need, rendered and ready to be put together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from specrun.model.case import Argument, Case, IrRule, RaisesRule, ReasonRule, ToleranceRule
+from specrun.model.location import Location
+from specrun.spec.build import rules
+from specrun.spec.build.code import Piece, PythonFiles, kernel_piece, setup_piece
+from specrun.spec.build.expressions import Formula, formula
+from specrun.spec.build.family import AxisValues, Family, Table
+from specrun.spec.build.tensors import ResultPlan, TensorPlan, no_mappings, plan_tensors, sizes
+from specrun.spec.matrix.axes import split_names
+from specrun.spec.matrix.labels import seed_of
+from specrun.spec.problems import Invalid
+from specrun.spec.yaml.nodes import List, Map, Node, Scalar
+from specrun.util.wording import did_you_mean, shorten
+
+# The built-in backends, each with the names that need no import under it.
+BACKEND_NAMES = {"triton": (), "jax": ("jax", "jnp"), "tilelang": ("T", "tilelang")}
+
+
+@dataclass(kw_only=True)
+class Plan:
+    entry: str
+    at: Location
+    marks: tuple[str, ...]
+    backend: Table[str]
+    setups: list[Table[Piece]]
+    kernel: Table[Piece] | None
+    call: Formula | None
+    tensors: list[TensorPlan]
+    results: dict[str, ResultPlan]
+    args: list[tuple[tuple[str, ...], Formula]]
+    grid: Formula | None
+    options: dict[str, Formula]
+    env: dict[str, Table[str]]
+    expect: dict[str, Formula]
+    asserts: list[Formula]
+    tolerance: list[Callable[[AxisValues], ToleranceRule]]
+    tolerance_numbers: list[Formula]
+    raises: list[Callable[[AxisValues], RaisesRule]]
+    ir: list[Callable[[AxisValues], IrRule]]
+    skip: list[Callable[[AxisValues], ReasonRule]]
+    xfail: list[Callable[[AxisValues], ReasonRule]]
+    upcast: bool
+    guard_allocations: bool
+    timeout: float
+    unread_axes: tuple[str, ...] = ()
+
+    @property
+    def pieces(self) -> list[Table[Piece]]:
+        return [*self.setups, self.kernel] if self.kernel else self.setups
+
+    def build(self, name: str, axes: AxisValues) -> Case:
+        kernel = self.kernel(axes).kernel if self.kernel else None
+        return Case(
+            name=name,
+            entry=self.entry,
+            at=self.at,
+            axes=dict(axes),
+            seed=seed_of(name),
+            unread_axes=self.unread_axes,
+            backend=self.backend(axes),
+            sources=tuple([source for piece in self.pieces if (source := piece(axes).traced)]),
+            kernel=None if self.call and kernel and kernel.name is None else kernel,
+            call=self.call(axes) if self.call else None,
+            tensors=tuple([tensor(axes) for tensor in self.tensors]),
+            results={output: result(axes) for output, result in self.results.items()},
+            args=tuple([Argument(names, value(axes)) for names, value in self.args]),
+            grid=self.grid(axes) if self.grid else None,
+            options={option: value(axes) for option, value in self.options.items()},
+            env={variable: value(axes) for variable, value in self.env.items()},
+            expect={output: value(axes) for output, value in self.expect.items()},
+            upcast=self.upcast,
+            asserts=tuple([check(axes) for check in self.asserts]),
+            tolerance=tuple([rule(axes) for rule in self.tolerance]),
+            raises=tuple([rule(axes) for rule in self.raises]),
+            ir=tuple([rule(axes) for rule in self.ir]),
+            skip=tuple([rule(axes) for rule in self.skip]),
+            xfail=tuple([rule(axes) for rule in self.xfail]),
+            guard_allocations=self.guard_allocations,
+            timeout=self.timeout,
+        )
+
+
+def make_plan(family: Family, keys: Map, files: PythonFiles) -> Plan:
+    """`keys` are the entry's, merged; its `kernel` is the template's source unless it gives another."""
+    tensors, results = plan_tensors(family, keys)
+    tolerance = [rules.tolerance_rule(family, rule) for rule in keys.maps("tolerance")]
+    kernel, call, grid = keys.scalar("kernel"), keys.get("call"), keys.get("grid")
+    return Plan(
+        entry=family.entry_name,
+        at=family.entry_at,
+        marks=tuple(dict.fromkeys(mark.text for mark in keys.scalars("marks"))),
+        backend=_backend(family, keys),
+        setups=[setup_piece(family, setup, files) for setup in keys.scalars("setup")],
+        kernel=kernel_piece(family, kernel, files) if kernel else None,
+        call=formula(family, call, "the call") if call else None,
+        tensors=tensors,
+        results=results,
+        args=_args(family, keys.map("args")),
+        grid=_grid(family, grid) if grid else None,
+        options={name: formula(family, node, f"option '{name}'") for name, node in keys.map("options").items.items()},
+        env=_env(family, keys.map("env")),
+        expect={
+            name: _value(family, keys.map("expect"), name, "the reference for") for name in keys.map("expect").items
+        },
+        asserts=[formula(family, node, "the assert") for node in keys.scalars("assert")],
+        tolerance=[rule for rule, _ in tolerance],
+        tolerance_numbers=[number for _, numbers in tolerance for number in numbers],
+        raises=[rules.raises_rule(family, rule) for rule in keys.maps("raises")],
+        ir=[rules.ir_rule(family, rule) for rule in keys.maps("ir")],
+        skip=[rules.reason_rule(family, rule) for rule in keys.maps("skip")],
+        xfail=[rules.reason_rule(family, rule) for rule in keys.maps("xfail")],
+        upcast=keys.flag("upcast", True),
+        guard_allocations=keys.flag("guard_allocations", True),
+        timeout=_timeout(family, keys.scalar("timeout")),
+    )
+
+
+def _value(family: Family, written: Map, name: str, kind: str) -> Formula:
+    what = f"{kind} '{shorten(name)}'"
+    return formula(family, no_mappings(family, written.items[name], what), what)
+
+
+def _grid(family: Family, written: Node) -> Formula:
+    if isinstance(written, List) and not 1 <= len(written.items) <= 3:
+        family.report(written.at, f"a grid has one to three sizes, not {len(written.items)}")
+    return formula(family, sizes(family, written, "the grid"), "the grid")
+
+
+def _args(family: Family, written: Map) -> list[tuple[tuple[str, ...], Formula]]:
+    args = []
+    for key in written.items:
+        with family.problems.catching():
+            args.append((split_names(key, written.key_at[key], "an arg"), _value(family, written, key, "arg")))
+    return args
+
+
+def _env(family: Family, written: Map) -> dict[str, Table[str]]:
+    for name, at in written.key_at.items():
+        if not name or "=" in name or "\0" in name + (written.text(name) or ""):
+            family.report(at, f"'{shorten(name)}' cannot be set in the environment; write NAME: value")
+    return {name: family.text(node, str) for name, node in written.items.items() if isinstance(node, Scalar)}
+
+
+def _timeout(family: Family, written: Scalar | None) -> float:
+    if written is None or not isinstance(written.value, int | float):
+        return Case.timeout
+    if not written.value > 0:  # NaN passes the schema's bounds
+        family.report(written.at, f"'timeout' must be a number of seconds, not {written.text}")
+    return float(written.value)
+
+
+def _backend(family: Family, keys: Map) -> Table[str]:
+    if written := keys.scalar("backend"):
+        return family.text(written, lambda name: _known_backend(name.strip(), written.at))
+    family.read.add("backend")
+    return family.table(["backend"], lambda axes: _known_backend(str(axes.get("backend", "triton")), family.entry_at))
+
+
+def _known_backend(name: str, at: Location) -> str:
+    if name in BACKEND_NAMES or name in _installed_backends():
+        return name
+    hint = did_you_mean(name, [*BACKEND_NAMES, *_installed_backends()], or_list=True)
+    raise Invalid(at, f"unknown backend '{shorten(name)}'{hint}")
+
+
+def _installed_backends() -> list[str]:
+    from importlib.metadata import entry_points
+
+    return sorted(entry_points(group="specrun.backends").names - BACKEND_NAMES.keys())

@@ -1,0 +1,1 @@
+"""Renders a spec's texts, in a sandbox and on a budget."""

@@ -1,0 +1,1 @@
+"""Mistakes in an entry's Python that show without running it."""

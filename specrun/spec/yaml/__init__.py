@@ -1,0 +1,1 @@
+"""From a YAML file to nodes that know their place, checked against a schema."""

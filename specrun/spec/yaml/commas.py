@@ -1,0 +1,87 @@
+"""Commas that YAML takes for separators when the writer meant something else."""
+
+import re
+from itertools import pairwise
+
+from specrun.spec.yaml.nodes import Node, Scalar
+
+Pair = tuple[Node, Node]
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
+
+
+def _plain(node: Node) -> Scalar | None:
+    return node if isinstance(node, Scalar) and not node.style else None
+
+
+def _open_parentheses(scalar: Scalar) -> int:
+    return scalar.text.count("(") - scalar.text.count(")")
+
+
+def _joined(pieces: list[Scalar]) -> Scalar:
+    text = ", ".join(piece.text for piece in pieces)
+    return Scalar(pieces[0].at, text, text)
+
+
+def _call_pieces(first: Node, followers: list[Scalar | None], start: int) -> list[Scalar]:
+    """`first` and the followers from `start` up to the one that closes its parentheses; empty if none does."""
+    head = _plain(first)
+    if head is None or (depth := _open_parentheses(head)) <= 0:
+        return []
+    pieces = [head]
+    for follower in followers[start : start + 64]:
+        if follower is None:
+            break
+        pieces.append(follower)
+        depth += _open_parentheses(follower)
+        if depth <= 0:
+            return pieces
+    return []
+
+
+def rejoin_items(items: list[Node]) -> list[Node]:
+    """Mend `[f(a, b)]`, which YAML reads as `f(a` and `b)`."""
+    followers = [_plain(item) for item in items]
+    mended, index = [], 0
+    while index < len(items):
+        pieces = _call_pieces(items[index], followers, index + 1)
+        mended.append(_joined(pieces) if pieces else items[index])
+        index += len(pieces) or 1
+    return mended
+
+
+def rejoin_pairs(pairs: list[Pair]) -> list[Pair]:
+    """Mend `{values: f(a, b)}`, in which YAML reads `b)` as a key without a value."""
+    followers = [_plain(key) if isinstance(value, Scalar) and value.is_blank else None for key, value in pairs]
+    mended, index = [], 0
+    while index < len(pairs):
+        key, value = pairs[index]
+        pieces = _call_pieces(value, followers, index + 1)
+        mended.append((key, _joined(pieces) if pieces else value))
+        index += len(pieces) or 1
+    return mended
+
+
+def decimal_comma(text: str) -> str | None:
+    if not _DECIMAL_COMMA.fullmatch(text):
+        return None
+    return f"'{text}' is not a number; write {text.replace(',', '.')} for a decimal, or a space after the comma"
+
+
+def split_number(left: Node, right: Node) -> str | None:
+    """The text of `0,5`, if that is what the two neighbours were written as."""
+    first, second = _plain(left), _plain(right)
+    if not first or not second or second.at != first.at._replace(column=first.at.column + len(first.text) + 1):
+        return None
+    text = f"{first.text},{second.text}"
+    return text if _DECIMAL_COMMA.fullmatch(text) else None
+
+
+def decimal_comma_in_list(items: list[Node]) -> tuple[Node, str] | None:
+    """`[0,01]` and `[0,5, 1,5]` hold decimals; `[1,2,3]` and `[8,16]` do not."""
+    numbers = [split_number(left, right) for left, right in pairwise(items)]
+    only_pairs = not any(first and second for first, second in pairwise(numbers))
+    on_one_line = len({item.at.line for item in items}) == 1
+    for item, number in zip(items, numbers, strict=False):
+        if number and (re.search(r",0[0-9]", number) or (only_pairs and on_one_line and len(items) > 2)):
+            return item, decimal_comma(number) or ""
+    return None

@@ -1,0 +1,1 @@
+"""What the engine can test. It is imported only where kernels run or compile."""

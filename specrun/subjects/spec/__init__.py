@@ -1,0 +1,1 @@
+"""A spec's case as a subject."""

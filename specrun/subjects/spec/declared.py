@@ -1,0 +1,85 @@
+"""Works out each tensor's shape, dtype and layout. It uses nothing of torch but its dtypes."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from specrun.model.case import LAYOUTS, TensorSpec
+from specrun.model.dtypes import DTYPES, DType
+from specrun.model.signals import SpecError
+from specrun.subjects.spec.scope import Lazy, Names, Scope
+from specrun.tensors.layouts import Geometry, geometry
+
+
+@dataclass(frozen=True)
+class Declared:
+    spec: TensorSpec
+    dtype: Any
+    geometry: Geometry
+    grad: bool
+    content: Any = None
+
+
+def declare_tensors(scope: Scope, content_of: Callable[[Declared, Names], Any]) -> dict[str, Declared]:
+    """`content_of` makes the tensor that later expressions see."""
+    specs = {spec.name: spec for spec in scope.case.tensors}
+    arguments = {name: each for each in scope.case.args for name in each.names if name not in scope.axes}
+    declared: dict[str, Declared] = {}
+    pending: list[str] = []
+
+    def value_of(name: str) -> Any:
+        if name in declared:
+            return declared[name].content
+        if name in pending:
+            raise SpecError(f"'{name}' is defined through itself: {' -> '.join([*pending, name])}", scope.case.at)
+        pending.append(name)
+        try:
+            if name not in specs:
+                return scope.argument(arguments[name], without(name))[name]
+            tensor = _declare(specs[name], scope, without(name))
+            content = content_of(tensor, without(name))
+            declared[name] = Declared(tensor.spec, tensor.dtype, tensor.geometry, tensor.grad, content)
+            return content
+        finally:
+            pending.pop()
+
+    def without(own: str) -> Names:
+        return Lazy((name for name in (*specs, *arguments) if name != own), value_of)
+
+    for name in specs:
+        value_of(name)
+    return {name: declared[name] for name in specs}
+
+
+def _declare(spec: TensorSpec, scope: Scope, names: Names) -> Declared:
+    key = f"tensors.{spec.name}"
+    shape = scope.evaluate(f"{key}.shape", spec.shape, names, into=as_shape)
+    dtype = scope.evaluate(f"{key}.dtype", spec.dtype, names, into=as_dtype)
+    layout = scope.evaluate(f"{key}.layout", spec.layout, names, into=as_layout)
+    grad = spec.grad is not None and scope.evaluate(f"{key}.grad", spec.grad, names, into=bool)
+    if grad and not dtype.is_floating_point:
+        raise SpecError(f"{key}.grad: a tensor of {dtype} has no gradient", spec.at)
+    return Declared(spec, dtype, geometry(shape, layout), grad)
+
+
+def as_shape(value: Any) -> tuple[int, ...]:
+    sizes = value if isinstance(value, tuple | list) else (value,)
+    if not all(hasattr(size, "__index__") and not isinstance(size, bool) and size >= 0 for size in sizes):
+        raise ValueError(f"a shape is a list of whole numbers, 0 or more; got {value!r}")
+    return tuple(map(operator.index, sizes))
+
+
+def as_dtype(value: Any) -> Any:
+    """torch's dtype for a name, or for a dtype of torch or Triton."""
+    import torch
+
+    if (dtype := DType.parse(str(value))) is None:
+        raise ValueError(f"{value!r} is not one of the dtypes {', '.join(DTYPES)}")
+    return getattr(torch, dtype)
+
+
+def as_layout(value: Any) -> str:
+    if value not in LAYOUTS:
+        raise ValueError(f"{value!r} is not one of the layouts {', '.join(LAYOUTS)}")
+    return str(value)

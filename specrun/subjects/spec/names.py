@@ -1,0 +1,146 @@
+"""The names that `expect`, `assert` and a tolerance's numbers see."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+import torch
+
+from specrun.engine import outputs
+from specrun.engine.run import Run
+from specrun.model.case import Role
+from specrun.model.signals import SpecError
+from specrun.subjects.device import seed_torch
+from specrun.subjects.spec.scope import Lazy, Names
+from specrun.subjects.spec.subject import SpecSubject
+from specrun.tensors.convert import widened
+from specrun.tensors.guarded import HOST_ELEMENTS
+
+T = TypeVar("T")
+_READS_NO_VALUES = {"__get__", "size", "dim", "numel", "stride", "element_size", "__len__", "is_floating_point"}
+
+
+class Unwritten(torch.Tensor):
+    """An `out` tensor before the run: it has a shape and a dtype, but no values to read."""
+
+    label: str
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        with torch._C.DisableTorchFunctionSubclass():
+            makes_new = name.endswith("_like") or name.startswith("new_")
+            takes_only_form = name.endswith("_as") and not isinstance(args[0], cls)
+            if makes_new or takes_only_form:
+                return func(*args, **(kwargs or {}))
+            if name in _READS_NO_VALUES and not isinstance(value := func(*args, **(kwargs or {})), torch.Tensor):
+                return value
+        label = next(each.label for each in outputs.tensors_in("", (args, kwargs)).values() if isinstance(each, cls))
+        raise ValueError(
+            f"'{label}' is an output and has no values before the run; "
+            f"give it `values`, or read what it became as after.{label}"
+        )
+
+
+class Moment:
+    """`before` or `after`: the tensors as attributes."""
+
+    def __init__(self, tensors: Names) -> None:
+        self._tensors = tensors
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._tensors:
+            raise AttributeError(f"there is no tensor '{name}'")
+        return self._tensors[name]
+
+
+class ExpressionNames:
+    """Every expression gets copies of its own, on one device, widened or not."""
+
+    def __init__(
+        self,
+        subject: SpecSubject,
+        run: Run,
+        device: torch.device,
+        *,
+        upcast: bool,
+        perturb: Callable[[str, torch.Tensor], torch.Tensor] = lambda name, tensor: tensor,
+    ) -> None:
+        self.subject, self.run, self.device = subject, run, device
+        self._upcast, self._perturb = upcast, perturb
+        self.leaves = {
+            name: self.copy(tensor.content, name).requires_grad_()
+            for name, tensor in subject.tensors.items()
+            if tensor.grad
+        }
+        self.before = Lazy(subject.tensors, self._before)
+        self.after = Lazy(run.after, self._after)
+
+    def copy(self, tensor: torch.Tensor, name: str | None = None) -> torch.Tensor:
+        """A named tensor is an input of the reference, and may be perturbed."""
+        if not self._upcast:
+            return tensor.to(self.device, copy=True, memory_format=torch.contiguous_format)
+        tensor = widened(tensor.to(self.device)).contiguous()
+        return self._perturb(name, tensor) if name and tensor.is_floating_point() else tensor
+
+    def layers(self, tensors: Names) -> tuple[Names, ...]:
+        """`tensors` is what a tensor's bare name means: `before` or `after`."""
+        cotangents = self.run.cotangents
+        extras: dict[str, Callable[[], Any]] = {
+            "before": lambda: Moment(self.before),
+            "after": lambda: Moment(self.after),
+            "result": lambda: outputs.map_tensors(self.copy, self.run.result),
+            "stdout": lambda: self.run.printed.stdout,
+            "cotangent": lambda: _one_or_all([self.copy(each, f"d {path}") for path, each in cotangents.items()]),
+            "device": lambda: self.device,
+        }
+        scope = self.subject.scope
+        defined = {name for name in extras if name in scope.axes or (name != "device" and name in scope.module.names)}
+        return self._args(tensors), tensors, Lazy(extras.keys() - defined, lambda name: extras[name]())
+
+    def _args(self, tensors: Names, count: int | None = None) -> Names:
+        """An arg made of the spec's tensors is made again from the copies; any other keeps its value."""
+        arguments = self.subject.case.args[:count]
+        positions = {name: position for position, argument in enumerate(arguments) for name in argument.names}
+
+        def value_of(name: str) -> Any:
+            if name not in self.run.views:
+                return outputs.map_tensors(lambda tensor: self.copy(tensor, name), self.run.args[name])
+            earlier = self._args(tensors, positions[name])
+            return self.subject.scope.argument(arguments[positions[name]], earlier, tensors)[name]
+
+        # An arg named like a tensor is how the kernel gets that tensor; the name still means the tensor.
+        return Lazy((name for name in positions if name not in tensors), value_of)
+
+    def _before(self, name: str) -> torch.Tensor:
+        tensor = self.subject.tensors[name]
+        if tensor.spec.role is not Role.OUT:
+            return self.leaves[name].clone() if name in self.leaves else self.copy(tensor.content, name)
+        unwritten = self.copy(torch.zeros((), dtype=tensor.dtype)).expand(tensor.geometry.shape).as_subclass(Unwritten)
+        unwritten.label = name
+        return unwritten
+
+    def _after(self, name: str) -> torch.Tensor:
+        tensor = self.copy(self.run.after[name])
+        if (grad := self.run.gradients.get(name)) is not None:
+            tensor.grad = self.copy(grad)
+        return tensor
+
+
+def on_either_device(subject: SpecSubject, evaluate: Callable[[torch.device], T]) -> T:
+    """Small references are quickest on the host and large ones on the GPU, but some work on only one of the two."""
+    cpu, device = torch.device("cpu"), subject.context.device
+    small = all(tensor.geometry.count <= HOST_ELEMENTS for tensor in subject.tensors.values())
+    errors = []
+    for chosen in dict.fromkeys((cpu, device) if small else (device, cpu)):
+        seed_torch(subject.seed, subject.context)
+        try:
+            with nullcontext() if chosen == cpu else chosen:
+                return evaluate(chosen)
+        except SpecError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _one_or_all(values: list[torch.Tensor]) -> Any:
+    return values[0] if len(values) == 1 else tuple(values)

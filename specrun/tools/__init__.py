@@ -1,0 +1,1 @@
+"""What the `specrun` command does beyond running specs."""

@@ -1,0 +1,1 @@
+"""Small helpers that several packages share. They import the standard library alone."""
