@@ -11,7 +11,7 @@ test: .venv-test/ready
 	.venv-test/bin/python -m pytest tests -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 test-oldest: .venv-oldest/ready
-	.venv-oldest/bin/python -m pytest tests/runner specs/core specs/tuples.yaml $(ARGS)
+	.venv-oldest/bin/python -m pytest tests/checks tests/subjects tests/backends/test_interpreter.py specs/core specs/tuples.yaml $(ARGS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .

@@ -14,11 +14,11 @@ from functools import cache, partial
 from pathlib import Path
 
 from specrun.model.outcome import Verdict
+from specrun.model.settings import Settings
 from specrun.pool import hardware, tasks
 from specrun.pool.backlog import Job
 from specrun.pool.fork_servers import ForkServers
 from specrun.pool.pool import Pool
-from specrun.pool.settings import Settings
 from specrun.spec import load_spec
 from specrun.subjects.context import Context
 from specrun.util.capture import Capture
@@ -89,7 +89,7 @@ def context_for(target, folder):
     import torch
 
     torch.set_num_threads(1)
-    return Context(target, tasks.enter(target), folder, 0, Capture())
+    return Context(target, tasks.enter(target), Settings(folder), Capture())
 
 
 def plain_test(target, folder, case):

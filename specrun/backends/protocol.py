@@ -1,4 +1,4 @@
-"""What the runner asks of a backend, and what a backend tells the runner."""
+"""What a subject asks of a backend, and what a backend tells it."""
 
 from __future__ import annotations
 
@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from specrun.compare.raises import Cause
 from specrun.model.case import OPTION_AXES
+from specrun.model.checks import Level
 from specrun.model.location import Location
 from specrun.model.target import Target
 from specrun.util.files import write_whole
+from specrun.util.tracebacks import chain
 
 if TYPE_CHECKING:
     from specrun.tensors.memory import Memory
@@ -38,7 +40,7 @@ class Depth(Enum):
 
 @dataclass
 class Launches:
-    """One run of the code under test. The runner sets the first group of fields, the backend fills the second."""
+    """One run of the code under test. The subject sets the first group of fields, the backend fills the second."""
 
     target: Target  # what kernels are run on, or compiled for
     depth: Depth = Depth.RUN
@@ -50,6 +52,9 @@ class Launches:
     locate: Callable[[str, int], Location] = Location  # maps a rendered line to where it was written
     bind: Callable[[list[Parameter]], dict[str, Any]] = lambda parameters: {}  # for those known only in `launch`
     work_folder: Path | None = None
+    level: Level = Level.BASIC
+    waived: frozenset[str] = frozenset()  # names of checks, for those that a backend makes during a launch
+    traced: bool = False  # record every access to memory
 
     count: int = 0
     ir: list[Mapping[str, str]] = field(default_factory=list)  # stage to text, for each distinct kernel
@@ -135,14 +140,3 @@ class Backend(ABC):
     def emulation_limit(self, error: BaseException) -> str | None:
         """A reason to skip, if the error can only be the interpreter's own given that the kernel compiles."""
         return None
-
-
-def chain(error: BaseException, *, hides_cause: type[BaseException] | tuple[()] = ()) -> list[BaseException]:
-    """`hides_cause` names errors that are raised `from None` though their context is their cause."""
-    errors = [error]
-    while True:
-        hidden = error.__suppress_context__ and not isinstance(error, hides_cause)
-        inner = error.__cause__ or (None if hidden else error.__context__)
-        if inner is None or any(inner is seen for seen in errors):
-            return errors
-        errors.append(error := inner)

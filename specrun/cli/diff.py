@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from specrun.cli.reports import read
-from specrun.report.diff import Change, Difference, differences, same_data
+from specrun.report.diff import Change, Difference, differences, levels, same_data
 from specrun.report.records import Report, describe_target
 from specrun.util.wording import printable
 
@@ -39,6 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     print(printable(f"A: {_describe(arguments.old, old)}"), printable(f"B: {_describe(arguments.new, new)}"), sep="\n")
     if not same_data(old, new):
         print("accuracy is not compared: the runs had different seeds")
+    if levels(old) != levels(new):
+        print(printable(f"the runs made different checks: A at the level {levels(old)}, B at {levels(new)}"))
     found: dict[Change, list[Difference]] = defaultdict(list)
     for difference in differences(old, new, arguments.factor):
         found[difference.change].append(difference)

@@ -10,7 +10,7 @@ from specrun.cli.reports import write
 from specrun.conditions.language import ConditionError
 from specrun.model.case import Case
 from specrun.model.signals import Signal, SpecError
-from specrun.pool.settings import parse_target
+from specrun.model.target import parse_target
 from specrun.tools.repro import SCRIPT_MARK, Request, helpers_to_freeze, script
 from specrun.util.errors import CommandError
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from specrun.model.options import OPTIONS
 from specrun.util.resources import data_folder
 
 # Options whose value may be, or look like, a path.
@@ -13,7 +14,7 @@ _TAKE_VALUES = {
     *("-k", "-m", "-c", "-p", "-o", "-W", "-n", "-r", "--tx", "--config-file", "--override-ini", "--rootdir"),
     *("--junitxml", "--junit-xml", "--basetemp", "--confcutdir", "--log-file", "--cov", "--cov-config", "--html"),
     *("--ignore", "--ignore-glob", "--deselect", "--report-log"),
-    *("--spec-where", "--spec-shard", "--spec-known", "--spec-json", "--spec-html", "--spec-target"),
+    *(flag for flag, declared in OPTIONS.items() if "metavar" in declared),
 }
 
 

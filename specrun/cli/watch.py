@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from specrun.cli.lookup import load, load_all, project_of
+from specrun.model.options import DECIDING, add_options, rerun_command
 from specrun.pool.fork_servers import ForkServers
 from specrun.pool.messages import CannotRun
-from specrun.pool.settings import Settings, parse_target, work_folder
-from specrun.report.text import describe_failure, rerun_command
+from specrun.pool.settings import settings_from
+from specrun.report.text import describe_failure
 from specrun.spec.files import absolute
 from specrun.tools.watch.changes import Changes, Tracker
 from specrun.tools.watch.rounds import Rounds
@@ -23,8 +24,7 @@ SETTLE_SECONDS = 0.02  # an editor may empty a file before it fills it
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="specs or folders")
-    parser.add_argument("--spec-target", default="auto", metavar="TARGET", help="as for pytest")
-    parser.add_argument("--spec-seed", type=int, default=0, metavar="N", help="as for pytest")
+    add_options(parser.add_argument, DECIDING)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -37,9 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     # What pytest would put on the path: its `pythonpath`, and the root for a conftest or `python -m pytest`.
     sys.path[:] = [*map(str, project.python_path), *sys.path, str(project.root)]
     try:
-        servers = ForkServers(
-            Settings(work_folder(project.root), parse_target(arguments.spec_target), arguments.spec_seed)
-        )
+        servers = ForkServers(settings_from(arguments, project.root, project.level))
     except (ValueError, CannotRun) as error:
         raise CommandError(str(error), status=2) from None
     try:
@@ -78,7 +76,7 @@ def _run_round(changes: Changes, rounds: Rounds, arguments: argparse.Namespace) 
         verdicts[outcome.verdict] += 1
         print(outcome.verdict, name + (f": {outcome.reason}" if outcome.verdict in ("skipped", "xfailed") else ""))
         if outcome.verdict.is_failure:
-            print(describe_failure(case, outcome, rerun_command(name, arguments.spec_target, arguments.spec_seed)))
+            print(describe_failure(case, outcome, rerun_command(name, arguments)))
         said = [outcome.stdout, outcome.stderr, *(f"WeakCheck: {weakness}\n" for weakness in outcome.weaknesses)]
         print("".join(said), end="", flush=True)
     return ", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common())

@@ -28,6 +28,7 @@ class Tolerance:
     rms: float | None = None
     exact: bool = False
     max_mismatched_ratio: float = 0.0
+    max_mismatched_error: float | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -1,11 +1,13 @@
 """Which of a case's rules apply on a target, and what `skip` and `xfail` make of an outcome."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
 from specrun.conditions.language import ConditionError, holds
-from specrun.model.case import Case, Rule
+from specrun.model.case import Case, ReasonRule, Rule
+from specrun.model.checks import CHECKS, Level
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
 from specrun.model.signals import SpecError
 from specrun.model.target import Target
@@ -28,12 +30,18 @@ def _applies(rule: Rule, case: Case, target: Target) -> bool:
         raise SpecError(f"when: {error}", rule.at) from None
 
 
+def waivers(case: Case, target: Target, level: Level) -> dict[str, str]:
+    """Of the checks that this level would make, each that is waived, with the reason."""
+    made = {check.name for check in CHECKS if level.includes(check.level)}
+    return {name: rule.reason for rule in applying(case.waive, case, target) for name in rule.checks if name in made}
+
+
 def outcome_by_skip(case: Case, target: Target) -> Outcome | None:
     """The outcome of a case that a rule keeps from running: a skip, or a faulty `when` in what plans the run."""
     try:
         if not (rule := first_applying(case.skip, case, target)):
             first_applying(case.raises, case, target)
-            applying(case.ir, case, target)
+            applying((*case.ir, *case.waive), case, target)
     except SpecError as error:
         return Outcome(Verdict.ERROR, (error.finding,), target=target)
     return Outcome(Verdict.SKIPPED, reason=rule.reason, target=target) if rule else None
@@ -59,13 +67,14 @@ def with_xfail(outcome: Outcome, case: Case, target: Target) -> Outcome:
     if outcome.verdict in (Verdict.ERROR, Verdict.SKIPPED, Verdict.COMPILED):
         return outcome
     try:
-        rule = first_applying(case.xfail, case, target)
+        rules = applying(case.xfail, case, target)
     except SpecError as error:
         return replace(outcome, verdict=Verdict.ERROR, findings=(error.finding,))
-    if rule is None:
+    if not rules:
         return outcome
     if outcome.verdict.is_failure:
-        return replace(outcome, verdict=Verdict.XFAILED, reason=rule.reason)
+        return _as_expected_failure(outcome, rules)
+    rule = rules[0]
     if not rule.strict:
         return outcome
     finding = Finding(
@@ -75,3 +84,18 @@ def with_xfail(outcome: Outcome, case: Case, target: Target) -> Outcome:
         hints=("remove the xfail, narrow its `when`, or give it `strict: false`",),
     )
     return replace(outcome, verdict=Verdict.FAILED, findings=(finding,))
+
+
+def covering(xfails: Iterable[ReasonRule], outcome: Outcome) -> ReasonRule | None:
+    """The first rule whose `match`, if it has one, is in the first line of a finding."""
+    messages = [finding.message for finding in outcome.findings]
+    fitting = (rule for rule in xfails if not rule.match or any(re.search(rule.match, each) for each in messages))
+    return next(fitting, None)
+
+
+def _as_expected_failure(outcome: Outcome, rules: list[ReasonRule]) -> Outcome:
+    if rule := covering(rules, outcome):
+        return replace(outcome, verdict=Verdict.XFAILED, reason=rule.reason)
+    first, *rest = outcome.findings
+    hint = f"an xfail expects another failure, which matches '{rules[0].match}': {rules[0].reason}"
+    return replace(outcome, findings=(replace(first, hints=(hint, *first.hints)), *rest))

@@ -3,57 +3,56 @@
 from dataclasses import replace
 
 from specrun.compare.raises import check_raises
-from specrun.conditions.rules import applying, first_applying, rests_on_ir, unconfirmed
+from specrun.conditions.rules import unconfirmed
 from specrun.engine import exceptions
-from specrun.engine.judge import Judgement, judge_ir
-from specrun.engine.run import Change, Run
-from specrun.model.case import RaisesRule
-from specrun.model.outcome import Outcome, Verdict
+from specrun.engine.check import judge
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.engine.verdict import why_ir_is_unjudged
+from specrun.model.case import Case, RaisesRule
+from specrun.model.change import Change
+from specrun.model.outcome import Kind, Outcome, Verdict
 from specrun.model.signals import Unsupported
-from specrun.subjects.spec.subject import SpecSubject
 
 LAUNCHES_NOT_INTERPRETED = 1000
 
 
-def compile_only(subject: SpecSubject) -> Outcome:
+def compile_only(subject: Subject) -> Outcome:
     run = subject.run(Change())
-    rule = first_applying(subject.case.raises, subject.case, subject.context.target)
-    if rule:
-        outcome = exceptions.expected(subject, run, rule)
+    if rule := subject.raises:
+        outcome = exceptions.expected(subject, run)
         if outcome.verdict is Verdict.PASSED:
-            compiled = replace(outcome, verdict=Verdict.COMPILED)
-            return _judged_by_ir(compiled, subject, run) if run.launches.ir else compiled
+            return _judged_by_ir(replace(outcome, verdict=Verdict.COMPILED), subject, run)
         if not run.error and rule.may_need_a_device:
             return _needs_a_device(rule)
     elif run.error:
         outcome = exceptions.unexpected(subject, run)
     else:
         return _judged_by_ir(Outcome(Verdict.COMPILED, unchecked=tuple(run.launches.unchecked)), subject, run)
-    if run.error and not _is_compile_error(subject, run) and _may_be_for_want_of_a_run(subject, run):
+    is_about_the_error = run.error and not all(finding.kind is Kind.IR for finding in outcome.findings)
+    if is_about_the_error and not _is_compile_error(subject, run) and _may_be_for_want_of_a_run(subject, run):
         return Outcome(Verdict.SKIPPED, reason=f"the call needs a GPU or its results ({outcome.findings[0].message})")
     return outcome
 
 
-def confirm(subject: SpecSubject, interpreted: Outcome | None) -> Outcome:
+def confirm(subject: Subject, case: Case, interpreted: Outcome | None) -> Outcome:
     """The compiler has the last word: the interpreter accepts kernels that it refuses, and raises other errors.
 
     `interpreted` is None where a compile error is expected, which makes interpreting pointless.
     """
-    case = subject.case
     # No kernel runs here, so a call that waits for a result would never end.
     limit = None
-    if interpreted and case.call:
+    if interpreted and subject.is_call:
         ran_to_its_end = interpreted.verdict is Verdict.PASSED and interpreted.launches
         limit = interpreted.launches + (0 if ran_to_its_end else LAUNCHES_NOT_INTERPRETED)
-    run = subject.run(Change(), limit)
-    rule = first_applying(case.raises, case, subject.context.target)
+    run, rule = subject.run(Change(), limit), subject.raises
     if rule and (interpreted is None or _is_compile_error(subject, run)):
-        return exceptions.expected(subject, run, rule)
+        return exceptions.expected(subject, run)
     assert interpreted
     if _is_compile_error(subject, run):
         return exceptions.unexpected(subject, run)
     if run.error:
-        interpreted = replace(interpreted, reason=_skip_reason(interpreted))
+        interpreted = replace(interpreted, reason=interpreted.reason if interpreted.verdict is Verdict.SKIPPED else "")
         if rule and not interpreted.launches:
             return interpreted
         return unconfirmed(interpreted, case, f"without a run, the call raised {type(run.error).__name__}")
@@ -66,37 +65,33 @@ def confirm(subject: SpecSubject, interpreted: Outcome | None) -> Outcome:
     return _judged_by_ir(interpreted, subject, run)
 
 
-def _judged_by_ir(outcome: Outcome, subject: SpecSubject, run: Run) -> Outcome:
-    case, target = subject.case, subject.context.target
-    rules = applying(case.ir, case, target)
-    if not rules or outcome.verdict.is_failure:
+def _judged_by_ir(outcome: Outcome, subject: Subject, run: Run) -> Outcome:
+    if not subject.ir_rules or outcome.verdict.is_failure:
         return outcome
-    judgement = Judgement()
+    unchecked = list(outcome.unchecked)
     for config in (None, *run.launches.configs):
-        alone = run if config is None else subject.rerun(Change(config=config), run.launches.limit)
-        judge_ir(subject, alone, judgement)
-        if judgement.findings:
-            return Outcome(Verdict.FAILED, tuple(exceptions.under_config(each, alone) for each in judgement.findings))
-    if outcome.verdict is Verdict.PASSED and rests_on_ir(case, target) and judgement.left_unjudged(rules):
-        return Outcome(Verdict.SKIPPED, reason=judgement.unchecked[0])
-    return replace(outcome, unchecked=(*outcome.unchecked, *judgement.unchecked))
+        alone = run if config is None else subject.run(Change(config=config), run.launches.limit)
+        judgement = judge(subject, alone)
+        if findings := tuple(finding for finding in judgement.findings if finding.kind is Kind.IR):
+            return exceptions.with_remark(Outcome(Verdict.FAILED, findings))
+        unchecked += judgement.unchecked
+    if outcome.verdict is Verdict.PASSED and subject.rests_on_ir and (reason := why_ir_is_unjudged(subject, run)):
+        return Outcome(Verdict.SKIPPED, reason=reason)
+    return replace(outcome, unchecked=tuple(dict.fromkeys(unchecked)))
 
 
-def _is_compile_error(subject: SpecSubject, run: Run) -> bool:
+def _is_compile_error(subject: Subject, run: Run) -> bool:
     return run.error is not None and subject.backend.is_compile_error(run.error)
 
 
-def _may_be_for_want_of_a_run(subject: SpecSubject, run: Run) -> bool:
+def _may_be_for_want_of_a_run(subject: Subject, run: Run) -> bool:
     """A call gets host tensors here, and whatever its kernels should have written is garbage."""
-    if not subject.case.call or isinstance(run.error, Unsupported):
+    if not subject.is_call or isinstance(run.error, Unsupported):
         return False
     source = " ".join(line for finding in exceptions.unexpected(subject, run).findings for line in finding.details)
-    return run.launches.count > 0 or any(word in f"{run.error} {source}".lower() for word in ("cuda", "gpu", "driver"))
+    said = f"{run.error} {source}".lower()
+    return run.launches.count > 0 or any(word in said for word in ("cuda", "gpu", "driver"))
 
 
 def _needs_a_device(rule: RaisesRule) -> Outcome:
     return Outcome(Verdict.SKIPPED, reason=f"only a GPU can show whether {rule.type or 'the exception'} is raised")
-
-
-def _skip_reason(outcome: Outcome) -> str:
-    return outcome.reason if outcome.verdict is Verdict.SKIPPED else ""

@@ -14,6 +14,10 @@ def is_result(output: str) -> bool:
     return output == "result" or output.startswith(("result[", "result."))
 
 
+def is_gradient(output: str, tensors: Mapping[str, Any]) -> bool:
+    return output.endswith(".grad") and output.removesuffix(".grad") in tensors
+
+
 def parts(value: Any) -> dict[str, Any] | None:
     """A container's items by the text that selects them; None for anything else."""
     if isinstance(value, Mapping):

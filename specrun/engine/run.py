@@ -1,42 +1,58 @@
-"""One run of the code under test: how it is set up, and what it leaves behind."""
+"""What one run of a subject left behind."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from specrun.backends.protocol import Launches
 from specrun.engine import outputs
-from specrun.model.outcome import Finding
-from specrun.tensors.fills import Filling
+from specrun.model.change import Change
+from specrun.tensors.guarded import Damage
+from specrun.tensors.layouts import Geometry
+from specrun.tensors.operand import Operand
 from specrun.util.capture import Printed
 
 
-@dataclass(frozen=True)
-class Change:
-    """How one run differs from the first."""
+class Overwritten(NamedTuple):
+    """A tensor whose guard zones changed."""
 
-    filling: Filling = field(default_factory=Filling)
-    config: str | None = None
-    contiguous: bool = False
+    name: str
+    geometry: Geometry
+    damage: Damage
 
 
-@dataclass
+class ArgTensor(NamedTuple):
+    """A tensor that an arg holds, and that is none of the subject's own."""
+
+    path: str
+    before: torch.Tensor
+    after: torch.Tensor
+    is_read_by_reference: bool
+
+
+@dataclass(eq=False)
 class Run:
-    """What one run left behind."""
-
     change: Change
+    tensors: Mapping[str, Operand]  # as this run started with them
     launches: Launches
     error: BaseException | None = None
     printed: Printed = field(default_factory=Printed)
+    launched: set[str] = field(default_factory=set)  # each distinct launch but those of a backward pass
     args: dict[str, Any] = field(default_factory=dict)  # their tensors as before the run
-    views: set[str] = field(default_factory=set)  # args that hold the spec's tensors, or views of them
+    views: set[str] = field(default_factory=set)  # args that hold the subject's tensors, or views of them
     bound: set[str] = field(default_factory=set)  # the kernel's parameters and options
-    after: dict[str, torch.Tensor] = field(default_factory=dict)
     result: Any = None
-    gradients: dict[str, torch.Tensor | None] = field(default_factory=dict)
     cotangents: dict[str, torch.Tensor] = field(default_factory=dict)  # by output
-    findings: list[Finding] = field(default_factory=list)
+    live: dict[str, Any] = field(default_factory=dict)  # the very tensors and args, if an assert needs them
+    returned: Any = None  # likewise the very result
+
+    inspected: bool = False  # whether the fields below were filled
+    after: dict[str, torch.Tensor] = field(default_factory=dict)
+    arg_tensors: list[ArgTensor] = field(default_factory=list)
+    gradients: dict[str, torch.Tensor | None] = field(default_factory=dict)
+    overwritten: list[Overwritten] = field(default_factory=list)
     poisoned: dict[str, torch.Tensor] = field(default_factory=dict)  # by output, the elements that look unwritten
     guarded: dict[str, bool] = field(default_factory=dict)  # by tensor: whether it started poisoned
 

@@ -1,118 +1,106 @@
-"""Decides which runs a case needs, and gives its verdict."""
+"""Makes the runs that the checks ask for, up to the first that fails, and gives the verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
-from specrun.checks.explain.memory import Diagnosis
-from specrun.conditions.rules import applying, first_applying, rests_on_ir
 from specrun.engine import exceptions
-from specrun.engine.judge import Judge, Judgement, judge_ir
-from specrun.engine.run import Change, Run
-from specrun.model.outcome import Finding, Measurement, Outcome, Verdict
-from specrun.model.target import Mode
-from specrun.subjects.spec.subject import SpecSubject
-from specrun.tensors.fills import Fill, Filling
+from specrun.engine.check import Decided, Judgement, checks_for, judge, notes_of
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.change import Change, Fill
+from specrun.model.checks import Stage
+from specrun.model.outcome import Finding, Outcome, Verdict
 
-_EXTREMES = (Filling(Fill.HIGH, Fill.HIGH), Filling(Fill.LOW, Fill.LOW))
+# Gives the same findings, with the cause first if it finds one.
+Explain = Callable[[Subject, Run, list[Finding]], list[Finding]]
 
 
-def run(subject: SpecSubject) -> Outcome:
+def verdict(subject: Subject, explain: Explain) -> Outcome:
     first = subject.run(Change())
-    if rule := first_applying(subject.case.raises, subject.case, subject.context.target):
-        return _with_ir(exceptions.expected(subject, first, rule), subject, first)
-    judge, judgements = Judge(subject), []
-    for run in _trials(subject, first):
-        run = _confirm_poison(subject, run)
-        if run.error:
-            return exceptions.unexpected(subject, run)
-        judgements.append(judgement := judge.judge(run))
+    if subject.raises:
+        return exceptions.expected(subject, first)
+    examination = _Examination(subject, explain)
+    try:
+        examination.examine(first)
+    except Decided as decided:
+        return decided.outcome
+    outcome = examination.total.outcome()
+    if subject.rests_on_ir and (reason := why_ir_is_unjudged(subject, first)):
+        return Outcome(Verdict.SKIPPED, reason=reason)
+    return outcome
+
+
+class _Examination:
+    def __init__(self, subject: Subject, explain: Explain) -> None:
+        self.subject, self.explain = subject, explain
+        self.total = Judgement()
+
+    def examine(self, run: Run) -> None:
+        """Raises `Decided` unless this run is right, and so is every run that it leads to."""
+        judgement = judged(self.subject, run)
         if judgement.findings:
-            return _failure(subject, judge, run, judgement)
-    return _success(subject, first, judgements)
+            judgement.findings = self.explain(self.subject, run, judgement.findings)
+            raise Decided(exceptions.with_remark(judgement.outcome()))
+        is_first = run.change == Change()
+        for measurement in judgement.measurements.values():
+            self.total.add(measurement)
+        if is_first:
+            self.total.weaknesses += judgement.weaknesses
+            self.total.unchecked += [*run.launches.unchecked, *judgement.unchecked]
+        mixes_configs = is_first and run.launches.configs and self.subject.makes("autotune")
+        if run.change == Change(config=run.change.config) and not mixes_configs:
+            self._go_on(run, Stage.EACH_CONFIG)
+        if is_first:
+            self._go_on(run, Stage.ONCE)
+
+    def _go_on(self, run: Run, stage: Stage) -> None:
+        for check in checks_for(self.subject, run, stage):
+            for note in notes_of(check, self.subject, run):
+                if isinstance(note, Change):
+                    self.examine(self.subject.run(note))
+                else:
+                    self.total.add(note)
+            if self.total.findings:
+                raise Decided(exceptions.with_remark(self.total.outcome()))
 
 
-def _trials(subject: SpecSubject, first: Run) -> Iterator[Run]:
-    """The cold run; then each autotune config alone; each again amid extremes, if it can drop a NaN."""
-    yield first
-    for config in first.launches.configs or (None,):
-        run = first if config is None else subject.rerun(Change(config=config))
-        if run is not first:
-            yield run
-        if run.launches.can_hide_fills:
-            yield from (subject.rerun(Change(filling, config)) for filling in _EXTREMES)
+def judged(subject: Subject, run: Run) -> Judgement:
+    """`judge` for a run that should have raised nothing. Raises `Decided` if it did."""
+    _require_no_error(subject, run)
+    _confirm_poison(subject, run)
+    return judge(subject, run)
 
 
-def _confirm_poison(subject: SpecSubject, run: Run) -> Run:
+def _require_no_error(subject: Subject, run: Run) -> None:
+    if run.error:
+        raise Decided(exceptions.unexpected(subject, run))
+
+
+def _confirm_poison(subject: Subject, run: Run) -> None:
     """Any bit pattern may be a right value, so an element is unwritten only if it also keeps a second poison."""
-    if run.error or not run.poisoned:
-        return run
     if run.change.filling.poison is not Fill.MARKED:  # extremes are common values, and the first run has checked
         run.poisoned = {}
-        return run
-    second = subject.rerun(replace(run.change, filling=replace(run.change.filling, poison=Fill.HIGH)))
-    if second.error:
-        return second
-    again = {path: marks for path, marks in second.poisoned.items() if path in run.poisoned}
-    both = {
-        path: marks & run.poisoned[path] for path, marks in again.items() if marks.shape == run.poisoned[path].shape
-    }
-    run.poisoned = {path: marks for path, marks in both.items() if marks.any()}
-    return run
+    if not run.poisoned:
+        return
+    second = subject.run(replace(run.change, filling=replace(run.change.filling, poison=Fill.HIGH)))
+    _require_no_error(subject, second)
+    confirmed = {}
+    for path, marks in run.poisoned.items():
+        again = second.poisoned.get(path)
+        if again is not None and again.shape == marks.shape and (marks & again).any():
+            confirmed[path] = marks & again
+    run.poisoned = confirmed
 
 
-def _failure(subject: SpecSubject, judge: Judge, run: Run, judgement: Judgement) -> Outcome:
-    findings, configs = judgement.findings, run.launches.configs
-    if run.change == Change() and configs:
-        # The cold run mixes all configs: the fault lies in one of them, or in the tuning itself.
-        all_right_alone = True
-        for config in configs:
-            alone = _confirm_poison(subject, subject.rerun(Change(config=config)))
-            if alone.error:
-                outcome = exceptions.unexpected(subject, alone)
-                if not outcome.reason:
-                    return outcome
-                all_right_alone = False  # it met a limit of the target, which does not undo the cold run's failure
-            elif (verdict := judge.judge(alone)).findings:
-                return _failure(subject, judge, alone, verdict)
-        findings = [_only_when_cold(findings[0]), *findings[1:]] if all_right_alone else findings
-    else:
-        findings = Diagnosis(subject, judge, run).explain(findings)
-        findings = [exceptions.under_config(findings[0], run), *findings[1:]]
-    return Outcome(Verdict.FAILED, tuple(findings), measurements=tuple(judgement.measurements))
+def why_ir_is_unjudged(subject: Subject, run: Run) -> str | None:
+    """None if a rule was judged, or is yet to be by the compiler behind the interpreter."""
+    kernels = run.launches.ir
+    if not subject.ir_rules:
+        return "none of its `ir` rules applies here"
+    if kernels and not any(rule.stage in kernel for rule in subject.ir_rules for kernel in kernels):
+        return absent_stage(subject.ir_rules[0].stage, run)
+    return None
 
 
-def _only_when_cold(finding: Finding) -> Finding:
-    message = f"{finding.message}; only on the first, cold call, where autotune's timing runs leave their effect"
-    return replace(finding, message=message, hints=("name the tensor in autotune's reset_to_zero or restore_value",))
-
-
-def _success(subject: SpecSubject, first: Run, judgements: list[Judgement]) -> Outcome:
-    case, target = subject.case, subject.context.target
-    unchecked = [*first.launches.unchecked, *judgements[0].unchecked]
-    rules = applying(case.ir, case, target)
-    if rests_on_ir(case, target) and judgements[0].left_unjudged(rules):
-        return Outcome(Verdict.SKIPPED, reason=unchecked[-1] if rules else "none of its `ir` rules applies here")
-    weaknesses = judgements[0].weaknesses + [
-        f"the axis {axis} is never read" for axis in case.unread_axes if axis not in first.bound
-    ]
-    if case.call and not first.launches.count:
-        weaknesses.append("the call launched no kernel")
-    if not case.expect and not case.asserts and not rules:
-        weaknesses.append("no rule of `raises` applies, and there is nothing else to check")
-    if case.call and not case.guard_allocations:
-        unchecked.append("poison and guard zones for what the call allocates: switched off")
-    worst: dict[str, Measurement] = {}
-    for measurement in sorted((each for one in judgements for each in one.measurements), key=lambda m: m.bound_used):
-        worst[measurement.output] = measurement
-    measurements = tuple(worst[each.output] for each in judgements[0].measurements)
-    return Outcome(Verdict.PASSED, measurements=measurements, weaknesses=tuple(weaknesses), unchecked=tuple(unchecked))
-
-
-def _with_ir(outcome: Outcome, subject: SpecSubject, run: Run) -> Outcome:
-    """A kernel that raises only when it runs has been compiled, so `ir` still holds for it."""
-    judgement = Judgement()
-    if outcome.verdict is Verdict.PASSED and run.launches.ir and subject.context.target.mode is Mode.GPU:
-        judge_ir(subject, run, judgement)
-    if judgement.findings:
-        return replace(outcome, verdict=Verdict.FAILED, findings=tuple(judgement.findings))
-    return replace(outcome, unchecked=(*outcome.unchecked, *judgement.unchecked))
+def absent_stage(stage: str, run: Run) -> str:
+    return f"ir: there is no stage {stage} on {run.launches.target.kind}"

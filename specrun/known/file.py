@@ -8,7 +8,7 @@ from specrun.conditions import language
 from specrun.conditions.language import ConditionError
 from specrun.model.case import ReasonRule
 from specrun.model.location import Location
-from specrun.spec.build.rules import condition_text
+from specrun.spec.build.rules import condition_text, regex_mistake
 from specrun.spec.files import absolute
 from specrun.spec.problems import Invalid, Problem, Problems
 from specrun.spec.yaml.nodes import Map, Scalar, has_flaw
@@ -72,5 +72,9 @@ def _rule(action: str, written: Map) -> KnownRule:
         except ConditionError as error:
             raise Invalid(when_at, str(error)) from None
     reason = (written.text("reason") or "").strip()
-    rule = ReasonRule(at=written.at, when=text, reason=reason, strict=written.flag("strict", True))
+    match = written.scalar("match")
+    if match and (mistake := regex_mistake(match.text)):
+        raise Invalid(match.at, mistake)
+    strict = written.flag("strict", True)
+    rule = ReasonRule(at=written.at, when=text, reason=reason, strict=strict, match=written.text("match"))
     return KnownRule(action, written.scalars("entry")[0], written.scalar("file"), when_at, rule)

@@ -92,6 +92,7 @@ class ToleranceRule(Rule):
     output: str | None = None
     numbers: Mapping[str, Expression] = field(default_factory=dict)  # rtol, atol, ulp, rms, max_mismatched_ratio
     exact: bool = False
+    is_inherited: bool = False  # from the defaults or a template
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +128,13 @@ class ReasonRule(Rule):
 
     reason: str
     strict: bool = True
+    match: str | None = None  # of an xfail: a regex that the failure must match
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaiveRule(Rule):
+    checks: tuple[str, ...]
+    reason: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,6 +163,7 @@ class Case:
     ir: tuple[IrRule, ...] = ()
     skip: tuple[ReasonRule, ...] = ()
     xfail: tuple[ReasonRule, ...] = ()
+    waive: tuple[WaiveRule, ...] = ()
     guard_allocations: bool = True
     timeout: float = 300.0
 

@@ -1,9 +1,10 @@
 """What running a case gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from specrun.model.change import Change
 from specrun.model.location import Location
 from specrun.model.target import Target
 
@@ -24,7 +25,7 @@ class Verdict(StrEnum):
 
 
 class Kind(StrEnum):
-    """The check that gave a finding."""
+    """What was found."""
 
     VALUES = "values"
     SHAPE = "shape"
@@ -69,6 +70,8 @@ class Finding:
     details: tuple[str, ...] = ()  # figures, or a traceback
     hints: tuple[str, ...] = ()  # what to do next
     error_map: ErrorMap | None = None
+    check: str | None = field(default=None, compare=False)  # the name that `waive` takes
+    change: Change | None = field(default=None, compare=False)  # the run that showed it
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,7 @@ class Outcome:
     measurements: tuple[Measurement, ...] = ()
     weaknesses: tuple[str, ...] = ()  # each becomes a WeakCheck
     unchecked: tuple[str, ...] = ()  # checks that the backend or the target could not make
+    waived: tuple[tuple[str, str], ...] = ()  # each check with its reason
     target: Target | None = None
     kernel_file: str | None = None  # the rendered module
     generated_file: str | None = None  # the code that the backend made of it

@@ -1,5 +1,6 @@
 """Where cases run."""
 
+import os
 import re
 from dataclasses import dataclass
 from enum import StrEnum
@@ -42,6 +43,20 @@ class Target:
             Mode.COMPILE: f"compile-only {self.kind}:{self.sm or self.arch} (no kernel is run)",
         }
         return f"{where[self.mode]}, Triton {self.triton}"
+
+
+GPU = Target(Mode.GPU, "cuda")
+INTERPRETER = Target(Mode.INTERPRETER, "interpreter")
+
+
+def parse_target(text: str) -> Target | None:
+    """What `--spec-target` names; None for the GPU if there is one, else the interpreter."""
+    named = {"auto": None, "gpu": GPU, "interpreter": INTERPRETER}
+    if text == "auto" and os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y"):
+        return INTERPRETER
+    if text not in named and not compile_only(text):
+        raise ValueError(f"'{text}' is not a target: use auto, gpu, interpreter, or one like cuda:90 or hip:gfx942")
+    return named[text] if text in named else compile_only(text)
 
 
 def compile_only(text: str) -> Target | None:

@@ -4,17 +4,24 @@ from pathlib import Path
 
 import pytest
 
-from specrun.plugin import options
+from specrun.model.options import add_options, chosen_level
 from specrun.plugin.summary import Summary
 
 _RUN = "specrun-run"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    options.add(parser)
+    add_options(parser.getgroup("specrun", "Triton kernel specs").addoption)
+    parser.addini("specrun_files", "glob patterns of the spec files to collect", type="args", default=[])
+    parser.addini("specrun_templates", "folders that hold templates", type="args", default=["templates"])
+    parser.addini("specrun_level", "how much is checked: basic, standard (the default) or thorough")
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    try:
+        chosen_level(config.option, config.getini("specrun_level"))
+    except ValueError as error:
+        raise pytest.UsageError(str(error)) from None
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Summary(config), "specrun-summary")
     if config.option.spec_known:
@@ -39,10 +46,10 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     config, named = parent.config, parent.session.isinitpath(file_path)
     if not is_spec_file(file_path, named=named, patterns=config.getini("specrun_files"), root=config.rootpath):
         return None
-    from specrun.plugin.run import Run
+    from specrun.plugin.session import Session
 
     if not config.pluginmanager.has_plugin(_RUN):
-        config.pluginmanager.register(Run(config), _RUN)
+        config.pluginmanager.register(Session(config), _RUN)
     from specrun.plugin.items import SpecFile
 
     return SpecFile.from_parent(parent, path=file_path, run=config.pluginmanager.get_plugin(_RUN))

@@ -11,13 +11,14 @@ import pytest
 
 from specrun.api import WeakCheck
 from specrun.model.location import display_path, place
+from specrun.model.options import rerun_command
 from specrun.model.outcome import CaughtWarning, Outcome, Verdict
 from specrun.pool.backlog import Job
 from specrun.pool.messages import CannotRun
-from specrun.report.text import describe_failure, rerun_command
+from specrun.report.text import describe_failure
 
 if TYPE_CHECKING:
-    from specrun.plugin.run import Run
+    from specrun.plugin.session import Session
     from specrun.spec import CaseRef
 
 
@@ -26,7 +27,7 @@ class CaseFailed(Exception):
 
 
 class SpecFile(pytest.File):
-    def __init__(self, *, run: "Run", **kwargs: Any) -> None:
+    def __init__(self, *, run: "Session", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.run = run
 
@@ -47,7 +48,7 @@ class SpecFile(pytest.File):
 class CaseItem(pytest.Item):
     outcome: Outcome | None = None
 
-    def __init__(self, *, ref: "CaseRef", run: "Run", **kwargs: Any) -> None:
+    def __init__(self, *, ref: "CaseRef", run: "Session", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.ref, self.run, self.job = ref, run, Job(ref.build)
         for mark in ref.marks:
@@ -92,8 +93,7 @@ class CaseItem(pytest.Item):
                 stream.write(text)
 
     def _rerun_command(self) -> str:
-        option = self.config.option
-        return rerun_command(f"{display_path(self.path)}::{self.name}", option.spec_target, option.spec_seed)
+        return rerun_command(f"{display_path(self.path)}::{self.name}", self.config.option)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, CaseFailed):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from specrun.conditions.rules import first_applying
+from specrun.conditions.rules import applying, covering, first_applying
 from specrun.known.file import load_known
 from specrun.known.matching import Matches, match
 from specrun.model.case import Case, ReasonRule
@@ -52,6 +52,8 @@ def deciding_rule(item: CaseItem, outcome: Outcome) -> ReasonRule | None:
     if outcome.verdict is Verdict.SKIPPED:
         return first_applying(rules.skip, item.ref.build(), outcome.target)
     passed_unexpectedly = any(finding.kind is Kind.UNEXPECTED_PASS for finding in outcome.findings)
-    if outcome.verdict in (Verdict.XFAILED, Verdict.PASSED) or passed_unexpectedly:
+    if outcome.verdict is Verdict.XFAILED:
+        return covering(applying(rules.xfail, item.ref.build(), outcome.target), outcome)
+    if outcome.verdict is Verdict.PASSED or passed_unexpectedly:
         return first_applying(rules.xfail, item.ref.build(), outcome.target)
     return None

@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from specrun.model.options import chosen_level
 from specrun.model.outcome import Outcome, Verdict
 from specrun.plugin.items import CaseItem
 from specrun.plugin.known import deciding_rule
@@ -165,7 +166,8 @@ def _run_record(config: pytest.Config) -> RunRecord:
     versions = {"specrun": own, "pytest": pytest.__version__, "python": platform.python_version()}
     shard = list(config.option.spec_shard) if config.option.spec_shard else None
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    return RunRecord(started, 0.0, False, config.option.spec_seed, shard, versions, platform.platform())
+    level = chosen_level(config.option, config.getini("specrun_level"))
+    return RunRecord(started, 0.0, False, config.option.spec_seed, shard, versions, platform.platform(), level.value)
 
 
 def _as_pytest_ruled(record: CaseRecord, report: pytest.TestReport, *, has_outcome: bool) -> CaseRecord:

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from specrun.util.wording import counted
+
 if TYPE_CHECKING:
     from specrun.model.outcome import Outcome
 
+MOST_UNCHECKED = 8
 _SUMMED = ("seconds", "compile_seconds", "cache_hits", "cache_misses")
 
 
@@ -19,7 +22,8 @@ def digest(outcome: "Outcome", report: pytest.TestReport) -> dict[str, Any]:
     verdict = "failed" if report.failed and not outcome.verdict.is_failure else verdict
     verdict = "xfailed" if report.skipped and outcome.verdict.is_failure else verdict
     figures = {name: getattr(outcome, name) for name in _SUMMED}
-    return {"verdict": verdict, "target": str(outcome.target), "unchecked": list(outcome.unchecked), **figures}
+    notes = {"unchecked": list(outcome.unchecked), "waived": [check for check, _ in outcome.waived]}
+    return {"verdict": verdict, "target": str(outcome.target), **notes, **figures}
 
 
 class Summary:
@@ -28,6 +32,7 @@ class Summary:
         self._header: str | None = None
         self._verdicts: dict[str, Counter[str]] = {}
         self._unchecked: Counter[str] = Counter()
+        self._waived: Counter[str] = Counter()
         self._totals = dict.fromkeys(_SUMMED, 0.0)
         self._starting, self._began = 0.0, time.perf_counter()
         self._compiling_in_cases = 0.0
@@ -54,6 +59,7 @@ class Summary:
                 terminal.write_line(self._header)
         self._verdicts.setdefault(case["target"], Counter())[case["verdict"]] += 1
         self._unchecked.update(case["unchecked"])
+        self._waived.update(case["waived"])
         self._compiling_in_cases += case["compile_seconds"] if case["cache_misses"] else 0.0
         for name in _SUMMED:
             self._totals[name] += case[name]
@@ -69,8 +75,13 @@ class Summary:
         for target, verdicts in self._verdicts.items():
             counts = ", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common())
             terminalreporter.write_line(f"specrun: on {target}; {counts}", bold=True)
-        for check, count in self._unchecked.most_common(8):
-            terminalreporter.write_line(f"specrun: not checked in {count} case{'s' * (count > 1)}: {check}")
+        for check, count in self._unchecked.most_common(MOST_UNCHECKED):
+            terminalreporter.write_line(f"specrun: not checked in {counted(count, 'case')}: {check}")
+        if len(self._unchecked) > MOST_UNCHECKED:
+            more = len(self._unchecked) - MOST_UNCHECKED
+            terminalreporter.write_line(f"specrun: not checked: {more} more; --spec-json has them all")
+        for check, count in self._waived.most_common():
+            terminalreporter.write_line(f"specrun: waived in {counted(count, 'case')}: {check}")
         terminalreporter.write_line(f"specrun: {self._times()}")
 
     def _times(self) -> str:

@@ -12,9 +12,10 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
+from specrun.model.change import Change
 from specrun.model.target import Mode
 from specrun.pool import tasks
-from specrun.pool.messages import ActiveConfig, Briefing, CannotRun
+from specrun.pool.messages import Briefing, CannotRun
 from specrun.pool.wire import Wire
 from specrun.subjects.context import Context
 from specrun.util.capture import Capture
@@ -76,12 +77,14 @@ def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Context:
     runs_on = tasks.enter(briefing.runs_on)
     if set_threads := getattr(sys.modules["torch"], "set_num_threads", None):
         set_threads(briefing.threads)
-    announced = [""]
+    announced = Change()
 
-    def announce(label: str) -> None:
-        if label or announced[0]:
-            announced[0] = label
-            wire.send(ActiveConfig(label))
+    def announce(change: Change) -> None:
+        """Only a change of run is sent, so that a case of one run costs no message."""
+        nonlocal announced
+        if change != announced:
+            announced = change
+            wire.send(change)
 
     capture.forget_since()
-    return Context(briefing.target or runs_on, runs_on, briefing.work_folder, briefing.seed, capture, announce)
+    return Context(briefing.target or runs_on, runs_on, briefing.settings, capture, announce)

@@ -8,11 +8,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from specrun.model.target import Mode, Target
+from specrun.model.settings import Settings
+from specrun.model.target import GPU, INTERPRETER, Mode, Target
 from specrun.pool import hardware
 from specrun.pool.messages import Briefing, CannotRun
 from specrun.pool.processes import ForkServerProcess
-from specrun.pool.settings import GPU, INTERPRETER, NO_GPU, Settings, require_extra
+from specrun.pool.settings import NO_GPU, require_extra
 
 T = TypeVar("T")
 
@@ -83,7 +84,7 @@ class ForkServers:
 
 def briefing_as_of_now(settings: Settings) -> Briefing:
     """Children get the caller's path, folder and environment as they are after collection."""
-    return Briefing(INTERPRETER, settings.work_folder, settings.seed, dict(os.environ), tuple(sys.path), os.getcwd())
+    return Briefing(INTERPRETER, settings, dict(os.environ), tuple(sys.path), os.getcwd())
 
 
 def with_environment(briefing: Briefing, *changes: Mapping[str, str]) -> Briefing:

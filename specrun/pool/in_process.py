@@ -8,13 +8,14 @@ from dataclasses import replace
 from specrun.conditions.rules import outcome_by_skip, with_xfail
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome
-from specrun.model.target import Mode, Target
+from specrun.model.settings import Settings
+from specrun.model.target import GPU, INTERPRETER, Mode, Target
 from specrun.pool import tasks
 from specrun.pool.backlog import Job
 from specrun.pool.fork_servers import ForkServers, briefing_as_of_now
 from specrun.pool.messages import CannotRun, Request, Task
 from specrun.pool.runner import confirmed, expects_compile_error, needs_confirming
-from specrun.pool.settings import CONFIRMING_COMPILER, GPU, INTERPRETER, NO_GPU, Settings, require_extra
+from specrun.pool.settings import CONFIRMING_COMPILER, NO_GPU, require_extra
 from specrun.pool.slot import ChildSlot
 from specrun.subjects.context import Context
 from specrun.util.capture import Capture
@@ -58,10 +59,7 @@ class InProcess:
             "stdout" in free_names(each.text) for each in (*case.asserts, *case.expect.values())
         )
         capture = Capture.on_new_files() if listens else Capture()
-        settings = self._settings
-        context = Context(
-            self._target, self._target, settings.work_folder, settings.seed, capture, keep_error=self._keep
-        )
+        context = Context(self._target, self._target, self._settings, capture, keep_error=self._keep)
         try:
             with capture.redirected() if listens else nullcontext(), _environment(case.env):
                 outcome = tasks.perform(Request(Task.RUN, case), context)

@@ -1,14 +1,15 @@
 """What the caller's process, the fork servers and the children say to each other."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from pathlib import Path
 from typing import NamedTuple
 
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome
+from specrun.model.settings import Settings
 from specrun.model.target import Target
+from specrun.subjects.context import Context
 
 
 class CannotRun(Exception):
@@ -26,12 +27,7 @@ class Request(NamedTuple):
     task: Task
     case: Case
     interpreted: Outcome | None = None
-
-
-class ActiveConfig(NamedTuple):
-    """Sent while a case runs, so that its crash or deadline can name the autotune config."""
-
-    label: str
+    tool: Callable[[Case, Context], Outcome] | None = None  # runs in place of the task; it must pickle
 
 
 @dataclass(frozen=True)
@@ -39,8 +35,7 @@ class Briefing:
     """A child's first message. It answers with the full description of what it runs on, or with `CannotRun`."""
 
     runs_on: Target
-    work_folder: Path
-    seed: int
+    settings: Settings
     environment: Mapping[str, str]
     path: tuple[str, ...]
     folder: str

@@ -13,9 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from specrun.model.change import Change
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
 from specrun.model.target import Target
-from specrun.pool.messages import ActiveConfig, Briefing, CannotRun, Request
+from specrun.pool.messages import Briefing, CannotRun, Request
 from specrun.pool.wire import Wire
 from specrun.util.capture import Capture
 
@@ -83,7 +84,7 @@ class ChildProcess:
         ours, theirs = socket.socketpair()
         self.briefing, self.alive = briefing, False
         self._server, self._wire, self._capture = server, Wire(ours), Capture.on_new_files()
-        self._config = ""
+        self._change = Change()  # of the run that is under way
         try:
             with theirs:
                 self.pid: int = server.ask("fork", descriptors=[theirs.fileno(), *self._capture.descriptors])
@@ -114,7 +115,7 @@ class ChildProcess:
                 return
 
     def _outcome(self, seconds: float) -> Outcome:
-        started, self._config = time.monotonic(), ""
+        started, self._change = time.monotonic(), Change()
         try:
             outcome: Outcome = self._next(started + seconds)
         except TimeoutError:
@@ -134,9 +135,9 @@ class ChildProcess:
     def _next(self, deadline: float) -> Any:
         while True:
             if self._wire.ready(min(deadline - time.monotonic(), _LOOK_SECONDS)):
-                if not isinstance(message := self._wire.receive(), ActiveConfig):
+                if not isinstance(message := self._wire.receive(), Change):
                     return message
-                self._config = message.label
+                self._change = message
             elif self._is_dead():  # a process that it forked may keep its socket open
                 raise EOFError
             if time.monotonic() >= deadline and not self._wire.ready(0):
@@ -150,7 +151,7 @@ class ChildProcess:
 
     def _last_words(self, verdict: Verdict, kind: Kind, message: str, started: float, *hints: str) -> Outcome:
         printed = self._capture.since()
-        finding = Finding(kind, message + (f"; under autotune {self._config}" if self._config else ""), hints=hints)
+        finding = Finding(kind, message + self._change.remark, hints=hints, change=self._change)
         target, seconds = self.briefing.target or self.runs_on, time.monotonic() - started
         return Outcome(
             verdict, (finding,), target=target, stdout=printed.stdout, stderr=printed.stderr, seconds=seconds

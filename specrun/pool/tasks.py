@@ -47,6 +47,8 @@ def _open_gpu(runs_on: Target) -> Target:
 
 def perform(request: Request, context: Context) -> Outcome:
     case = request.case
+    if request.tool:
+        return request.tool(case, context)
     if request.task is Task.COMPILE_WITHOUT_TORCH:
         from specrun.subjects.spec.stand_ins import compile_without_torch
 

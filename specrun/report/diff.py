@@ -36,6 +36,10 @@ def same_data(old: Report, new: Report) -> bool:
     return {run.seed for run in old.runs} == {run.seed for run in new.runs}
 
 
+def levels(report: Report) -> str:
+    return " and ".join(sorted({run.level for run in report.runs}))
+
+
 def differences(old: Report, new: Report, factor: float) -> Iterator[Difference]:
     """An error that grew more than `factor` times is a loss of accuracy, where both runs had the same data."""
     before, after = by_id(old.cases), by_id(new.cases)

@@ -35,6 +35,7 @@ def with_outcome(record: CaseRecord, outcome: Outcome, root: Path) -> CaseRecord
         ],
         weaknesses=list(outcome.weaknesses),
         unchecked=list(outcome.unchecked),
+        waived=dict(outcome.waived),
         seconds=round(outcome.seconds, 6),
         compile_seconds=round(outcome.compile_seconds, 6),
     )
@@ -54,6 +55,7 @@ def _finding(finding: Finding, root: Path) -> FindingRecord:
         list(finding.details),
         list(finding.hints),
         _map(finding.error_map) if finding.error_map else None,
+        finding.check,
     )
 
 

@@ -23,6 +23,7 @@ class RunRecord:
     shard: list[int] | None
     versions: dict[str, str]
     platform: str
+    level: str = "basic"  # a report without it was written before there were levels
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class FindingRecord:
     details: list[str] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
     error_map: MapRecord | None = None
+    check: str | None = None
 
 
 @dataclass
@@ -93,6 +95,7 @@ class CaseRecord:
     seconds: float = 0.0
     compile_seconds: float = 0.0
     kernel: str | None = None  # only where there are findings
+    waived: dict[str, str] = field(default_factory=dict)  # check to reason
 
     @property
     def name(self) -> str:

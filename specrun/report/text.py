@@ -1,13 +1,14 @@
 """A failure as text: a first line that stands alone, then the figures, then what to do next."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 
 from specrun.model.case import Case
+from specrun.model.checks import CHECKS, Level
 from specrun.model.location import Location, display_path, place
 from specrun.model.outcome import Finding, Outcome, Verdict
 
 MOST_FINDINGS = 6
+_BASIC_CHECKS = {check.name for check in CHECKS if check.level is Level.BASIC}
 
 
 def describe_failure(case: Case, outcome: Outcome, rerun: str) -> str:
@@ -20,6 +21,8 @@ def describe_failure(case: Case, outcome: Outcome, rerun: str) -> str:
         lines += describe_finding(finding, case.at)
     if len(outcome.findings) > MOST_FINDINGS:
         lines.append(f"and {len(outcome.findings) - MOST_FINDINGS} more findings")
+    if first.check and first.check not in _BASIC_CHECKS:  # the one that a reader may not expect, and wants to look up
+        lines.append(_labelled("check", first.check))
     lines += [_labelled("not checked", check) for check in outcome.unchecked]
     files = {"kernel": outcome.kernel_file, "generated": outcome.generated_file}
     lines += [_labelled(label, display_path(file)) for label, file in files.items() if file]
@@ -34,11 +37,6 @@ def describe_finding(finding: Finding, entry: Location | None = None) -> list[st
 
 def describe_axes(axes: Mapping[str, object]) -> str:
     return " ".join(f"{name}={_value(value)}" for name, value in axes.items())
-
-
-def rerun_command(case_id: str, target: str, seed: int) -> str:
-    options = [f"--spec-target={target}"] * (target != "auto") + [f"--spec-seed={seed}"] * bool(seed)
-    return shlex.join(["pytest", case_id, *options])
 
 
 def _value(value: object) -> str:

@@ -30,6 +30,7 @@ class Project:
     patterns: tuple[str, ...] = ()
     skipped: tuple[str, ...] = SKIPPED_FOLDERS
     python_path: tuple[Path, ...] = ()
+    level: str = ""
 
     def specs_under(self, folder: Path) -> Iterator[Path]:
         return find_specs(folder, patterns=self.patterns, root=self.root, skipped=self.skipped)
@@ -61,7 +62,8 @@ def _configured(file: Path, settings: Mapping[str, Any]) -> Project:
 
     folders = tuple(file.parent / name for name in words("specrun_templates", (DEFAULT_TEMPLATE_FOLDER,)))
     path = tuple(file.parent / name for name in words("pythonpath", ()))
-    return Project(file.parent, folders, words("specrun_files", ()), words("norecursedirs", SKIPPED_FOLDERS), path)
+    patterns, skipped = words("specrun_files", ()), words("norecursedirs", SKIPPED_FOLDERS)
+    return Project(file.parent, folders, patterns, skipped, path, str(settings.get("specrun_level", "")))
 
 
 def _settings(file: Path) -> Mapping[str, Any] | None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from specrun.model.change import Change
+from specrun.model.settings import Settings
 from specrun.model.target import Mode, Target
 from specrun.util.capture import Capture
 
@@ -13,15 +14,14 @@ from specrun.util.capture import Capture
 class Context:
     target: Target  # the run's, as conditions see it
     runs_on: Target  # what this process runs kernels on, or compiles them for
-    work_folder: Path
-    seed: int
+    settings: Settings
     capture: Capture
-    announce: Callable[[str], None] = lambda config: None
+    announce: Callable[[Change], None] = lambda change: None  # lets a crash or a deadline name its run
     keep_error: Callable[[BaseException], None] = lambda error: None  # for a debugger
 
     @property
     def lock_file(self) -> str:
-        return str(self.work_folder / "compile.lock")
+        return str(self.settings.work_folder / "compile.lock")
 
     @property
     def device(self) -> Any:

@@ -1,33 +1,12 @@
 """The bit patterns that stand in guard zones and, as poison, in what is yet to be written."""
 
-from dataclasses import dataclass, field
-from enum import Enum
 from functools import cache
 
 import torch
 
+from specrun.model.change import Fill
 from specrun.tensors.convert import bits_of
 from specrun.tensors.values import limits
-
-
-class Fill(Enum):
-    MARKED = "marked"  # NaN where the dtype has one: spoils every sum
-    HIGH = "high"  # spoils a maximum, which may skip NaN
-    LOW = "low"  # spoils a minimum
-    ZERO = "zero"  # spoils nothing: shows whether a result depends on the fill
-
-
-@dataclass(frozen=True)
-class Filling:
-    """The fills of one run."""
-
-    guards: Fill = Fill.MARKED
-    poison: Fill = Fill.MARKED
-    zero_around: frozenset[str] = field(default_factory=frozenset)  # tensors whose guards hold zeros instead
-
-    def guards_of(self, name: str) -> Fill:
-        return Fill.ZERO if name in self.zero_around else self.guards
-
 
 # Signalling NaNs: arithmetic quiets them, so what is computed from a mark never equals one.
 _SIGNALLING_NAN = {

@@ -29,6 +29,12 @@ class Geometry(NamedTuple):
     def has_gaps(self) -> bool:
         return self.span > self.count
 
+    def side_of(self, offset: int) -> str:
+        """Where an offset that is no element's lies, in words."""
+        if offset < 0:
+            return "before its start"
+        return "past its end" if offset >= self.span else "between its elements"
+
     def holds(self, offsets: Any) -> Any:
         """Whether an offset from the first element, or each in an array of them, is an element's."""
         inside = (offsets >= 0) & (offsets < self.span)

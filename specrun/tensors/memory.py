@@ -2,7 +2,8 @@
 
 import torch
 
-from specrun.tensors.fills import Filling, guard_bits, poison_bits
+from specrun.model.change import Filling
+from specrun.tensors.fills import guard_bits, poison_bits
 from specrun.tensors.guarded import Guarded
 from specrun.tensors.layouts import Geometry
 

@@ -5,7 +5,6 @@ import traceback
 from collections.abc import Callable
 
 import specrun
-from specrun.backends.protocol import chain
 from specrun.model.location import Location, place
 from specrun.model.signals import SpecError
 
@@ -17,6 +16,17 @@ _LIBRARIES = tuple(
 )
 _STANDARD_LIBRARY = os.path.dirname(traceback.__file__) + os.sep
 _MESSAGE_LINES = 40
+
+
+def chain(error: BaseException, *, hides_cause: type[BaseException] | tuple[()] = ()) -> list[BaseException]:
+    """`hides_cause` names errors that are raised `from None` though their context is their cause."""
+    errors = [error]
+    while True:
+        hidden = error.__suppress_context__ and not isinstance(error, hides_cause)
+        inner = error.__cause__ or (None if hidden else error.__context__)
+        if inner is None or any(inner is seen for seen in errors):
+            return errors
+        errors.append(error := inner)
 
 
 def spec_error(key: str, error: BaseException, at: Location, locate: Locate) -> SpecError:

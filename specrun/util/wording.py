@@ -23,6 +23,10 @@ def did_you_mean(word: str, choices: Iterable[str], *, or_list: bool = False) ->
     return f"; choose from {shorten(', '.join(choices), 300)}" if or_list and choices else ""
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def shorten(text: str, width: int = 60) -> str:
     """`text` on one line of at most `width` characters."""
     line = " ".join(text[: 10 * width].split())

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 import pytest
 
 from specrun.model.outcome import Verdict
-from specrun.model.target import compile_only
+from specrun.model.settings import Settings
+from specrun.model.target import GPU, INTERPRETER, compile_only
 from specrun.pool import hardware
 from specrun.pool.ahead import CompileAhead
 from specrun.pool.backlog import Backlog, Job
 from specrun.pool.fork_servers import ForkServers, Machine, briefing_as_of_now, in_background
 from specrun.pool.pool import Pool
-from specrun.pool.settings import GPU, INTERPRETER, Settings
 from specrun.spec import load_spec
 
 

@@ -15,7 +15,7 @@ BAD = Path(__file__).parent / "bad"
 @pytest.mark.parametrize("path", sorted(BAD.glob("*.yaml")), ids=lambda path: path.stem)
 def test_messages(path, loader, monkeypatch):
     monkeypatch.chdir(BAD)
-    monkeypatch.setattr(yaml_reader, "LOADER", loader)
+    monkeypatch.setattr(reader, "LOADER", loader)
     spec = load_spec(path)
     assert spec.problems and not spec.cases
     assert [str(problem) for problem in spec.problems] == path.with_suffix(".txt").read_text("utf-8").splitlines()

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specrun.model.case import LAYOUTS
+from specrun.model.change import Fill, Filling
 from specrun.model.dtypes import DTYPES
 from specrun.tensors.convert import bits_of, rounded
-from specrun.tensors.fills import Fill, Filling, guard_bits, poison_bits
+from specrun.tensors.fills import guard_bits, poison_bits
 from specrun.tensors.layouts import geometry
 from specrun.tensors.memory import Memory
 from specrun.tensors.values import Generators, fitted

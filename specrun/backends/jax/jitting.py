@@ -9,10 +9,11 @@ from typing import Any
 import jax
 
 from specrun.backends.jax.library import why_no_jax_triton
-from specrun.backends.protocol import Launches, chain
+from specrun.backends.protocol import Launches
 from specrun.backends.triton.errors import mark_as_compile_error
 from specrun.model.signals import Unsupported
 from specrun.model.target import Mode
+from specrun.util.tracebacks import chain
 
 _NEEDS_A_GPU = re.compile(
     r"not found for platform cpu|supported on CPU backend|No FFI handler registered|Unknown backend|No GPU devices"

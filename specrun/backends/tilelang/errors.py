@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from specrun.backends.protocol import chain
 from specrun.compare.raises import Cause
+from specrun.util.tracebacks import chain
 
 _RAISED_BY_COMPILER = "_specrun_raised_by_tilelang"
 _QUOTED_LINE = re.compile(r"\n\s*--> (?P<file>.+?):(?P<line>\d+)\b.*", re.DOTALL)

@@ -15,7 +15,6 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.errors import TRITON_FOLDER
 from specrun.backends.triton.state import state, wrap
-from specrun.compare.memory import side_of
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import Caught
 from specrun.tensors.layouts import Geometry
@@ -83,7 +82,7 @@ class Watch:
         verb, operation = ("read", "load") if kind is Kind.STRAY_READ else ("written", "store")
         count = "1 element is" if stray.size == 1 else f"{stray.size} elements are"
         cause = "; its offset overflowed int32" if wrapped else ""
-        message = f"{extent.name}: {count} {verb} out of bounds, {side_of(offset, geometry)}{cause}"
+        message = f"{extent.name}: {count} {verb} out of bounds, {geometry.side_of(offset)}{cause}"
         detail = (
             f"the {operation} reaches address {address % 2**64:#x}, at offset {offset}; "
             f"the tensor has shape {list(geometry.shape)} and strides {list(geometry.strides)}"
@@ -108,7 +107,7 @@ def install() -> None:
 def watched(arguments: object) -> Iterator[None]:
     global _watch
     launches = state.launches
-    if launches and launches.memory and (extents := _extents(launches, arguments)):
+    if launches and launches.memory and "bounds" not in launches.waived and (extents := _extents(launches, arguments)):
         _watch = Watch(launches, extents)
     try:
         yield

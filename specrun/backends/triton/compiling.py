@@ -11,6 +11,7 @@ from triton.compiler.code_generator import CodeGenerator
 from triton.compiler.errors import CompilationError
 from triton.runtime.jit import JITFunction
 
+from specrun.backends import launch_log
 from specrun.backends.locks import exclusively
 from specrun.backends.protocol import Depth, Launches
 from specrun.backends.triton import errors, launchers, type_check
@@ -34,6 +35,7 @@ def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, 
         # In memory the constants 1, 1.0 and True share a binary, and globals are taken never to change.
         function.device_caches.clear()
         function.hash = None
+    launch_log.note(function, args, kwargs)
     launches = state.launches
     if launches is None:
         return original(function, *args, grid=grid, warmup=warmup or state.offline, **kwargs)

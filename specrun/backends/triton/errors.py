@@ -8,8 +8,8 @@ import triton
 from triton.compiler.errors import CompilationError
 from triton.runtime.errors import InterpreterError, PTXASError
 
-from specrun.backends.protocol import chain
 from specrun.compare.raises import Cause
+from specrun.util.tracebacks import chain
 
 TRITON_FOLDER = os.path.dirname(triton.__file__) + os.sep
 _RAISED_BY_COMPILER = "_specrun_raised_by_compiler"

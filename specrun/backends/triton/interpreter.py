@@ -11,6 +11,7 @@ from triton import knobs
 from triton.runtime import interpreter
 from triton.runtime.jit import _normalize_ty
 
+from specrun.backends import launch_log
 from specrun.backends.triton import addresses, interpreter_limits
 from specrun.backends.triton.state import state, wrap
 
@@ -31,6 +32,7 @@ def install() -> None:
 
 
 def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+    launch_log.note(function, args, kwargs)
     if state.launches and not warmup:
         state.launches.count += 1
     debug = kwargs.get("debug", function.kwargs.get("debug")) or knobs.runtime.debug

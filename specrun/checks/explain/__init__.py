@@ -1,1 +1,49 @@
-"""Reruns that name the cause of a failure."""
+"""Names the cause of wrong values, mostly by running again with one thing changed."""
+
+from dataclasses import replace
+
+from specrun.checks.explain import causes
+from specrun.engine.exceptions import unexpected
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.engine.verdict import judged
+from specrun.model.change import Change
+from specrun.model.outcome import Finding, Kind
+
+# In this order; the first that finds a cause has the word.
+_CAUSES = (
+    causes.upcasting,
+    causes.chance,
+    causes.uninitialised_read,
+    causes.stray_read,
+    causes.kept_state,
+    causes.layout,
+)
+
+
+def explain(subject: Subject, run: Run, findings: list[Finding]) -> list[Finding]:
+    """The same findings, with the cause first if one is found."""
+    if run.change == Change() and run.launches.configs:
+        return _in_a_config_or_the_tuning(subject, run, findings)
+    if all(finding.kind in (Kind.VALUES, Kind.ASSERT) for finding in findings):
+        for cause in _CAUSES:
+            if explained := cause(subject, run, findings):
+                return explained
+    return findings
+
+
+def _in_a_config_or_the_tuning(subject: Subject, run: Run, findings: list[Finding]) -> list[Finding]:
+    """The cold run mixes all configs: the fault lies in one of them, or in the tuning itself."""
+    all_right_alone = True
+    for config in run.launches.configs:
+        alone = subject.run(Change(config=config))
+        if alone.error and unexpected(subject, alone).reason:
+            all_right_alone = False  # it met a limit of the target, which does not undo the cold run's failure
+        elif found := judged(subject, alone).findings:
+            return explain(subject, alone, found)
+    if not all_right_alone:
+        return findings
+    first, *rest = findings
+    message = f"{first.message}; only on the first, cold call, where autotune's timing runs leave their effect"
+    hint = "name the tensor in autotune's reset_to_zero or restore_value"
+    return [replace(first, message=message, hints=(hint,)), *rest]

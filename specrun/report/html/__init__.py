@@ -72,7 +72,8 @@ def _case(case: CaseRecord, axes: list[str], texts: _Texts) -> dict[str, Any]:
             [each.output, f"{float(each.max_error):.3g}", f"{float(each.bound_used):.3g}"] for each in case.measurements
         ],
         "notes": [texts(f"weak check: {each}") for each in case.weaknesses]
-        + [texts(f"not checked: {each}") for each in case.unchecked],
+        + [texts(f"not checked: {each}") for each in case.unchecked]
+        + [texts(f"waived {check}: {reason}") for check, reason in case.waived.items()],
     }
     return {
         "name": case.name,

@@ -22,7 +22,7 @@ from specrun.spec.yaml.nodes import Map
 from specrun.util.wording import closest
 
 _CHECKS = ("expect", "assert", "raises", "ir")
-_RULES = ("tolerance", "raises", "ir", "skip", "xfail")
+_RULES = ("tolerance", "raises", "ir", "skip", "xfail", "waive")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -131,7 +131,7 @@ def _same_values(first: AxisValues, second: AxisValues) -> bool:
 
 def _checked_plan(entry: Entry, family: Family, hidden: frozenset[str], files: PythonFiles) -> Plan:
     keys = entry.keys
-    plan = make_plan(family, keys, files)
+    plan = make_plan(family, keys, entry.written, files)
     check_expressions(family, plan, [name for name in keys.map("tensors").items if not (plan.call and is_result(name))])
     check_sources(family, plan, keys)
     _check_outputs(entry, family)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from specrun.model.case import Argument, Case, IrRule, RaisesRule, ReasonRule, ToleranceRule
+from specrun.model.case import Argument, Case, IrRule, RaisesRule, ReasonRule, ToleranceRule, WaiveRule
 from specrun.model.location import Location
 from specrun.spec.build import rules
 from specrun.spec.build.code import Piece, PythonFiles, kernel_piece, setup_piece
@@ -43,6 +43,7 @@ class Plan:
     ir: list[Callable[[AxisValues], IrRule]]
     skip: list[Callable[[AxisValues], ReasonRule]]
     xfail: list[Callable[[AxisValues], ReasonRule]]
+    waive: list[Callable[[AxisValues], WaiveRule]]
     upcast: bool
     guard_allocations: bool
     timeout: float
@@ -79,15 +80,17 @@ class Plan:
             ir=tuple([rule(axes) for rule in self.ir]),
             skip=tuple([rule(axes) for rule in self.skip]),
             xfail=tuple([rule(axes) for rule in self.xfail]),
+            waive=tuple([rule(axes) for rule in self.waive]),
             guard_allocations=self.guard_allocations,
             timeout=self.timeout,
         )
 
 
-def make_plan(family: Family, keys: Map, files: PythonFiles) -> Plan:
+def make_plan(family: Family, keys: Map, own_keys: Map, files: PythonFiles) -> Plan:
     """`keys` are the entry's, merged; its `kernel` is the template's source unless it gives another."""
     tensors, results = plan_tensors(family, keys)
-    tolerance = [rules.tolerance_rule(family, rule) for rule in keys.maps("tolerance")]
+    is_inherited = not own_keys.get("tolerance")
+    tolerance = [rules.tolerance_rule(family, rule, is_inherited=is_inherited) for rule in keys.maps("tolerance")]
     kernel, call, grid = keys.scalar("kernel"), keys.get("call"), keys.get("grid")
     return Plan(
         entry=family.entry_name,
@@ -113,6 +116,7 @@ def make_plan(family: Family, keys: Map, files: PythonFiles) -> Plan:
         ir=[rules.ir_rule(family, rule) for rule in keys.maps("ir")],
         skip=[rules.reason_rule(family, rule) for rule in keys.maps("skip")],
         xfail=[rules.reason_rule(family, rule) for rule in keys.maps("xfail")],
+        waive=[rules.waive_rule(family, rule) for rule in keys.maps("waive")],
         upcast=keys.flag("upcast", True),
         guard_allocations=keys.flag("guard_allocations", True),
         timeout=_timeout(family, keys.scalar("timeout")),

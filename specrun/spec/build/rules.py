@@ -1,4 +1,4 @@
-"""An entry's rules: `tolerance`, `raises`, `ir`, `skip` and `xfail`, and their conditions."""
+"""An entry's rules: `tolerance`, `raises`, `ir`, `skip`, `xfail` and `waive`, and their conditions."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -7,15 +7,16 @@ from functools import lru_cache
 from specrun.conditions import language
 from specrun.conditions.comparisons import equalities
 from specrun.conditions.language import ConditionError
-from specrun.model.case import IrRule, RaisesRule, ReasonRule, ToleranceRule
+from specrun.model.case import IrRule, RaisesRule, ReasonRule, ToleranceRule, WaiveRule
+from specrun.model.checks import CHECK_NAMES
 from specrun.model.target import TARGET_NAMES, Mode, Target
 from specrun.spec.build.expressions import Formula, formula
 from specrun.spec.build.family import AxisValues, Family, Table
 from specrun.spec.problems import Invalid
 from specrun.spec.yaml.nodes import Map, Scalar
-from specrun.util.wording import shorten
+from specrun.util.wording import did_you_mean, shorten
 
-_NUMBERS = ("rtol", "atol", "ulp", "rms", "max_mismatched_ratio")
+_NUMBERS = ("rtol", "atol", "ulp", "rms", "max_mismatched_ratio", "max_mismatched_error")
 # A condition is tried on one target of each kind, so that it does not first fail on somebody else's machine.
 _SAMPLE_TARGETS = [
     Target(mode, kind, arch, triton="3.6.0").names
@@ -73,19 +74,26 @@ def _when(family: Family, rule: Map) -> str | None:
     return condition_text(written)
 
 
-def tolerance_rule(family: Family, rule: Map) -> tuple[Callable[[AxisValues], ToleranceRule], list[Formula]]:
+def tolerance_rule(
+    family: Family, rule: Map, *, is_inherited: bool
+) -> tuple[Callable[[AxisValues], ToleranceRule], list[Formula]]:
     when, exact = _when(family, rule), rule.flag("exact", False)
     numbers = {key: formula(family, node, f"'{key}'") for key in _NUMBERS if (node := rule.scalar(key))}
     for key in numbers:
         if (node := rule.scalar(key)) and node.value != node.value:
             family.report(node.at, f"'{key}' must be a number, not {node.text}")
-        if exact and key != "max_mismatched_ratio":
+        if exact and not key.startswith("max_mismatched"):
             family.report(rule.key_at[key], f"a rule cannot be exact and have '{key}'; keep one of them")
+    if "max_mismatched_error" in numbers and "max_mismatched_ratio" not in numbers:
+        message = "'max_mismatched_error' limits the outliers that 'max_mismatched_ratio' admits; give that too"
+        family.report(rule.key_at["max_mismatched_error"], message)
     output = (rule.text("output") or "").replace('"', "'") or None
 
     def build(axes: AxisValues) -> ToleranceRule:
         values = {key: number(axes) for key, number in numbers.items()}
-        return ToleranceRule(at=rule.at, when=when, output=output, numbers=values, exact=exact)
+        return ToleranceRule(
+            at=rule.at, when=when, output=output, numbers=values, exact=exact, is_inherited=is_inherited
+        )
 
     return build, list(numbers.values())
 
@@ -117,8 +125,26 @@ def ir_rule(family: Family, rule: Map) -> Callable[[AxisValues], IrRule]:
 
 
 def reason_rule(family: Family, rule: Map) -> Callable[[AxisValues], ReasonRule]:
-    when, strict, written = _when(family, rule), rule.flag("strict", True), rule.scalars("reason")[0]
-    return family.text(written, lambda reason: ReasonRule(at=rule.at, when=when, reason=reason.strip(), strict=strict))
+    when, strict, reason = _when(family, rule), rule.flag("strict", True), _reason(family, rule)
+    written_match = rule.scalar("match")
+    match = written_match and _regex(family, written_match)
+    return lambda axes: ReasonRule(
+        at=rule.at, when=when, reason=reason(axes), strict=strict, match=match(axes) if match else None
+    )
+
+
+def waive_rule(family: Family, rule: Map) -> Callable[[AxisValues], WaiveRule]:
+    when, reason, names = _when(family, rule), _reason(family, rule), rule.scalars("check")
+    for name in names:
+        if name.text not in CHECK_NAMES:
+            hint = did_you_mean(name.text, CHECK_NAMES, or_list=True)
+            family.report(name.at, f"unknown check '{shorten(name.text)}'{hint}")
+    checks = tuple(name.text for name in names)
+    return lambda axes: WaiveRule(at=rule.at, when=when, checks=checks, reason=reason(axes))
+
+
+def _reason(family: Family, rule: Map) -> Table[str]:
+    return family.text(rule.scalars("reason")[0], str.strip)
 
 
 def _class_name(family: Family, written: Scalar) -> Table[str]:
@@ -135,7 +161,7 @@ def _class_name(family: Family, written: Scalar) -> Table[str]:
 def _regex(family: Family, written: Scalar) -> Table[str]:
     def convert(text: str) -> str:
         text = text.rstrip("\n") if written.body else text  # the line break that ends a block is not meant
-        if mistake := _regex_mistake(text):
+        if mistake := regex_mistake(text):
             raise Invalid(written.at, mistake)
         return text
 
@@ -143,7 +169,7 @@ def _regex(family: Family, written: Scalar) -> Table[str]:
 
 
 @lru_cache(maxsize=1024)
-def _regex_mistake(text: str) -> str | None:
+def regex_mistake(text: str) -> str | None:
     if not text:
         return "the regex is empty, so it matches anything"
     try:

@@ -6,13 +6,12 @@ from typing import Any
 
 import torch
 
-from specrun.backends import Backend
+from specrun.backends import Backend, launch_log
 from specrun.engine import outputs
 from specrun.engine.run import Run
 from specrun.model.case import Role
 from specrun.model.location import place
 from specrun.subjects.device import snapshot
-from specrun.subjects.spec.declared import Declared
 from specrun.subjects.spec.gradients import Leaves
 from specrun.subjects.spec.scope import Names, Scope
 from specrun.tensors.allocations import GuardedAllocations
@@ -23,27 +22,31 @@ from specrun.util.tracebacks import EXPRESSION_FILE, spec_error
 
 
 class Call:
-    def __init__(self, scope: Scope, backend: Backend, tensors: dict[str, Declared], seed: int, run: Run) -> None:
+    def __init__(self, scope: Scope, backend: Backend, seed: int, run: Run) -> None:
         assert scope.case.call and run.launches.memory
-        self.scope, self.backend, self.tensors, self.seed, self.run = scope, backend, tensors, seed, run
+        self.scope, self.backend, self.seed, self._run = scope, backend, seed, run
         self.case, self.expression, self.memory = scope.case, scope.case.call, run.launches.memory
 
-    def run(self, live: Names, args: Names, leaves: Leaves, device: torch.device) -> None:
+    def run(self, live: Names, args: Names, leaves: Leaves, device: torch.device) -> Any:
+        """Returns the very objects that the call did; the run keeps their values."""
+        if not self.case.guard_allocations and not self._run.launches.compile_only:
+            self._run.launches.not_checked("poison and guard zones for what the call allocates: switched off")
         read = free_names(self.expression.text)
         values = {name: value for name, value in {**live, **args}.items() if name in read}
-        with self._guarding(device):
-            result = self.backend.call(self._evaluate, values, self.run.launches)
+        with self._guarding(device), launch_log.recording() as self._run.launched:
+            result = self.backend.call(self._evaluate, values, self._run.launches)
         gradients = leaves.gradients()
         backward = bool(gradients) and all(grad is None for grad in gradients.values())  # else the call ran its own
         # Copied now, because a backward pass may reuse the memory of what the forward pass gave it.
-        self.run.result = outputs.map_tensors(lambda tensor: snapshot(tensor, copy=backward), result)
+        self._run.result = outputs.map_tensors(lambda tensor: snapshot(tensor, copy=backward), result)
         if backward and (roots := self._differentiable(result, live)):
-            changed = [name for name, tensor in self.tensors.items() if tensor.spec.role in (Role.OUT, Role.INOUT)]
-            self.run.after = {name: snapshot(live[name], copy=True) for name in changed}
+            changed = [name for name, tensor in self._run.tensors.items() if tensor.role in (Role.OUT, Role.INOUT)]
+            self._run.after = {name: snapshot(live[name], copy=True) for name in changed}
             cotangents = [self._cotangent(path, root) for path, root in roots.items()]
             leaves.adopt_aliases(roots.values())
             with self._guarding(device):
                 torch.autograd.backward(list(roots.values()), cotangents)
+        return result
 
     def _evaluate(self, values: Names) -> Any:
         try:
@@ -54,26 +57,24 @@ class Call:
             raise spec_error("call", error, self.expression.at, self.scope.module.locate) from error
 
     def _guarding(self, device: torch.device) -> AbstractContextManager[object]:
-        if not self.case.guard_allocations or self.run.launches.compile_only:
+        if not self.case.guard_allocations or self._run.launches.compile_only:
             return nullcontext()
         return GuardedAllocations(self.memory, device, lambda file, line: place(self.scope.module.locate(file, line)))
 
     def _differentiable(self, result: Any, live: Names) -> dict[str, torch.Tensor]:
         """Of the outputs that have a reference; if none has, of all that the call returned."""
-        named = {key: outputs.select(key, result, live) for key in self.case.expect if not is_gradient(key, live)}
+        named = {
+            key: outputs.select(key, result, live) for key in self.case.expect if not outputs.is_gradient(key, live)
+        }
         found = (outputs.tensors_in(key, value).items() for key, value in (named or {"result": result}).items())
         return {path: tensor for items in found for path, tensor in items if tensor.requires_grad}
 
     def _cotangent(self, path: str, root: torch.Tensor) -> torch.Tensor:
         """It takes the case's layout, since a backward pass that assumes a contiguous one is a common bug."""
         name, shape = f"the cotangent of {path}", tuple(root.shape)
-        values = self.run.cotangents[path] = fitted(
+        values = self._run.cotangents[path] = fitted(
             Generators(name, shape, root.dtype, self.seed).normal(), shape, root.dtype
         )
         layout = str(self.case.axes.get("layout", "contiguous"))
-        layout = "contiguous" if layout == "far" or self.run.change.contiguous else layout
+        layout = "contiguous" if layout == "far" or self._run.change.contiguous else layout
         return self.memory.place(name, root.dtype, geometry(shape, layout), root.device, values).tensor
-
-
-def is_gradient(output: str, tensors: Names) -> bool:
-    return output.endswith(".grad") and output.removesuffix(".grad") in tensors

@@ -2,30 +2,22 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from specrun.model.case import LAYOUTS, TensorSpec
 from specrun.model.dtypes import DTYPES, DType
 from specrun.model.signals import SpecError
 from specrun.subjects.spec.scope import Lazy, Names, Scope
-from specrun.tensors.layouts import Geometry, geometry
+from specrun.tensors.layouts import geometry
+from specrun.tensors.operand import Operand
 
 
-@dataclass(frozen=True)
-class Declared:
-    spec: TensorSpec
-    dtype: Any
-    geometry: Geometry
-    grad: bool
-    content: Any = None
-
-
-def declare_tensors(scope: Scope, content_of: Callable[[Declared, Names], Any]) -> dict[str, Declared]:
+def declare_tensors(scope: Scope, content_of: Callable[[TensorSpec, Operand, Names], Any]) -> dict[str, Operand]:
     """`content_of` makes the tensor that later expressions see."""
     specs = {spec.name: spec for spec in scope.case.tensors}
     arguments = {name: each for each in scope.case.args for name in each.names if name not in scope.axes}
-    declared: dict[str, Declared] = {}
+    declared: dict[str, Operand] = {}
     pending: list[str] = []
 
     def value_of(name: str) -> Any:
@@ -38,8 +30,8 @@ def declare_tensors(scope: Scope, content_of: Callable[[Declared, Names], Any]) 
             if name not in specs:
                 return scope.argument(arguments[name], without(name))[name]
             tensor = _declare(specs[name], scope, without(name))
-            content = content_of(tensor, without(name))
-            declared[name] = Declared(tensor.spec, tensor.dtype, tensor.geometry, tensor.grad, content)
+            content = content_of(specs[name], tensor, without(name))
+            declared[name] = replace(tensor, content=content)
             return content
         finally:
             pending.pop()
@@ -52,7 +44,7 @@ def declare_tensors(scope: Scope, content_of: Callable[[Declared, Names], Any]) 
     return {name: declared[name] for name in specs}
 
 
-def _declare(spec: TensorSpec, scope: Scope, names: Names) -> Declared:
+def _declare(spec: TensorSpec, scope: Scope, names: Names) -> Operand:
     key = f"tensors.{spec.name}"
     shape = scope.evaluate(f"{key}.shape", spec.shape, names, into=as_shape)
     dtype = scope.evaluate(f"{key}.dtype", spec.dtype, names, into=as_dtype)
@@ -60,7 +52,7 @@ def _declare(spec: TensorSpec, scope: Scope, names: Names) -> Declared:
     grad = spec.grad is not None and scope.evaluate(f"{key}.grad", spec.grad, names, into=bool)
     if grad and not dtype.is_floating_point:
         raise SpecError(f"{key}.grad: a tensor of {dtype} has no gradient", spec.at)
-    return Declared(spec, dtype, geometry(shape, layout), grad)
+    return Operand(spec.name, spec.role, dtype, geometry(shape, layout), grad)
 
 
 def as_shape(value: Any) -> tuple[int, ...]:

@@ -1,27 +1,29 @@
-"""The runner's front: loads a case, hands it to one way of judging, and lets nothing escape but an outcome."""
+"""The way in for a child: loads a case, hands it to one way of judging, and lets nothing escape but an outcome."""
 
 import gc
-import os
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
 
 from specrun.backends.protocol import Depth
 from specrun.backends.registry import backend_named
-from specrun.conditions.rules import applying, unconfirmed
-from specrun.engine import compiled, exceptions, verdict
-from specrun.engine.run import Change
+from specrun.checks.explain import explain
+from specrun.conditions.rules import applying, unconfirmed, waivers
+from specrun.engine import compiled, exceptions
+from specrun.engine.verdict import verdict
 from specrun.model.case import Case
+from specrun.model.change import Change
 from specrun.model.outcome import CaughtWarning, Finding, Kind, Outcome, Verdict
 from specrun.model.signals import DeviceFault, SpecError, Unsupported
 from specrun.model.target import Mode
 from specrun.subjects.context import Context
 from specrun.subjects.device import device_fault, seed_torch
+from specrun.subjects.isolation import settings_kept
 from specrun.subjects.spec.module import CaseModule
 from specrun.subjects.spec.subject import SpecSubject
 
@@ -31,13 +33,13 @@ MUCH_MEMORY = 2**24  # bytes
 def run_case(case: Case, context: Context) -> Outcome:
     if context.runs_on.mode is Mode.COMPILE:
         return _outcome(case, context, Depth.COMPILE, compiled.compile_only)
-    return _outcome(case, context, Depth.RUN, verdict.run)
+    return _outcome(case, context, Depth.RUN, lambda subject: verdict(subject, explain))
 
 
 def confirm_case(case: Case, context: Context, interpreted: Outcome | None) -> Outcome:
     """Lets the compiler judge a case of a run in the interpreter."""
     depth = Depth.COMPILE if applying(case.ir, case, context.target) else Depth.TYPE_CHECK
-    confirmed = _outcome(case, context, depth, lambda subject: compiled.confirm(subject, interpreted))
+    confirmed = _outcome(case, context, depth, lambda subject: compiled.confirm(subject, case, interpreted))
     if interpreted is None:
         return confirmed
     if confirmed.verdict is Verdict.ERROR:  # the spec's Python worked in the interpreter, so this is no verdict on it
@@ -60,11 +62,11 @@ def compile_case_ahead(case: Case, context: Context) -> Outcome:
 
 def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSubject], Outcome]) -> Outcome:
     started, module, subject = time.perf_counter(), CaseModule(case, context), None
-    with warnings.catch_warnings(record=True) as caught, _torch_settings_kept():
+    with warnings.catch_warnings(record=True) as caught, settings_kept():
         warnings.simplefilter("always")
         try:
             backend = backend_named(case.backend)
-            seed_torch(case.seed_under(context.seed), context)
+            seed_torch(case.seed_under(context.settings.seed), context)
             with module.loaded(context, backend):
                 subject = SpecSubject(case, context, module, backend, depth)
                 outcome = judge(subject)
@@ -81,6 +83,7 @@ def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSu
     context.capture.forget_since()
     return replace(
         outcome,
+        waived=tuple(waivers(case, context.target, context.settings.level).items()),
         target=context.target,
         kernel_file=module.file if case.sources else None,
         generated_file=next((run.generated_file for run in runs if run.pinned == runs[-1].pinned), None),
@@ -131,22 +134,8 @@ def _give_memory_back(context: Context) -> None:
 
 
 def _crashed(fault: DeviceFault, context: Context, subject: SpecSubject | None) -> Outcome:
-    finding = exceptions.fault_finding(subject, fault, context.capture.since().stderr)
+    finding = exceptions.fault_finding(subject.tensors if subject else {}, fault, context.capture.since().stderr)
     return Outcome(Verdict.CRASHED, (finding,), spoils_process=True)
-
-
-@contextmanager
-def _torch_settings_kept() -> Iterator[None]:
-    """What one case's setup switches must not reach the next case."""
-    dtype, grad, folder = torch.get_default_dtype(), torch.is_grad_enabled(), os.getcwd()
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(dtype)
-        torch.set_grad_enabled(grad)
-        if torch._C._len_torch_function_stack():
-            torch.set_default_device(None)
-        os.chdir(folder)
 
 
 def _portable(warning: warnings.WarningMessage, module: CaseModule) -> CaughtWarning:

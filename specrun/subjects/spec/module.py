@@ -27,7 +27,7 @@ class CaseModule:
         self.case = case
         self.text = "".join(map(_text_of, case.sources))
         digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
-        self.name, self.file = f"specrun_{digest}", str(context.work_folder / "kernels" / f"{digest}.py")
+        self.name, self.file = f"specrun_{digest}", str(context.settings.work_folder / "kernels" / f"{digest}.py")
         self.names: dict[str, Any] = {}
         self.kernel: Any = None
 

@@ -11,8 +11,8 @@ from specrun.engine.run import Run
 from specrun.model.case import Role
 from specrun.model.signals import SpecError
 from specrun.subjects.device import seed_torch
+from specrun.subjects.spec.launcher import Launcher
 from specrun.subjects.spec.scope import Lazy, Names
-from specrun.subjects.spec.subject import SpecSubject
 from specrun.tensors.convert import widened
 from specrun.tensors.guarded import HOST_ELEMENTS
 
@@ -59,21 +59,21 @@ class ExpressionNames:
 
     def __init__(
         self,
-        subject: SpecSubject,
+        launcher: Launcher,
         run: Run,
         device: torch.device,
         *,
         upcast: bool,
         perturb: Callable[[str, torch.Tensor], torch.Tensor] = lambda name, tensor: tensor,
     ) -> None:
-        self.subject, self.run, self.device = subject, run, device
+        self.launcher, self.run, self.device = launcher, run, device
         self._upcast, self._perturb = upcast, perturb
         self.leaves = {
             name: self.copy(tensor.content, name).requires_grad_()
-            for name, tensor in subject.tensors.items()
+            for name, tensor in run.tensors.items()
             if tensor.grad
         }
-        self.before = Lazy(subject.tensors, self._before)
+        self.before = Lazy(run.tensors, self._before)
         self.after = Lazy(run.after, self._after)
 
     def copy(self, tensor: torch.Tensor, name: str | None = None) -> torch.Tensor:
@@ -83,8 +83,8 @@ class ExpressionNames:
         tensor = widened(tensor.to(self.device)).contiguous()
         return self._perturb(name, tensor) if name and tensor.is_floating_point() else tensor
 
-    def layers(self, tensors: Names) -> tuple[Names, ...]:
-        """`tensors` is what a tensor's bare name means: `before` or `after`."""
+    def layers(self, tensors: Names, **given: Any) -> tuple[Names, ...]:
+        """`tensors` is what a tensor's bare name means: `before` or `after`. `given` replaces other names."""
         cotangents = self.run.cotangents
         extras: dict[str, Callable[[], Any]] = {
             "before": lambda: Moment(self.before),
@@ -94,27 +94,28 @@ class ExpressionNames:
             "cotangent": lambda: _one_or_all([self.copy(each, f"d {path}") for path, each in cotangents.items()]),
             "device": lambda: self.device,
         }
-        scope = self.subject.scope
+        scope = self.launcher.scope
         defined = {name for name in extras if name in scope.axes or (name != "device" and name in scope.module.names)}
-        return self._args(tensors), tensors, Lazy(extras.keys() - defined, lambda name: extras[name]())
+        others = Lazy(extras.keys() - defined, lambda name: given[name] if name in given else extras[name]())
+        return self._args(tensors), tensors, others
 
     def _args(self, tensors: Names, count: int | None = None) -> Names:
         """An arg made of the spec's tensors is made again from the copies; any other keeps its value."""
-        arguments = self.subject.case.args[:count]
+        arguments = self.launcher.case.args[:count]
         positions = {name: position for position, argument in enumerate(arguments) for name in argument.names}
 
         def value_of(name: str) -> Any:
             if name not in self.run.views:
                 return outputs.map_tensors(lambda tensor: self.copy(tensor, name), self.run.args[name])
             earlier = self._args(tensors, positions[name])
-            return self.subject.scope.argument(arguments[positions[name]], earlier, tensors)[name]
+            return self.launcher.scope.argument(arguments[positions[name]], earlier, tensors)[name]
 
         # An arg named like a tensor is how the kernel gets that tensor; the name still means the tensor.
         return Lazy((name for name in positions if name not in tensors), value_of)
 
     def _before(self, name: str) -> torch.Tensor:
-        tensor = self.subject.tensors[name]
-        if tensor.spec.role is not Role.OUT:
+        tensor = self.run.tensors[name]
+        if tensor.role is not Role.OUT:
             return self.leaves[name].clone() if name in self.leaves else self.copy(tensor.content, name)
         unwritten = self.copy(torch.zeros((), dtype=tensor.dtype)).expand(tensor.geometry.shape).as_subclass(Unwritten)
         unwritten.label = name
@@ -127,13 +128,13 @@ class ExpressionNames:
         return tensor
 
 
-def on_either_device(subject: SpecSubject, evaluate: Callable[[torch.device], T]) -> T:
+def on_either_device(launcher: Launcher, evaluate: Callable[[torch.device], T]) -> T:
     """Small references are quickest on the host and large ones on the GPU, but some work on only one of the two."""
-    cpu, device = torch.device("cpu"), subject.context.device
-    small = all(tensor.geometry.count <= HOST_ELEMENTS for tensor in subject.tensors.values())
+    cpu, device = torch.device("cpu"), launcher.context.device
+    small = all(tensor.geometry.count <= HOST_ELEMENTS for tensor in launcher.tensors.values())
     errors = []
     for chosen in dict.fromkeys((cpu, device) if small else (device, cpu)):
-        seed_torch(subject.seed, subject.context)
+        seed_torch(launcher.seed, launcher.context)
         try:
             with nullcontext() if chosen == cpu else chosen:
                 return evaluate(chosen)

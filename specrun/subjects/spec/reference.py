@@ -1,23 +1,27 @@
 """Evaluates `expect`: the right values, the right gradients, the right dtypes, and how much rounding may matter."""
 
+import warnings
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import Any
 
 import torch
 
+from specrun.backends import launch_log
 from specrun.compare.tolerance import FEW_ELEMENTS
 from specrun.engine import outputs
+from specrun.engine.reference import Pair, Reference
 from specrun.engine.run import Run
-from specrun.model.outcome import Finding
-from specrun.model.signals import SpecError
-from specrun.subjects.spec.call import is_gradient
-from specrun.subjects.spec.declared import Declared
+from specrun.model.case import is_within
+from specrun.model.location import Location
+from specrun.model.signals import SpecError, Unsupported
+from specrun.subjects.spec.launcher import Launcher
 from specrun.subjects.spec.names import ExpressionNames, Unwritten, on_either_device
-from specrun.subjects.spec.subject import SpecSubject
 from specrun.tensors.convert import as_tensor
+from specrun.tensors.mirror import Exits, Mirror
+from specrun.tensors.operand import Operand
 from specrun.util.tracebacks import spec_error
 
 PROBES = 8
@@ -25,21 +29,25 @@ DRAWS = 16
 STEP = 2.0**-22
 
 
-class Reference:
-    """`values` maps each output to its right value; a gradient is None if nothing depends on the tensor."""
+class SpecReference(Reference):
+    def __init__(self, launcher: Launcher, run: Run) -> None:
+        self.launcher, self.run, self.case = launcher, run, launcher.case
+        self.stated, self.is_upcast = frozenset(self.case.expect), self.case.upcast
+        with launch_log.recording() as self.launched:
+            in_graph = on_either_device(launcher, partial(self._evaluate, upcast=self.is_upcast))
+        self.differentiable = frozenset(path for path, each in _tensors(in_graph).items() if each.requires_grad)
+        self.values = _detached(in_graph)
 
-    def __init__(self, subject: SpecSubject, run: Run) -> None:
-        self.subject, self.run, self.case = subject, run, subject.case
-        self.values = on_either_device(subject, partial(self._evaluate, upcast=self.case.upcast))
+    def at(self, path: str) -> Location:
+        return next((each.at for key, each in self.case.expect.items() if is_within(path, key)), self.case.at)
 
     def _evaluate(self, device: torch.device, **how: Any) -> dict[str, Any]:
-        view = ExpressionNames(self.subject, self.run, device, **how)
+        view = ExpressionNames(self.launcher, self.run, device, **how)
         values = self._expected(view)
-        values |= self._gradients(view, values)
-        return {key: outputs.map_tensors(torch.Tensor.detach, value) for key, value in values.items()}
+        return values | self._gradients(view, values)
 
     def _expected(self, view: ExpressionNames) -> dict[str, Any]:
-        scope, layers = self.subject.scope, view.layers(view.before)
+        scope, layers = self.launcher.scope, view.layers(view.before)
         return {
             key: scope.evaluate(f"expect.{key}", each, *layers, into=_readable)
             for key, each in self.case.expect.items()
@@ -47,7 +55,7 @@ class Reference:
 
     def _gradients(self, view: ExpressionNames, values: dict[str, Any]) -> dict[str, Any]:
         leaves = {f"{name}.grad": leaf for name, leaf in view.leaves.items() if f"{name}.grad" not in values}
-        found = {path: each for key, value in values.items() for path, each in outputs.tensors_in(key, value).items()}
+        found = _tensors(values)
         roots = {
             path: found[path]
             for path, cotangent in self.run.cotangents.items()
@@ -59,30 +67,38 @@ class Reference:
         try:
             grads = torch.autograd.grad(list(roots.values()), list(leaves.values()), upstream, allow_unused=True)
         except Exception as error:
-            raise spec_error("expect, run backward", error, self.case.at, self.subject.module.locate) from error
+            raise spec_error("expect, run backward", error, self.case.at, self.launcher.module.locate) from error
         return dict(zip(leaves, grads, strict=True))
 
-    def pairs(self, run: Run, values: dict[str, Any] | None = None) -> Iterator[tuple[str, Any, Any] | Finding]:
-        for key, want in (self.values if values is None else values).items():
-            if not is_gradient(key, run.gradients):
-                yield from outputs.pairs(key, outputs.select(key, run.result, run.after), want)
-            elif (got := run.gradients[key.removesuffix(".grad")]) is not None:
-                yield key, got, 0 if want is None else want
-
     @cached_property
-    def dtypes(self) -> dict[str, torch.dtype] | None:
-        """What the reference gives without upcasting; None if it cannot be evaluated so."""
+    def narrow(self) -> dict[str, Any] | None:
+        return self._in_own_dtypes() if self.is_upcast else self.values
 
-        def evaluate(device: torch.device) -> dict[str, Any]:
-            return self._expected(ExpressionNames(self.subject, self.run, device, upcast=False))
-
-        try:
-            values = on_either_device(self.subject, evaluate) if self.case.upcast else self.values
-        except SpecError:
+    def narrow_and_exact(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        mirror = Mirror({tensor.dtype for tensor in self.run.tensors.values()})
+        exits = Exits(mirror)
+        narrow = self._in_own_dtypes(mirror, exits)
+        if narrow is None or exits.lost_track:
             return None
-        return {
-            path: each.dtype for key, value in values.items() for path, each in outputs.tensors_in(key, value).items()
-        }
+        return narrow, outputs.map_tensors(mirror.twin, narrow)
+
+    def _in_own_dtypes(self, *modes: Any) -> dict[str, Any] | None:
+        def evaluate(device: torch.device) -> dict[str, Any]:
+            names = ExpressionNames(self.launcher, self.run, device, upcast=False)
+            with ExitStack() as entered:
+                for mode in modes:
+                    entered.enter_context(mode)
+                return _detached(self._expected(names))
+
+        # The author did not ask for this evaluation, so what it warns of or prints is not theirs to see.
+        mark = self.launcher.context.capture.mark()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return on_either_device(self.launcher, evaluate)
+        except (SpecError, Unsupported):
+            return None
+        finally:
+            self.launcher.context.capture.forget_since(mark)
 
     @cached_property
     def sensitivities(self) -> dict[str, torch.Tensor]:
@@ -111,7 +127,7 @@ class Reference:
         samples: dict[str, list[torch.Tensor]] = {path: [] for path in paths}
         with suppress(SpecError):
             for draw in range(1, DRAWS + 1):
-                others = self.subject.drawn_with(self.subject.seed + draw)
+                others = self.launcher.drawn_with(self.launcher.seed + draw)
                 for path, want in self._with_inputs(partial(_swapped, others)).items():
                     samples.get(path, []).append(want[want.isfinite()].cpu())
         return {
@@ -129,12 +145,20 @@ class Reference:
         return self._with_inputs(perturb)
 
     def _with_inputs(self, perturb: Callable[[str, torch.Tensor], torch.Tensor]) -> dict[str, torch.Tensor]:
-        values = on_either_device(self.subject, partial(self._evaluate, upcast=True, perturb=perturb))
-        found = (pair for pair in self.pairs(self.run, values) if not isinstance(pair, Finding))
-        return {path: want.double() for path, _, want in found if isinstance(want, torch.Tensor)}
+        values = on_either_device(self.launcher, partial(self._evaluate, upcast=True, perturb=perturb))
+        pairs = self.pairs(self.run, _detached(values))
+        return {pair.path: pair.want.double() for pair in pairs if isinstance(pair, Pair)}
 
 
-def _swapped(others: dict[str, Declared], name: str, tensor: torch.Tensor) -> torch.Tensor:
+def _tensors(values: dict[str, Any]) -> dict[str, torch.Tensor]:
+    return {path: each for key, value in values.items() for path, each in outputs.tensors_in(key, value).items()}
+
+
+def _detached(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: outputs.map_tensors(torch.Tensor.detach, value) for key, value in values.items()}
+
+
+def _swapped(others: dict[str, Operand], name: str, tensor: torch.Tensor) -> torch.Tensor:
     fits = name in others and others[name].content.shape == tensor.shape
     return tensor.copy_(others[name].content) if fits else tensor
 

@@ -85,7 +85,7 @@ def compile_without_torch(case: Case, context: Context) -> Outcome:
             return Outcome(Verdict.SKIPPED)
         with module.loaded(context, backend):
             scope = Scope(case, module, context.target)
-            declared = declare_tensors(scope, lambda tensor, _: _Tensor(tensor.dtype, tensor.geometry))
+            declared = declare_tensors(scope, lambda spec, tensor, names: _Tensor(tensor.dtype, tensor.geometry))
             tensors = {name: tensor.content for name, tensor in declared.items()}
             binding = bind(scope, backend, scope.arguments(tensors), tensors)
             with backend.watch(launches):

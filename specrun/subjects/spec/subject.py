@@ -1,169 +1,101 @@
-"""Runs the code under test on fresh tensors, as often as the checks need."""
+"""A spec's case as a subject: what its keys say, in the engine's terms."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import torch
 
-from specrun.backends.protocol import Backend, Depth, Launches, Parameter
-from specrun.compare.memory import changed_input, stray_write
-from specrun.conditions.rules import first_applying
-from specrun.engine import outputs
-from specrun.engine.run import Change, Run
-from specrun.model.case import Case, Role
-from specrun.model.signals import Caught, EnoughLaunches, Unsupported
-from specrun.model.target import Mode
+from specrun.backends.protocol import Backend, Depth, Launches
+from specrun.checks import active_checks
+from specrun.compare.tolerance import Tolerance
+from specrun.conditions.rules import applying, first_applying, rests_on_ir, waivers
+from specrun.engine.run import Run
+from specrun.engine.subject import Assertion, Form, Subject
+from specrun.model.case import Case, is_within
+from specrun.model.change import Change
+from specrun.model.location import Location
+from specrun.model.signals import SpecError
 from specrun.subjects.context import Context
-from specrun.subjects.device import device_fault, seed_torch, snapshot
-from specrun.subjects.spec.binding import bind, bind_parameters
-from specrun.subjects.spec.call import Call
-from specrun.subjects.spec.declared import Declared, declare_tensors
-from specrun.subjects.spec.forms import values_may_shape_the_kernel
-from specrun.subjects.spec.gradients import Leaves
+from specrun.subjects.spec.assertions import evaluate_assertions
+from specrun.subjects.spec.declared import as_dtype, as_shape
+from specrun.subjects.spec.idle import idle_parts
+from specrun.subjects.spec.launcher import Launcher
 from specrun.subjects.spec.module import CaseModule
-from specrun.subjects.spec.scope import Lazy, Names, Scope
-from specrun.tensors.convert import bits_of
-from specrun.tensors.fills import poison_bits
-from specrun.tensors.guarded import HOST_ELEMENTS, Guarded
-from specrun.tensors.layouts import geometry
-from specrun.tensors.memory import Memory
-from specrun.tensors.values import Generators, fitted
+from specrun.subjects.spec.names import ExpressionNames
+from specrun.subjects.spec.reference import SpecReference
+from specrun.subjects.spec.scope import Names
 from specrun.util.python import free_names
 
+_SPECIAL_VALUES = re.compile(r"nan|inf\b|finite")
 
-class SpecSubject:
+
+class SpecSubject(Subject):
     def __init__(self, case: Case, context: Context, module: CaseModule, backend: Backend, depth: Depth) -> None:
-        self.case, self.context, self.module, self.backend, self.depth = case, context, module, backend, depth
-        self.seed = case.seed_under(context.seed)
-        self.scope = Scope(case, module, context.target)
-        # A type check follows a run on the real values. Where an exception is expected, there may have been none.
-        self._needs_values = (
-            depth is not Depth.TYPE_CHECK
-            or first_applying(case.raises, case, context.target) is not None
-            or values_may_shape_the_kernel(case, module.kernel)
-        )
-        self.tensors = self.drawn_with(self.seed)
-        self.launches: list[Launches] = []
-
-    def drawn_with(self, seed: int) -> dict[str, Declared]:
-        return declare_tensors(self.scope, partial(self._draw, seed))
-
-    def _draw(self, seed: int, tensor: Declared, names: Names) -> torch.Tensor:
-        spec, shape = tensor.spec, tensor.geometry.shape
-        too_slow_for_a_hint = self.depth is Depth.COMPILE_AHEAD and tensor.geometry.count > HOST_ELEMENTS
-        if spec.role is Role.OUT or too_slow_for_a_hint or not self._needs_values:
-            return torch.zeros((), dtype=tensor.dtype, device="cpu").expand(shape)
-        generators = Generators(spec.name, shape, tensor.dtype, seed)
-        if spec.values is None:
-            return fitted(generators.typical(), shape, tensor.dtype)
-        # The names of the generators give way to the spec's own; values are made on the host.
-        own = {name: value for name, value in generators.names().items() if name not in self.scope.axes}
-        copies = Lazy(names, lambda name: outputs.map_tensors(torch.clone, names[name]))
-        layers = (copies, own, {"device": torch.device("cpu")})
-        into = partial(fitted, shape=shape, dtype=tensor.dtype)
-        return self.scope.evaluate(f"tensors.{spec.name}.values", spec.values, *layers, into=into)
+        self.case, self.context, self.backend = case, context, backend
+        self.target, self.runs_on, self.level = context.target, context.runs_on, context.settings.level
+        waived = waivers(case, self.target, self.level)
+        self.checks = active_checks(self.level, waived)
+        self.is_call, self.has_reference = case.call is not None, bool(case.expect)
+        self.raises = first_applying(case.raises, case, self.target)
+        self.ir_rules = applying(case.ir, case, self.target)
+        self.rests_on_ir = rests_on_ir(case, self.target)
+        self.launcher = Launcher(case, context, module, backend, depth, frozenset(waived))
+        self.scope, self.seed, self.tensors = self.launcher.scope, self.launcher.seed, self.launcher.tensors
+        self.launches: list[Launches] = []  # of every run so far
+        self._reference: SpecReference | None = None
+        read = {name for expression in case.expect.values() for name in free_names(expression.text)}
+        self._reference_follows_run = bool(read & {"after", "result", "stdout"})
 
     def run(self, change: Change, limit: int | None = None) -> Run:
-        memory, leaves = Memory(change.filling), Leaves()
-        blocks = {name: self._place(tensor, memory, change) for name, tensor in self.tensors.items()}
-        live = {name: self._live(self.tensors[name], block, leaves) for name, block in blocks.items()}
-        launches = Launches(self.context.runs_on, self.depth, memory, change.config, limit, self.context.lock_file)
-        launches.announce = lambda config: self.context.announce(config or change.config or "")
-        launches.locate, launches.work_folder = self.module.locate, self.context.work_folder
-        self.launches.append(launches)
-        run = Run(change, launches)
-        seed_torch(self.seed, self.context)
-        args = self.scope.arguments(live)
-        self._remember(args, memory, run)
-        binding = None if self.case.call else bind(self.scope, self.backend, args, live)
-        with self._observed(run):
-            if binding:
-                run.bound = {*binding.arguments, *binding.options}
-                launches.bind = partial(self._bind_late, run, args, live)
-                self.backend.launch(self.module.kernel, binding.arguments, binding.grid, binding.options, launches)
-            else:
-                Call(self.scope, self.backend, self.tensors, self.seed, run).run(
-                    live, args, leaves, self.context.device
-                )
-        if run.error is None and self.depth is Depth.RUN:
-            self._inspect(blocks, memory, leaves, run)
-        launches.memory, launches.bind = None, Launches.bind  # or the tensors would outlive the run
+        capture, is_first = self.context.capture, not self.launches
+        mark = capture.mark()
+        self.launches.append(launches := self.launcher.new_launches(change, limit))
+        run = self.launcher.run(change, launches)
+        if not is_first and run.error is None:  # what it printed would only repeat the first run's
+            capture.forget_since(mark)
         return run
 
-    def _bind_late(self, run: Run, args: Names, live: Names, parameters: list[Parameter]) -> dict[str, Any]:
-        arguments = bind_parameters(self.scope, parameters, args, live)
-        run.bound.update(arguments)
-        return arguments
+    def reference(self, run: Run) -> SpecReference:
+        if self._reference is None or (self._reference_follows_run and self._reference.run is not run):
+            self._reference = SpecReference(self.launcher, run)
+        return self._reference
 
-    def rerun(self, change: Change, limit: int | None = None) -> Run:
-        """What it prints would only repeat the first run's, so it is left out of the report."""
-        mark = self.context.capture.mark()
-        run = self.run(change, limit)
-        if run.error is None:
-            self.context.capture.forget_since(mark)
-        return run
-
-    def _place(self, tensor: Declared, memory: Memory, change: Change) -> Guarded:
-        layout = geometry(tensor.geometry.shape, "contiguous") if change.contiguous else tensor.geometry
-        values = None if tensor.spec.role is Role.OUT else tensor.content
+    def tolerance(self, output: str, run: Run) -> Tolerance:
+        rules = applying(self.case.tolerance, self.case, self.target)
+        rule = next((rule for rule in rules if rule.output is None or is_within(output, rule.output)), None)
+        if rule is None:
+            return Tolerance()
+        evaluate, layers = self.scope.evaluate, self._layers(run) if rule.numbers else ()
+        numbers = {key: evaluate(f"tolerance.{key}", each, *layers, into=float) for key, each in rule.numbers.items()}
         try:
-            return memory.place(tensor.spec.name, tensor.dtype, layout, self.context.device, values)
-        except RuntimeError as error:
-            if not layout.far_pitch:
-                raise
-            size = layout.span * tensor.dtype.itemsize / 2**30
-            raise Unsupported(
-                f"the layout far needs {size:.0f} GiB for {tensor.spec.name}, and memory is short"
-            ) from error
+            return Tolerance(exact=rule.exact, **numbers)
+        except ValueError as error:
+            raise SpecError(f"tolerance: {error}", rule.at) from error
 
-    def _live(self, tensor: Declared, block: Guarded, leaves: Leaves) -> torch.Tensor:
-        if not tensor.grad:
-            return block.tensor
-        return leaves.track(block.name, block.tensor, may_change=tensor.spec.role is not Role.IN)
+    def locate(self, file: str, line: int) -> Location:
+        return self.scope.module.locate(file, line)
 
-    def _remember(self, args: Names, memory: Memory, run: Run) -> None:
-        for argument in self.case.args:
-            from_tensors = free_names(argument.value.text) & (self.tensors.keys() | run.views)
-            for name in argument.names:
-                held = outputs.tensors_in(name, args[name]).values()
-                if from_tensors and any(tensor.requires_grad or memory.block_of(tensor) for tensor in held):
-                    run.views.add(name)
-                else:
-                    run.args[name] = outputs.map_tensors(lambda tensor: tensor.detach().clone(), args[name])
+    def declared(self, output: str, run: Run) -> Form:
+        keys = [key for key in self.case.results if is_within(output, key)]
+        if not keys:
+            return Form()
+        written, evaluate = self.case.results[max(keys, key=len)], partial(self.scope.evaluate, f"tensors.{output}")
+        dtype = evaluate(written.dtype, *self._layers(run), into=as_dtype) if written.dtype else None
+        shape = evaluate(written.shape, *self._layers(run), into=as_shape) if written.shape else None
+        return Form(dtype, shape)
 
-    @contextmanager
-    def _observed(self, run: Run) -> Iterator[None]:
-        """Whatever the code under test raises is the trial's result; so is a fault that shows only on waiting."""
-        mark = self.context.capture.mark()
-        run.launches.announce("")
-        try:
-            with self.backend.watch(run.launches):
-                yield
-        except EnoughLaunches:
-            pass
-        except (Exception, SystemExit, Caught, Unsupported) as error:
-            run.error = error
-            self.context.keep_error(error)
-        if self.context.runs_on.mode is Mode.GPU and (fault := device_fault()):
-            run.error = fault
-        run.printed = self.context.capture.since(mark)
+    def assertions(self, run: Run) -> Iterator[Assertion]:
+        return evaluate_assertions(self.launcher, run)
 
-    def _inspect(self, blocks: dict[str, Guarded], memory: Memory, leaves: Leaves, run: Run) -> None:
-        for block in memory.blocks:
-            values, damage = block.inspect()
-            run.guarded[block.name] = run.guarded.get(block.name, False) or block.poison is not None
-            if damage:
-                run.findings.append(stray_write(block.name, block.geometry, damage))
-            if blocks.get(block.name) is block:
-                run.after.setdefault(block.name, values)
-        for name, tensor in self.tensors.items():
-            if tensor.spec.role is Role.IN and (finding := changed_input(name, run.after[name], tensor.content)):
-                run.findings.append(finding)
-        run.gradients = {name: outputs.map_tensors(snapshot, grad) for name, grad in leaves.gradients().items()}
-        for path, produced in run.produced.items() if any(run.guarded.values()) else ():
-            if (path not in self.tensors or self.tensors[path].spec.role is Role.OUT) and not produced.is_complex():
-                poisoned = bits_of(produced) == poison_bits(produced.dtype, run.change.filling.poison)
-                if poisoned.any():
-                    run.poisoned[path] = poisoned
+    def expects_special_values(self, output: str) -> bool:
+        name = re.split(r"[.\[]", output)[0]
+        texts = [each.text for each in self.case.asserts if free_names(each.text) & {name, "after"}]
+        return any(_SPECIAL_VALUES.search(text) for text in texts)
+
+    def idle_parts(self, run: Run) -> Iterator[str]:
+        return idle_parts(self.case, self.target, run, self.reference(run) if self.has_reference else None)
+
+    def _layers(self, run: Run) -> tuple[Names, ...]:
+        names = ExpressionNames(self.launcher, run, torch.device("cpu"), upcast=False)
+        return names.layers(names.before)

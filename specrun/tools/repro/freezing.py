@@ -14,15 +14,17 @@ import torch
 
 from specrun.backends.protocol import Depth, Launches
 from specrun.backends.registry import backend_named
-from specrun.engine.run import Change, Run
+from specrun.engine.run import Run
 from specrun.model.case import Case, Expression, Role, TensorSpec
+from specrun.model.change import Change
 from specrun.model.dtypes import DType
+from specrun.model.settings import Settings
 from specrun.pool.settings import CONFIRMING_COMPILER
 from specrun.subjects.context import Context
 from specrun.subjects.device import seed_torch
+from specrun.subjects.spec.launcher import Launcher
 from specrun.subjects.spec.module import CaseModule
-from specrun.subjects.spec.reference import Reference
-from specrun.subjects.spec.subject import SpecSubject
+from specrun.subjects.spec.reference import SpecReference
 from specrun.tensors.convert import as_tensor, bits_of, name_of, rounded
 from specrun.util.capture import Capture
 from specrun.util.python import free_names
@@ -33,15 +35,15 @@ MOST_ELEMENTS = 512
 def frozen(case: Case, seed: int, helpers: frozenset[str]) -> Case:
     """With literals for the expressions that read one of `helpers`, where those say exactly the same."""
     with tempfile.TemporaryDirectory() as folder:
-        context = Context(CONFIRMING_COMPILER, CONFIRMING_COMPILER, Path(folder), seed, Capture())
+        context = Context(CONFIRMING_COMPILER, CONFIRMING_COMPILER, Settings(Path(folder), seed=seed), Capture())
         module, backend = CaseModule(case, context), backend_named(case.backend)
-        seed_torch(case.seed_under(context.seed), context)
+        seed_torch(case.seed_under(seed), context)
         with module.loaded(context, backend):
-            return _Freezer(SpecSubject(case, context, module, backend, Depth.RUN), helpers).case()
+            return _Freezer(Launcher(case, context, module, backend, Depth.RUN, frozenset()), helpers).case()
 
 
 class _Freezer:
-    def __init__(self, subject: SpecSubject, helpers: frozenset[str]) -> None:
+    def __init__(self, subject: Launcher, helpers: frozenset[str]) -> None:
         self.subject, self.scope, self.helpers = subject, subject.scope, helpers
         self.tensors = {name: _laid_out(each.content, each.geometry.strides) for name, each in subject.tensors.items()}
         seed_torch(subject.seed, subject.context)
@@ -87,7 +89,7 @@ class _Freezer:
 
     def _expected_text(self, output: str) -> str | None:
         case, tensor = self.subject.case, self.subject.tensors[output]
-        if free_names(case.expect[output].text) & {"after", "stdout"} or tensor.spec.role is Role.IN:
+        if free_names(case.expect[output].text) & {"after", "stdout"} or tensor.role is Role.IN:
             return None
         if tensor.dtype.is_floating_point and not _has_stated_bound(case, output):
             return None  # the default bound asks the reference how far rounding moves it
@@ -96,8 +98,8 @@ class _Freezer:
             for each in self.args.values()
         ):
             return None
-        run = Run(Change(), Launches(CONFIRMING_COMPILER), args=self.args)
-        want = as_tensor(Reference(self.subject, run).values[output])
+        run = Run(Change(), self.subject.tensors, Launches(CONFIRMING_COMPILER), args=self.args)
+        want = as_tensor(SpecReference(self.subject, run).values[output])
         is_possible = tensor.dtype.is_floating_point or bool(want.double().isfinite().all())
         return _tensor_text(rounded(want, tensor.dtype), any_nan=True) if is_possible else None
 

@@ -11,9 +11,9 @@ from specrun.compare.tolerance import RELATIVE, Tolerance
 from specrun.compare.values import compare
 from specrun.model.case import LAYOUTS
 from specrun.model.dtypes import DTYPES
-from specrun.report import repro
 from specrun.tensors import fills, layouts, values
 from specrun.tensors.convert import bits_of
+from specrun.tools import repro
 
 folder = Path(repro.__file__).parent
 features = {word for file in folder.glob("*.j2") for word in re.findall(r'"(\w+)"', file.read_text())}

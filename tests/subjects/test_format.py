@@ -50,6 +50,7 @@ tests:
     dtypes: [float16, int8]
     expect:
       out: x if x.dtype in (float64, int64) else x + 1
+    waive: {check: upcast, reason: this reference is meant to see the wide dtypes}
   - name: no_upcast
     dtypes: [float16]
     upcast: false

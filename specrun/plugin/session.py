@@ -4,13 +4,14 @@ import atexit
 import gc
 import time
 from collections.abc import Generator
+from dataclasses import replace
 from types import TracebackType
 from typing import Any
 
 import pytest
 
-from specrun.backends.protocol import chain
-from specrun.model.outcome import Outcome
+from specrun.model.outcome import Outcome, Verdict
+from specrun.model.settings import Settings
 from specrun.plugin import selection
 from specrun.plugin.items import CaseItem
 from specrun.plugin.summary import Summary, digest
@@ -20,10 +21,11 @@ from specrun.pool.fork_servers import ForkServers
 from specrun.pool.in_process import InProcess
 from specrun.pool.messages import CannotRun
 from specrun.pool.pool import Pool
-from specrun.pool.settings import Settings, parse_target, work_folder
+from specrun.pool.settings import settings_from
+from specrun.util.tracebacks import chain
 
 
-class Run:
+class Session:
     def __init__(self, config: pytest.Config) -> None:
         self._config, option = config, config.option
         self._in_process = option.spec_in_process or config.getoption("usepdb", False)
@@ -40,14 +42,13 @@ class Run:
                 self._trouble = error
 
     def _settings(self) -> Settings:
-        option = self._config.option
-        jobs, runners, first_gpu = option.spec_jobs, option.spec_runners, 0
-        if self._xdist:
-            # A worker knows only its next case, and shares the machine with the others.
-            first_gpu, workers = self._share()
-            jobs, runners = max(1, (jobs or hardware.processes()) // workers), 1
-        folder = work_folder(self._config.rootpath)
-        return Settings(folder, parse_target(option.spec_target), option.spec_seed, jobs, runners, first_gpu)
+        settings = settings_from(self._config.option, self._config.rootpath, self._config.getini("specrun_level"))
+        if not self._xdist:
+            return settings
+        # A worker knows only its next case, and shares the machine with the others.
+        number, workers = self._share()
+        jobs = max(1, (settings.jobs or hardware.processes()) // workers)
+        return replace(settings, jobs=jobs, runners=1, first_gpu=number)
 
     def _share(self) -> tuple[int, int]:
         """This worker's number, and how many there are. One that replaces another has a number past the last."""
@@ -112,11 +113,14 @@ class Run:
         error = self._pool.last_error if isinstance(self._pool, InProcess) else None
         return chain(error)[-1].__traceback__ if error else None
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)  # so that it has the last word, after pytest's marks
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if isinstance(item, CaseItem) and (outcome := item.outcome):
             item.outcome = None
+            if outcome.verdict is Verdict.ERROR and hasattr(report, "wasxfail"):  # no xfail covers a faulty spec
+                del report.wasxfail
+                report.outcome = "failed"
             report.duration = outcome.seconds  # not how long pytest waited for it
             report.specrun = digest(outcome, report)  # type: ignore[attr-defined]
             if isinstance(report.longrepr, tuple):  # a skip: point at the spec, not at this plugin

@@ -1,0 +1,12 @@
+"""Each autotune config is right alone. While tuning, a good config writes what a bad one leaves out."""
+
+from collections.abc import Iterator
+
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.change import Change
+
+
+def check(subject: Subject, run: Run) -> Iterator[Change]:
+    for config in run.launches.configs:
+        yield Change(config=config)

@@ -1,0 +1,35 @@
+"""No bit of an input changed."""
+
+from collections.abc import Iterator
+
+import torch
+
+from specrun.compare.values import mismatch
+from specrun.engine.check import Note, Weak
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.case import Role
+from specrun.model.outcome import Finding, Kind
+from specrun.tensors.convert import bits_of
+
+
+def check(subject: Subject, run: Run) -> Iterator[Note]:
+    for name, tensor in run.tensors.items():
+        if tensor.role is Role.IN and (finding := _change_of(name, tensor.content, run.after[name])):
+            yield finding
+    for path, before, after, is_read_by_reference in run.arg_tensors:
+        finding = _change_of(path, before, after)
+        if finding and is_read_by_reference:
+            yield finding
+        elif finding:  # it may be a workspace, which only its author can say
+            yield Weak(f"the arg {path} was changed, and nothing judges it; declare it in `tensors`, with its role")
+
+
+def _change_of(name: str, before: torch.Tensor, after: torch.Tensor) -> Finding | None:
+    before = before.to(after.device)
+    if torch.equal(bits_of(after), bits_of(before)):
+        return None
+    changed = bits_of(after) != bits_of(before)
+    hint = f"find the store that reaches {name}: its caller still needs these values"
+    state = "changed, though it is an input"
+    return mismatch(Kind.INPUT_CHANGED, name, state, changed, after, before, hints=(hint,), verbs=("was", "were"))

@@ -1,0 +1,19 @@
+"""Every element of an output was written: none still holds its poison."""
+
+from collections.abc import Iterator
+
+from specrun.compare.values import mismatch
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.outcome import Finding, Kind
+from specrun.tensors.convert import rounded
+
+
+def check(subject: Subject, run: Run) -> Iterator[Finding]:
+    pairs = subject.reference(run).comparable(run) if run.poisoned and subject.has_reference else {}
+    for path, poisoned in run.poisoned.items():
+        want = None
+        if pair := pairs.get(path):
+            want = rounded(pair.want.to(pair.got.device), pair.got.dtype).expand(pair.got.shape)
+        hints = ("check the grid and the mask of each store",)
+        yield mismatch(Kind.UNWRITTEN, path, "never written", poisoned, None, want, hints=hints, verbs=("was", "were"))

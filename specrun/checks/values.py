@@ -1,0 +1,42 @@
+"""Each output is built like its reference, and agrees with it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+
+from specrun.compare.values import compare
+from specrun.engine.check import Note, Weak
+from specrun.engine.reference import Pair, Reference
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.outcome import Finding
+from specrun.tensors.convert import bits_of, rounded
+
+
+def check(subject: Subject, run: Run) -> Iterator[Note]:
+    reference = subject.reference(run)
+    for pair in reference.pairs(run):
+        if isinstance(pair, Finding):
+            yield pair
+            continue
+        path, got, want = pair
+        if path in run.poisoned and pair.fits:
+            got = _without_poison(pair, run.poisoned[path])
+            if run.poisoned[path].all():
+                yield Weak(f"no element of {path} was written, so none was compared")
+        tolerance, sensitivity = subject.tolerance(path, run), partial(_sensitivity, reference, path)
+        comparison = compare(path, got, want, tolerance, sensitivity, may_be_tf32=run.launches.uses_tf32)
+        yield from filter(None, (comparison.finding, comparison.measurement))
+        if comparison.weakness:
+            yield Weak(comparison.weakness)
+
+
+def _without_poison(pair: Pair, poisoned: torch.Tensor) -> torch.Tensor:
+    """Elements that were never written are another check's to report."""
+    right = rounded(pair.want.to(pair.got.device), pair.got.dtype).expand(pair.got.shape)
+    return torch.where(poisoned, bits_of(right), bits_of(pair.got)).view(pair.got.dtype)
+
+
+def _sensitivity(reference: Reference, path: str) -> torch.Tensor | None:
+    return reference.sensitivities.get(path)

@@ -1,0 +1,96 @@
+"""The right values for one run, and how they pair up with what the run produced."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import torch
+
+from specrun.engine import outputs
+from specrun.engine.run import Run
+from specrun.model.location import Location
+from specrun.model.outcome import Finding, Kind
+from specrun.model.signals import Caught, SpecError
+from specrun.tensors.convert import as_tensor, rounded
+
+
+class Pair(NamedTuple):
+    path: str
+    got: torch.Tensor
+    want: torch.Tensor
+
+    @property
+    def fits(self) -> bool:
+        """Only a scalar reference broadcasts."""
+        return self.want.shape in ((), self.got.shape)
+
+
+class Reference(ABC):
+    values: dict[str, Any]  # by output; a gradient is None if nothing depends on the tensor
+    stated: frozenset[str]  # the outputs that the author gave; any other gradient is autograd's
+    differentiable: frozenset[str]  # the tensors among the values that depend on one with a gradient
+    launched: set[str]  # each distinct kernel launch that the reference itself made
+    is_upcast: bool
+
+    @abstractmethod
+    def at(self, path: str) -> Location | None:
+        """Where the reference of this output was written."""
+
+    @property
+    @abstractmethod
+    def narrow(self) -> Mapping[str, Any] | None:
+        """The stated values in the inputs' own dtypes; None if they cannot be evaluated so."""
+
+    @abstractmethod
+    def narrow_and_exact(self) -> tuple[Mapping[str, Any], Mapping[str, Any]] | None:
+        """`narrow`, and what it would be if no step rounded or overflowed; None if that cannot be followed."""
+
+    @property
+    @abstractmethod
+    def sensitivities(self) -> Mapping[str, torch.Tensor]:
+        """By output, the RMS change of each element for a unit relative change of the float inputs."""
+
+    def dtype_of(self, path: str) -> torch.dtype | None:
+        """Without upcasting."""
+        for key, value in (self.narrow or {}).items():
+            if (tensor := outputs.tensors_in(key, value).get(path)) is not None:
+                return tensor.dtype
+        return None
+
+    def pairs(self, run: Run, values: Mapping[str, Any] | None = None) -> Iterator[Pair | Finding]:
+        """A finding stands for an output that is not built like its reference, or is text that differs."""
+        for key, want in (self.values if values is None else values).items():
+            if outputs.is_gradient(key, run.gradients):
+                if (gradient := run.gradients[key.removesuffix(".grad")]) is not None:
+                    yield from self._pair(key, gradient, 0 if want is None else want)
+                continue
+            try:
+                got = outputs.select(key, run.result, run.after)
+            except Caught as missing:
+                yield missing.finding
+                continue
+            for each in outputs.pairs(key, got, want):
+                yield from [each] if isinstance(each, Finding) else self._pair(*each)
+
+    def comparable(self, run: Run, values: Mapping[str, Any] | None = None) -> dict[str, Pair]:
+        return {each.path: each for each in self.pairs(run, values) if isinstance(each, Pair) and each.fits}
+
+    def _pair(self, path: str, got: Any, want: Any) -> Iterator[Pair | Finding]:
+        if isinstance(got, str) or isinstance(want, str):
+            if got != want:
+                yield Finding(Kind.VALUES, f"{path}: is {got!r}, not {want!r}")
+            return
+        try:
+            want = as_tensor(want)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise SpecError(f"expect.{path}: {error}", self.at(path)) from error
+        if isinstance(got, float):  # it has lost its dtype, and was most likely computed in the reference's
+            dtype = self.dtype_of(path) or torch.float32
+            yield Pair(path, rounded(as_tensor(got), dtype if dtype.is_floating_point else torch.float64), want)
+            return
+        try:
+            got = as_tensor(got)
+        except (TypeError, ValueError):
+            yield Finding(Kind.MISSING, f"{path}: is a {type(got).__name__}, not a tensor", path)
+        else:
+            yield Pair(path, got, want)

@@ -1,0 +1,68 @@
+"""The list of checks. It drives the runs, `waive`, the summary and the table in docs/checks.md.
+
+It is plain data, so that validating a spec needs no torch. Each check's code is a file in `specrun/checks`.
+"""
+
+from enum import Enum, Flag, StrEnum, auto
+from typing import NamedTuple
+
+
+class Level(StrEnum):
+    BASIC = "basic"
+    STANDARD = "standard"
+    THOROUGH = "thorough"
+
+    def includes(self, other: "Level") -> bool:
+        order = list(Level)
+        return order.index(self) >= order.index(other)
+
+
+class Stage(Enum):
+    """Which runs a check is shown."""
+
+    EVERY_RUN = auto()
+    EACH_CONFIG = auto()  # each autotune config alone, or the first run if nothing is tuned; once that run is right
+    ONCE = auto()  # the first run, once it is right
+
+
+class Need(Flag):
+    """A check is passed over where it lacks one of these."""
+
+    NOTHING = 0
+    MEMORY = auto()  # the kernels ran, and the tensors can still be read
+    OUTPUTS = auto()  # also, nothing was raised or expected to be
+    REFERENCE = auto()  # also, the right values are known
+    CALL = auto()  # the subject is Python that launches kernels
+    COMPILER = auto()  # the kernels were compiled, not interpreted
+
+
+class Check(NamedTuple):
+    name: str  # as `waive` takes it; a released name never changes
+    level: Level
+    stage: Stage
+    needs: Need
+    file: str = ""  # its module in `specrun.checks`, where that is not its name
+
+    @property
+    def module(self) -> str:
+        return f"specrun.checks.{self.file or self.name.replace('-', '_')}"
+
+
+# Within a stage they run, and their findings are shown, in this order.
+CHECKS = (
+    Check("raises", Level.BASIC, Stage.EVERY_RUN, Need.NOTHING),
+    Check("bounds", Level.BASIC, Stage.EVERY_RUN, Need.MEMORY),
+    Check("inputs", Level.BASIC, Stage.EVERY_RUN, Need.MEMORY),
+    Check("form", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS | Need.CALL),
+    Check("unwritten", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS),
+    Check("values", Level.BASIC, Stage.EVERY_RUN, Need.REFERENCE),
+    Check("gradients", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS | Need.CALL),
+    Check("assert", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS, file="assertions"),
+    Check("ir", Level.BASIC, Stage.EVERY_RUN, Need.COMPILER),
+    Check("extremes", Level.BASIC, Stage.EACH_CONFIG, Need.OUTPUTS),
+    Check("autotune", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
+    Check("finite", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
+    Check("upcast", Level.BASIC, Stage.ONCE, Need.REFERENCE),
+    Check("vacuous", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
+)
+CHECK_NAMES = tuple(dict.fromkeys(check.name for check in CHECKS))

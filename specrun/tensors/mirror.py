@@ -1,0 +1,106 @@
+"""Repeats each torch operation in 64 bits beside the real one, to show what a result would be without rounding.
+
+The code sees only the real, narrow tensors. So whatever it takes from their dtypes keeps its meaning.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+from torch.utils.weak import WeakIdKeyDictionary
+
+from specrun.tensors.convert import widened
+
+_TOP_BIT = -(2**63)
+_IN_NUMPY: dict[str, Any] = {
+    **dict.fromkeys(("__rshift__", "bitwise_right_shift"), np.right_shift),
+    **dict.fromkeys(("remainder", "fmod"), np.remainder),
+    **{"floor_divide": np.floor_divide, "maximum": np.maximum, "minimum": np.minimum},
+    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
+}
+_BY_ORDER = ("max", "min", "amax", "amin", "cummax", "cummin", "sort", "topk", "median", "argmax", "argmin")
+
+
+class Mirror(TorchDispatchMode):
+    def __init__(self, dtypes: Collection[torch.dtype]) -> None:
+        """`dtypes` are widened wherever they are asked for. A cast to any other is meant, and is kept."""
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._dtypes = set(dtypes) - {torch.uint64, torch.bool}
+        self._twins: Any = WeakIdKeyDictionary()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise torch imports dynamo at the first operation, which takes seconds."""
+        return False
+
+    def twin(self, tensor: torch.Tensor) -> torch.Tensor:
+        if tensor not in self._twins:
+            self._twins[tensor] = widened(tensor) if tensor.dtype in self._dtypes else tensor.clone()
+        twin: torch.Tensor = self._twins[tensor]
+        return twin
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if any(getattr(each, "dtype", None) == torch.uint64 for each in tree_leaves(args)):
+            return _on_uint64(func, args, kwargs)
+        wide_args, wide_kwargs = tree_map(self._wide, (args, kwargs))
+        result = func(*args, **kwargs)
+        if torch.Tag.nondeterministic_seeded in func.tags or func is torch.ops.aten.view.dtype:
+            for each in _tensors(result):  # the twin starts afresh from the real draw, or the real bits
+                self._twins.pop(each, None)
+            return result
+        for real, twin in zip(_tensors(result), _tensors(func(*wide_args, **wide_kwargs)), strict=True):
+            self._twins[real] = twin
+        return result
+
+    def _wide(self, value: Any) -> Any:
+        if isinstance(value, torch.dtype) and value in self._dtypes:
+            return torch.float64 if value.is_floating_point else torch.int64
+        return self.twin(value) if isinstance(value, torch.Tensor) else value
+
+
+class Exits(TorchFunctionMode):
+    """Notices values that leave torch, where a mirror cannot follow them."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        super().__init__()
+        self._mirror = mirror
+        self.lost_track = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in ("numpy", "__array__", "__dlpack__", "data_ptr"):
+            self.lost_track = True
+        elif name in ("item", "tolist", "__float__", "__int__", "__index__", "__bool__"):
+            # Python's numbers are wide, so nothing is lost unless the value was already rounded.
+            with _disable_current_modes():
+                self.lost_track |= args[0].tolist() != self._mirror.twin(args[0]).tolist()
+        return func(*args, **(kwargs or {}))
+
+
+def _tensors(value: Any) -> list[torch.Tensor]:
+    return [each for each in tree_leaves(value) if isinstance(each, torch.Tensor)]
+
+
+def _on_uint64(func: Any, args: Any, kwargs: Any) -> Any:
+    """torch has few operations on uint64. Most of the others are those of int64 on the same bits."""
+    name = func.overloadpacket.__name__
+    if name in _IN_NUMPY:
+        operands = tree_map_only(torch.Tensor, lambda each: each.cpu().numpy().astype(np.uint64), args)
+        return torch.from_numpy(np.asarray(_IN_NUMPY[name](*operands))).to(_tensors(args)[0].device)
+    try:
+        return func(*args, **kwargs)
+    except RuntimeError:
+        pass
+    flip = _TOP_BIT if name in _BY_ORDER else 0  # flipped, signed numbers have the order of the unsigned ones
+    signed = tree_map_only(torch.Tensor, lambda x: x.view(torch.int64) ^ flip if x.dtype == torch.uint64 else x, args)
+    result = func(*signed, **kwargs)
+    values = result[0] if isinstance(result, tuple) else result
+    if name.startswith("arg") or getattr(values, "dtype", None) != torch.int64:
+        return result
+    values = (values ^ flip).view(torch.uint64)
+    return (values, *result[1:]) if isinstance(result, tuple) else values
