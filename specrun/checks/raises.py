@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from specrun.backends.protocol import chain
 from specrun.compare.raises import check_raises, headline
 from specrun.engine.check import Note, Weak
 from specrun.engine.exceptions import DEVICE_ASSERTION, exception_finding
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.signals import DeviceFault
+from specrun.util.tracebacks import chain
 
 # They wrap a kernel's own error in one of theirs, which no author can help.
 _WRAPPING_LIBRARIES = ("triton", "torch", "jax", "jaxlib", "jax_triton", "tilelang", "tvm", "tvm_ffi", "specrun")
