@@ -38,7 +38,7 @@ def expected(subject: Subject, run: Run) -> Outcome:
     """For a subject that should raise, whether or not it did."""
     error = run.error
     assert subject.raises
-    if isinstance(error, Unsupported) or (error and subject.backend.emulation_limit(error)):
+    if met_a_limit(subject, run):
         return unexpected(subject, run)
     if isinstance(error, Caught):
         if subject.raises.may_need_a_device:
@@ -49,6 +49,12 @@ def expected(subject: Subject, run: Run) -> Outcome:
         return outcome
     is_another_fault = any(finding.kind is Kind.RAISES for finding in outcome.findings)
     return replace(outcome, verdict=Verdict.CRASHED if is_another_fault else outcome.verdict, spoils_process=True)
+
+
+def met_a_limit(subject: Subject, run: Run) -> bool:
+    """Whether the run ended on something that the target cannot do, and so says nothing of the kernel."""
+    error = run.error
+    return isinstance(error, Unsupported) or bool(error and subject.backend.emulation_limit(error))
 
 
 def with_remark(outcome: Outcome) -> Outcome:

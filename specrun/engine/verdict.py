@@ -83,6 +83,8 @@ def _confirm_poison(subject: Subject, run: Run) -> None:
     if not run.poisoned:
         return
     second = subject.run(replace(run.change, filling=replace(run.change.filling, poison=Fill.HIGH)))
+    if exceptions.met_a_limit(subject, second):  # which does not undo what the first poison showed
+        return
     _require_no_error(subject, second)
     confirmed = {}
     for path, marks in run.poisoned.items():

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from specrun.checks.explain import causes
-from specrun.engine.exceptions import unexpected
+from specrun.engine.exceptions import met_a_limit
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.engine.verdict import judged
@@ -37,8 +37,8 @@ def _in_a_config_or_the_tuning(subject: Subject, run: Run, findings: list[Findin
     all_right_alone = True
     for config in run.launches.configs:
         alone = subject.run(Change(config=config))
-        if alone.error and unexpected(subject, alone).reason:
-            all_right_alone = False  # it met a limit of the target, which does not undo the cold run's failure
+        if met_a_limit(subject, alone):
+            all_right_alone = False  # but that does not undo the cold run's failure
         elif found := judged(subject, alone).findings:
             return explain(subject, alone, found)
     if not all_right_alone:

@@ -44,9 +44,17 @@ def confirm_case(case: Case, context: Context, interpreted: Outcome | None) -> O
         return confirmed
     if confirmed.verdict is Verdict.ERROR:  # the spec's Python worked in the interpreter, so this is no verdict on it
         confirmed = replace(unconfirmed(interpreted, case, confirmed.findings[0].message), seconds=confirmed.seconds)
+    if confirmed.verdict is Verdict.SKIPPED and _is_proven_wrong(interpreted):
+        confirmed = replace(interpreted, seconds=confirmed.seconds)
     seconds = interpreted.seconds + confirmed.seconds
     said = {name: getattr(interpreted, name) for name in ("stdout", "stderr", "warnings", "launches")}
     return replace(confirmed, seconds=seconds, **said)
+
+
+def _is_proven_wrong(interpreted: Outcome) -> bool:
+    """Not by a limit of the interpreter, nor for want of an exception that only a GPU raises."""
+    kinds = {finding.kind for finding in interpreted.findings}
+    return interpreted.verdict is Verdict.FAILED and not interpreted.reason and Kind.RAISES not in kinds
 
 
 def compile_case_ahead(case: Case, context: Context) -> Outcome:
