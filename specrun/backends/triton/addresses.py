@@ -19,7 +19,7 @@ from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import Caught
 from specrun.tensors.layouts import Geometry
 
-_NOT_THE_KERNEL = (TRITON_FOLDER, os.path.dirname(__file__) + os.sep)
+_NOT_THE_KERNEL = (TRITON_FOLDER, os.path.dirname(os.path.dirname(__file__)) + os.sep)  # and all of backends/
 
 
 @dataclass(frozen=True)
