@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import warm
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 HAS_GPU = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd")
@@ -42,8 +43,10 @@ class Result:
 
 
 class Project:
+    """Set `cold` for a test of what Python imports, or of how processes start and end; see the package `warm`."""
+
     def __init__(self, folder):
-        self.folder = folder
+        self.folder, self.cold = folder, False
         self.write("pytest.ini", "[pytest]\n")
 
     def write(self, name, text):
@@ -56,8 +59,9 @@ class Project:
         """Runs `python WORDS` in the project."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_XDIST")}
         environment = inherited | {"COLUMNS": "200"} | (env or {})
+        words = [str(word) for word in words]
         return subprocess.run(
-            [sys.executable, *map(str, words)],
+            [sys.executable, *words] if self.cold else warm.python(words, environment),
             cwd=self.folder,
             env=environment,
             capture_output=True,

@@ -80,6 +80,7 @@ def test_a_bad_option_is_a_usage_error(shared_project, collect, option, message)
 
 
 def test_without_specs_the_plugin_changes_nothing(project):
+    project.cold = True
     project.write(
         "test_plain.py",
         """

@@ -1,0 +1,61 @@
+"""Starts nested runs from parents that have already imported the slow libraries.
+
+One parent has pytest and no torch, and stands in for `python -m pytest`. The other has torch, and stands in for the
+Python of specrun's fork server. Neither imports specrun or Triton, runs a tensor operation or opens a GPU.
+
+`SPECRUN_COLD_TESTS=1` turns all of this off, to tell whether a failure is its doing.
+"""
+
+import atexit
+import compileall
+import functools
+import importlib.util
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from warm import parent
+
+# A fork comes too late for the variables that are read as Python starts, or as torch and NumPy load.
+READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TMPDIR", "TORCH_", "PYTORCH_", "OMP_", "MKL_", "OPENBLAS_")
+ENVIRONMENT = dict(os.environ)  # before any test has changed it
+
+
+def python(words, environment):
+    """A command that does what `python WORDS` does, from a warm parent where that makes no difference."""
+    if (
+        words[:2] not in (["-m", "pytest"], ["-m", "specrun"])
+        or _read_at_start(environment) != _read_at_start(ENVIRONMENT)
+        or os.environ.get("SPECRUN_COLD_TESTS")
+    ):
+        return [sys.executable, *words]
+    return parent.command(_parents() / "pytest", words)
+
+
+def _read_at_start(environment):
+    return {name: value for name, value in environment.items() if name.startswith(READ_AT_START)}
+
+
+@functools.cache
+def _parents():
+    """The folder of their sockets."""
+    # Where Python writes no bytecode, every process of every run would compile specrun anew.
+    compileall.compile_dir(Path(importlib.util.find_spec("specrun").origin).parent, quiet=2)
+    folder = Path(tempfile.mkdtemp(prefix="specrun-warm-"))
+    atexit.register(shutil.rmtree, folder)
+    for library in parent.IMPORTS:
+        with socket.create_server(str(folder / library), family=socket.AF_UNIX) as listener:
+            process = subprocess.Popen(
+                [sys.executable, parent.__file__, library, str(listener.fileno())],
+                cwd=folder,
+                env=ENVIRONMENT,
+                stdin=subprocess.PIPE,  # it ends when this closes, so also when this process is killed
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+            )
+        atexit.register(process.communicate)
+    return folder

@@ -1,0 +1,179 @@
+"""`parent.py LIBRARY LISTENER` imports a library once, then forks a Python for each proxy that connects."""
+
+import fcntl
+import gc
+import importlib
+import marshal
+import os
+import runpy
+import select
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import NamedTuple
+
+# No plugin of pytest belongs here: pytest warns of those that were imported before it could rewrite them.
+IMPORTS = {
+    "pytest": ["pytest", "_pytest.junitxml", "pdb", "yaml", "jinja2.sandbox", "jsonschema"],
+    "torch": ["torch", "numpy.random", "yaml"],
+}
+LIFELINE = 0
+MOST_DESCRIPTORS = 16
+
+
+class Request(NamedTuple):
+    received: list[int]  # the proxy's descriptors
+    words: list[str]
+    numbers: list[int]  # that the descriptors have in the proxy
+    folder: str
+    environment: dict[str, str]
+
+
+def command(address, words, descriptors=()):
+    numbers = ",".join(map(str, (0, 1, 2, *descriptors)))
+    return [sys.executable, "-I", "-S", str(Path(__file__).with_name("proxy.py")), str(address), numbers, *words]
+
+
+def redirect_popen(folder):
+    """Has specrun's fork server, and xdist's workers, start from the parents whose sockets lie in `folder`."""
+
+    class Popen(subprocess.Popen):
+        # On a GPU, a second fork server follows, which must do without torch.
+        has_fork_server = False
+
+        def __init__(self, args, *more, **options):
+            match args:
+                case [sys.executable, "-c", code, *_] if "specrun.pool.fork_server" in code:
+                    if not Popen.has_fork_server:
+                        args = command(folder / "torch", args[1:], options["pass_fds"])
+                    Popen.has_fork_server = True
+                case [sys.executable, "-u", *_, "-c", code] if "exec(eval(sys.stdin.readline()))" in code:
+                    args = command(folder / "pytest", ["-c", code])
+            super().__init__(args, *more, **options)
+
+    subprocess.Popen = Popen
+
+
+class KnownFingerprint:
+    """Gives each Triton that is imported later the hash of its installation, for which it reads hundreds of megabytes.
+
+    Triton itself cannot be imported ahead: it decides then whether it interprets or compiles.
+    """
+
+    def __init__(self):
+        script = "from triton.runtime.cache import triton_key; print(triton_key())"
+        self.fingerprint = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+
+    def find_spec(self, name, path, target=None):
+        if name != "triton.runtime.cache":
+            return None
+        spec = PathFinder.find_spec(name, path)
+        execute = spec.loader.exec_module
+
+        def execute_and_tell(module):
+            execute(module)
+            module.triton_key = lambda: self.fingerprint
+
+        spec.loader.exec_module = execute_and_tell
+        return spec
+
+
+def warm_up(library):
+    gc.disable()
+    for module in IMPORTS[library]:
+        importlib.import_module(module)
+    if library == "torch":
+        sys.meta_path.insert(0, KnownFingerprint())
+    else:
+        redirect_popen(Path.cwd())
+    gc.freeze()
+    gc.enable()
+
+
+def serve(listener):
+    """Returns only in a fork, with what its proxy asks for."""
+    running = {}  # for each process, the connection to its proxy
+    while True:
+        ready, _, _ = select.select([LIFELINE, listener, *running.values()], [], [], 0.05)
+        for pid, connection in list(running.items()):
+            if connection in ready or LIFELINE in ready:  # nobody waits for it any more
+                os.kill(pid, signal.SIGTERM)
+                running.pop(pid).close()
+        if LIFELINE in ready:
+            os._exit(0)
+        report_exits(running)
+        if listener in ready:
+            connection, _ = listener.accept()
+            try:
+                request = receive(connection)
+            except (EOFError, OSError):  # the proxy was killed before it had asked
+                connection.close()
+                continue
+            if (pid := os.fork()) == 0:
+                for each in (listener, connection, *running.values()):
+                    each.close()
+                return request
+            running[pid] = connection
+            for descriptor in request.received:
+                os.close(descriptor)
+
+
+def receive(connection):
+    _, received, _, _ = socket.recv_fds(connection, 1, MOST_DESCRIPTORS)
+    with connection.makefile("rb") as stream:
+        return Request(received, *marshal.load(stream))
+
+
+def report_exits(running):
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG)) != (0, 0):
+            pid, status = ended
+            if pid in running:
+                with running.pop(pid) as connection, suppress(OSError):
+                    connection.sendall(b"%d" % os.waitstatus_to_exitcode(status))
+
+
+def take_place_of_proxy(request):
+    received, _, numbers, folder, environment = request
+    os.setsid()
+    # First out of the way, since one may have arrived under the number that another needs.
+    moved = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, max(numbers) + 1) for descriptor in received]
+    for descriptor in received:
+        os.close(descriptor)
+    for descriptor, number in zip(moved, numbers, strict=True):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    if "torch" in sys.modules:  # or every run would draw the same numbers, and hide a seed that was never set
+        sys.modules["torch"].default_generator.seed()
+        sys.modules["numpy"].random.seed()
+
+
+def run(option, subject, *arguments):
+    sys.argv[:] = [option, *arguments]
+    if option == "-m":
+        sys.path[0] = os.getcwd()
+        runpy.run_module(subject, run_name="__main__", alter_sys=True)
+    else:
+        sys.path[0] = ""
+        exec(subject, {"__name__": "__main__"})
+
+
+def main(library, descriptor):
+    listener = socket.socket(fileno=int(descriptor))
+    if LIFELINE in select.select([LIFELINE, listener], [], [])[0]:  # no test needed this library
+        return
+    warm_up(library)
+    request = serve(listener)
+    take_place_of_proxy(request)
+    run(*request.words)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
