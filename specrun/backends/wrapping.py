@@ -1,8 +1,36 @@
 """Stands in for a library's functions and methods, which have no hook for what a backend must see."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
+
+_ABSENT = object()
+
+
+@dataclass
+class _Patch:
+    owner: object
+    name: str
+    other: object  # the value that is not in place now
+
+    def swap(self) -> None:
+        value, self.other = self.other, vars(self.owner).get(self.name, _ABSENT)
+        if value is _ABSENT:
+            delattr(self.owner, self.name)
+        else:
+            setattr(self.owner, self.name, value)
+
+
+_patches: list[_Patch] = []
+_lifted: list[_Patch] = []
+
+
+def patch(owner: object, name: str, value: object) -> None:
+    """Like `setattr`, but `patches_lifted_afterwards` can take it back."""
+    _patches.append(_Patch(owner, name, value))
+    _patches[-1].swap()
 
 
 def wrap_while(active: Callable[[], object], owner: object, name: str, wrapper: Callable[..., Any]) -> None:
@@ -13,4 +41,20 @@ def wrap_while(active: Callable[[], object], owner: object, name: str, wrapper: 
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         return wrapper(original, *args, **kwargs) if active() else original(*args, **kwargs)
 
-    setattr(owner, name, wrapped)
+    patch(owner, name, wrapped)
+
+
+@contextmanager
+def patches_lifted_afterwards() -> Iterator[None]:
+    """Surrounds each case in a process that also runs the user's other tests."""
+    _swap_all(_lifted, _patches)
+    try:
+        yield
+    finally:
+        _swap_all(_patches, _lifted)
+
+
+def _swap_all(source: list[_Patch], to: list[_Patch]) -> None:
+    while source:  # last first, since one patch may lie on another
+        to.append(source.pop())
+        to[-1].swap()

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
+from specrun.backends import switches
+from specrun.backends.wrapping import patches_lifted_afterwards
 from specrun.conditions.rules import outcome_by_skip, with_xfail
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome
@@ -28,7 +30,7 @@ class InProcess:
     def __init__(self, settings: Settings) -> None:
         require_extra()
         self._settings = settings
-        self._target = tasks.enter(_choose(settings.target))
+        self._target = _enter(_choose(settings.target))
         self._servers: ForkServers | None = None
         self._compiler: ChildSlot | None = None
         self._spoiled = False
@@ -61,7 +63,7 @@ class InProcess:
         capture = Capture.on_new_files() if listens else Capture()
         context = Context(self._target, self._target, self._settings, capture, keep_error=self._keep)
         try:
-            with capture.redirected() if listens else nullcontext(), _environment(case.env):
+            with capture.redirected() if listens else nullcontext(), _lent_to_a_case(self._target, case.env):
                 outcome = tasks.perform(Request(Task.RUN, case), context)
         finally:
             capture.close()
@@ -96,18 +98,27 @@ def _choose(target: Target | None) -> Target:
     return GPU if torch.cuda.is_available() else INTERPRETER
 
 
-@contextmanager
-def _environment(changes: Mapping[str, str]) -> Iterator[None]:
+def _enter(target: Target) -> Target:
+    if target.mode is not Mode.INTERPRETER:
+        with switches.kept():
+            return tasks.enter(target)
+    # Imported as the user's other tests would: the backend interprets also what was made for the compiler.
+    import torch
     import triton
 
-    before = {name: os.environ.get(name) for name in changes}
-    os.environ.update(changes)
-    if changes:
-        triton.knobs.refresh_knobs()
-    try:
+    return replace(target, triton=triton.__version__, torch=str(torch.__version__))
+
+
+@contextmanager
+def _lent_to_a_case(target: Target, variables: Mapping[str, str]) -> Iterator[None]:
+    """Afterwards, the user's other tests find Triton and the environment as they were."""
+    from specrun.backends.triton import settings
+
+    with patches_lifted_afterwards(), switches.kept():
+        os.environ.pop("TRITON_INTERPRET", None)
+        if target.mode is Mode.INTERPRETER:
+            os.environ["TRITON_INTERPRET"] = "1"
+        if variables:
+            os.environ.update(variables)
+            settings.read_environment()
         yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
-        if changes:
-            triton.knobs.refresh_knobs()

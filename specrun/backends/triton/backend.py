@@ -33,6 +33,7 @@ class TritonBackend(Backend):
         # Notices about Triton's settings come once in a process: they would land on whichever case is first.
         warnings.filterwarnings("ignore", module=r"triton\.knobs")
         warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"triton\.runtime\.interpreter")  # NumPy's
+        triton.knobs.compilation.listener = compiling.count_cache_use
         if state.offline:
             offline.compile_for(target)
         return {}

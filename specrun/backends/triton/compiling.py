@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from triton import knobs
 from triton.compiler.code_generator import CodeGenerator
 from triton.compiler.errors import CompilationError
 from triton.runtime.jit import JITFunction
@@ -27,7 +26,6 @@ def install() -> None:
     wrap(JITFunction, "run", _run)
     wrap(JITFunction, "_do_compile", _compile)
     wrap(CodeGenerator, "visit", _visit)
-    knobs.compilation.listener = _count_cache_use
 
 
 def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
@@ -102,7 +100,7 @@ def _visit(original: Callable[..., Any], generator: Any, node: Any) -> Any:
         raise
 
 
-def _count_cache_use(*, cache_hit: bool, **_: Any) -> None:
+def count_cache_use(*, cache_hit: bool, **_: Any) -> None:
     if state.launches:
         state.launches.cache_hits += cache_hit
         state.launches.cache_misses += not cache_hit

@@ -12,7 +12,7 @@ from triton.runtime import interpreter
 from triton.runtime.jit import _normalize_ty
 
 from specrun.backends import launch_log
-from specrun.backends.triton import addresses, interpreter_limits
+from specrun.backends.triton import addresses, interpreter_limits, uninterpreted
 from specrun.backends.triton.state import state, wrap
 
 _SCALARS = {"fp16": np.float16, "fp32": np.float32, "fp64": np.float64} | {
@@ -28,6 +28,7 @@ def install() -> None:
     wrap(interpreter.InterpreterBuilder, "binary_op", _comparisons_give_booleans)
     addresses.install()
     interpreter_limits.install()
+    uninterpreted.install()
     _redirect_language_for_good()
 
 
