@@ -1,6 +1,7 @@
 """What hand-written tests use. Importing it loads neither torch nor pytest."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -21,23 +22,27 @@ def assert_close(
     rms: float | None = None,
     exact: bool = False,
     max_mismatched_ratio: float = 0.0,
+    max_mismatched_error: float | None = None,
     name: str = "actual",
 ) -> None:
     """Raise `AssertionError` unless `actual` agrees with `expected` as a spec's output must with its reference.
 
-    `expected` is rounded to the dtype of `actual`. Integers and booleans are exact, and NaN and each infinity
+    `expected` is rounded to the dtype of `actual`. Integers are exact but for `atol`, and NaN and each infinity
     must match by position whatever the ratio. With no bound given, it follows the dtype and the values' size.
+    A tuple or a mapping of tensors is compared part by part. A comparison that proves little warns `WeakCheck`.
     """
     __tracebackhide__ = True
+    from specrun.compare.parts import compare_parts
     from specrun.compare.tolerance import Tolerance
-    from specrun.compare.values import compare
     from specrun.report.text import describe_finding
-    from specrun.tensors.convert import as_tensor
 
-    tolerance = Tolerance(rtol, atol, ulp, rms, exact, max_mismatched_ratio)
-    comparison = compare(name, as_tensor(actual), as_tensor(expected), tolerance)
-    if comparison.finding:
-        raise AssertionError("\n".join(describe_finding(comparison.finding)))
+    tolerance = Tolerance(rtol, atol, ulp, rms, exact, max_mismatched_ratio, max_mismatched_error)
+    comparisons = list(compare_parts(name, actual, expected, tolerance))
+    if findings := [each.finding for each in comparisons if each.finding]:
+        raise AssertionError("\n".join(line for finding in findings for line in describe_finding(finding)))
+    for comparison in comparisons:
+        if comparison.weakness:
+            warnings.warn(comparison.weakness, WeakCheck, stacklevel=2)
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import torch
 
-from specrun.compare.values import mismatch
+from specrun.compare.mismatch import mismatch
 from specrun.engine.check import Note, Weak
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject

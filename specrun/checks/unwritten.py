@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from specrun.compare.values import mismatch
+from specrun.compare.mismatch import mismatch
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.outcome import Finding, Kind

@@ -57,7 +57,10 @@ def _differs(pair: Pair, wide: Pair, stated: Tolerance) -> bool:
     if pair.got.is_complex() or pair.want.is_complex():
         return False
     other = _as_output(pair)
-    return all(compare(pair.path, other, wide.want, tolerance).finding for tolerance in (Tolerance(), stated))
+    return all(
+        compare(pair.path, other, wide.want, tolerance, may_truncate=True).finding
+        for tolerance in (Tolerance(), stated)
+    )
 
 
 def _sides_with(narrow: Pair, exact: Pair, wide: Pair) -> bool:

@@ -16,6 +16,7 @@ from specrun.tensors.convert import bits_of, rounded
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
     reference = subject.reference(run)
+    has_floats = any(tensor.dtype.is_floating_point for tensor in run.tensors.values())
     for pair in reference.pairs(run):
         if isinstance(pair, Finding):
             yield pair
@@ -26,7 +27,9 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
             if run.poisoned[path].all():
                 yield Weak(f"no element of {path} was written, so none was compared")
         tolerance, sensitivity = subject.tolerance(path, run), partial(_sensitivity, reference, path)
-        comparison = compare(path, got, want, tolerance, sensitivity, may_be_tf32=run.launches.uses_tf32)
+        comparison = compare(
+            path, got, want, tolerance, sensitivity, may_be_tf32=run.launches.uses_tf32, may_truncate=has_floats
+        )
         yield from filter(None, (comparison.finding, comparison.measurement))
         if comparison.weakness:
             yield Weak(comparison.weakness)

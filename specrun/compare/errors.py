@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import torch
 
-from specrun.compare.tolerance import RELATIVE, Scale, Tolerance, bound, spacing
+from specrun.compare.tolerance import RELATIVE, Scale, Tolerance, accumulated, bound
 
 PIECE = 2**22
+GROSS = 0.25  # an error of this share of a value is nobody's rounding
 
 
 @dataclass
@@ -16,9 +17,12 @@ class Errors:
 
     beyond: torch.Tensor
     special: torch.Tensor
+    past_cap: torch.Tensor  # beyond `max_mismatched_error` too
     scale: Scale
     beyond_count: int = 0
     special_count: int = 0
+    past_cap_count: int = 0
+    swamped_count: int = 0  # elements whose sensitivity alone makes their bound a good part of their size
     finite_count: int = 0  # of the reference
     nonzero_count: int = 0
     beyond_if_zero: int = 0  # how many elements an output of zeros would get wrong
@@ -46,24 +50,13 @@ def measure(
     sensitivity: torch.Tensor | None = None,
 ) -> Errors:
     """All tensors are flat and on one device; `want` has the dtype of `got`."""
-    marks = torch.empty((2, len(got)), dtype=torch.bool, device=got.device)
-    errors = Errors(marks[0], marks[1], _scale(want))
+    marks = torch.empty((3, len(got)), dtype=torch.bool, device=got.device)
+    errors = Errors(marks[0], marks[1], marks[2], _scale(want))
     for start in range(0, len(got), PIECE):
         piece = slice(start, start + PIECE)
         part = None if sensitivity is None else sensitivity[piece]
         _add(errors, piece, got[piece].double(), want[piece].double(), unrounded[piece], tolerance, part)
     return errors
-
-
-def smallest_passing(got: torch.Tensor, want: torch.Tensor) -> tuple[float, float]:
-    """The least `rtol` = `atol`, and the least `ulp`, that would admit every finite element."""
-    both, ulps = 0.0, 0.0
-    for got_piece, want_piece in zip(torch.split(got, PIECE), torch.split(want, PIECE), strict=True):
-        size = _finite(want_piece.double()).abs()
-        error = _finite(got_piece.double() - want_piece.double()).abs()
-        both = max(both, float((error / (1 + size)).max()))
-        ulps = max(ulps, float((error / spacing(size, got.dtype)).max()))
-    return both, ulps
 
 
 def _scale(want: torch.Tensor) -> Scale:
@@ -96,6 +89,12 @@ def _add(
     errors.special[piece] = special
     errors.beyond_count += int(beyond.sum())
     errors.special_count += int(special.sum())
+    if tolerance.max_mismatched_error is not None:
+        errors.past_cap[piece] = past_cap = beyond & (error > tolerance.max_mismatched_error)
+        errors.past_cap_count += int(past_cap.sum())
+    if sensitivity is not None:
+        swamped = accumulated(sensitivity, errors.scale.dtype) > GROSS * size.clamp_min(errors.scale.rms)
+        errors.swamped_count += int(swamped.sum())
     errors.finite_count += int(want_finite.sum())
     errors.nonzero_count += int(size.count_nonzero())
     errors.beyond_if_zero += int((size > allowed).sum())

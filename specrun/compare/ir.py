@@ -3,24 +3,15 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from specrun.compare.ir_names import anonymous
 from specrun.model.case import IrRule
 from specrun.model.outcome import Finding, Kind
-
-# File paths, source lines and variable names: they would satisfy a pattern that no instruction does.
-_DEBUG_INFORMATION = re.compile(
-    r"^#loc.*|\sloc\((?:[^()\n]|\((?:[^()\n]|\([^()\n]*\))*\))*\)|^\s*\.(?:file|loc)\s.*|^!\d+ = (?:distinct )?!DI.*",
-    re.MULTILINE,
-)
-_DEBUG_SECTIONS = re.compile(
-    r"^\s*\.section\s+\.debug_.*?(?=^\s*\.(?:section\s+(?!\.debug_)|amdgpu_metadata)|\Z)", re.M | re.S
-)
 
 
 def check_ir(rules: Sequence[IrRule], kernels: Sequence[Mapping[str, str]]) -> Iterator[Finding]:
     """Each rule sees its stage of all the kernels that were launched, as one text."""
     for rule in rules:
-        text = "\n".join(kernel[rule.stage] for kernel in kernels if rule.stage in kernel)
-        text = _DEBUG_INFORMATION.sub("", _DEBUG_SECTIONS.sub("", text))
+        text = "\n".join(anonymous(kernel[rule.stage], rule.stage) for kernel in kernels if rule.stage in kernel)
         for problem, details in _problems(rule, text):
             yield Finding(Kind.IR, f"{rule.stage}: {problem}", at=rule.at, details=details)
 

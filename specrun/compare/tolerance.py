@@ -1,4 +1,4 @@
-"""How far a float may lie from its reference. docs/checks.md gives the reasons for the default."""
+"""How far a float may lie from its reference. docs/tolerance.md gives the reasons for the default."""
 
 import math
 from dataclasses import dataclass, fields
@@ -44,6 +44,11 @@ class Tolerance:
     def is_default(self) -> bool:
         return not self.exact and all(value is None for value in (self.rtol, self.atol, self.ulp, self.rms))
 
+    @property
+    def bounds_no_element(self) -> bool:
+        """`rms` alone judges the whole."""
+        return self.rms is not None and all(value is None for value in (self.rtol, self.atol, self.ulp))
+
     def allowed_mismatches(self, count: int) -> int:
         # 0.29 * 100 is 28.999… in floats, and means 29.
         return math.floor(round(self.max_mismatched_ratio * count, 9))
@@ -54,6 +59,8 @@ class Tolerance:
         parts = parts or ["exact" if self.exact else "the default"]
         if self.max_mismatched_ratio:
             parts.append(f"max_mismatched_ratio={self.max_mismatched_ratio:g}")
+        if self.max_mismatched_error is not None:
+            parts.append(f"max_mismatched_error={self.max_mismatched_error:g}")
         return " ".join(parts)
 
 
@@ -70,8 +77,8 @@ def bound(tolerance: Tolerance, size: torch.Tensor, scale: Scale, sensitivity: t
     """The largest error allowed for each element, whose reference has the magnitude `size`."""
     if tolerance.is_default:
         return _default_bound(size, scale, sensitivity)
-    if not tolerance.exact and tolerance.rtol is None and tolerance.atol is None and tolerance.ulp is None:
-        return torch.full_like(size, math.inf)  # `rms` alone judges the whole, not the elements
+    if tolerance.bounds_no_element and not tolerance.exact:
+        return torch.full_like(size, math.inf)
     allowed = size * (tolerance.rtol or 0.0) + (tolerance.atol or 0.0)
     return allowed + tolerance.ulp * spacing(size, scale.dtype) if tolerance.ulp else allowed
 
@@ -83,6 +90,11 @@ def spacing(size: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return power_of_two * (smallest_subnormal(dtype) / info.smallest_normal)
 
 
+def accumulated(sensitivity: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """The error that rounding in the accumulator explains. Sums are kept in at least 32 bits."""
+    return RELATIVE[torch.float64 if dtype == torch.float64 else torch.float32] * sensitivity
+
+
 def _default_bound(size: torch.Tensor, scale: Scale, sensitivity: torch.Tensor | None) -> torch.Tensor:
     is_float8 = scale.dtype not in RELATIVE
     magnitude = size.clamp_min(min(scale.rms, 1.0))
@@ -91,8 +103,7 @@ def _default_bound(size: torch.Tensor, scale: Scale, sensitivity: torch.Tensor |
         magnitude = torch.maximum(magnitude, capped)
     allowed = RELATIVE[torch.float16 if is_float8 else scale.dtype] * magnitude
     if sensitivity is not None:
-        accumulator = torch.float64 if scale.dtype == torch.float64 else torch.float32
-        allowed = torch.maximum(allowed, RELATIVE[accumulator] * sensitivity)
+        allowed = torch.maximum(allowed, accumulated(sensitivity, scale.dtype))
     if is_float8:  # nothing computes in float8: the value may only have been rounded to the other neighbour
         return torch.maximum(allowed, spacing(size, scale.dtype))
     # Wider kinds may flush subnormals to zero; float16 keeps them.

@@ -26,6 +26,8 @@ def as_tensor(value: object) -> torch.Tensor:
         return value
     if isinstance(value, tuple | list) and any(isinstance(item, torch.Tensor) for item in value):
         parts = [as_tensor(item) for item in value]
+        if len({part.dtype for part in parts}) > 1:  # torch would put 2049 beside a float16 into float16
+            parts = [widened(part) for part in parts]
         return torch.stack([part.to(parts[0].device) for part in parts])
     array = np.array(value, order="C")
     if array.dtype.kind == "f" and isinstance(value, tuple | list):

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specrun import assert_close
+from specrun import WeakCheck, assert_close
 from specrun.compare import errors
 
 NAN, INF = math.nan, math.inf
@@ -49,6 +49,7 @@ def test_the_ratio_is_rounded_down():
     assert "which lets 28 differ" in message(actual, 0, atol=0.1, max_mismatched_ratio=0.289)
 
 
+@pytest.mark.filterwarnings("ignore:the tolerance would accept zeros")
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(*[st.floats(-100, 100)] * 2, *[st.sampled_from([0, 1e-3, 0.1, 1, 10])] * 2)
 def test_rtol_and_atol_mean_what_they_mean_in_torch(got, want, rtol, atol):
@@ -63,7 +64,7 @@ def test_rtol_and_atol_mean_what_they_mean_in_torch(got, want, rtol, atol):
 @pytest.mark.parametrize("scale", [1, 2**-6])
 def test_the_default_accepts_rounding_and_refuses_zeros_at_any_scale(dtype, scale):
     expected = torch.randn(256, generator=torch.Generator().manual_seed(0), dtype=torch.float64) * scale
-    assert_close(expected.to(dtype), expected)
+    assert_close(expected.to(dtype, copy=True), expected)
     assert "every element is zero" in message(torch.zeros(256).to(dtype), expected)
 
 
@@ -108,14 +109,6 @@ def test_an_error_in_any_piece_of_a_large_tensor_counts(monkeypatch):
     assert "1 of 100 elements is wrong, at [50]" in message(actual, 1)
 
 
-def test_the_suggested_tolerance_passes():
-    expected = torch.linspace(-3, 3, 50)
-    actual = expected * 1.0037 + 0.002
-    suggested = float(message(actual, expected).rpartition("rtol=")[2].split()[0])
-    assert_close(actual, expected, rtol=suggested, atol=suggested)
-    assert "wrong" in message(actual, expected, rtol=suggested / 2, atol=suggested / 2)
-
-
 def test_an_error_like_tf32_is_named():
     a = torch.randn(32, 32, generator=torch.Generator().manual_seed(0))
     cut = (a.view(torch.int32) & ~0x1FFF).view(torch.float32)
@@ -146,3 +139,78 @@ def test_the_report_says_where_the_wrong_elements_lie(where, said):
     actual = torch.ones(8, 16)
     actual[where] = 2
     assert message(actual, 1).splitlines()[0].endswith(f"are wrong, {said}")
+
+
+def test_a_fraction_is_not_cut_off_to_fit_an_integer():
+    assert "is wrong" in message(1, 1.9)
+    x = torch.arange(0, 40, 2)
+    assert "20 of 20 elements are wrong" in message(x // 2, x / 2 + 0.4)
+    assert_close(x // 2, x / 2)
+    assert_close(3, 0.1 * 30 - 1e-15)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8, torch.int64, torch.uint64])
+def test_atol_holds_for_integers(dtype):
+    want = torch.tensor([0, 5, 100])
+    assert_close(torch.tensor([1, 4, 100]).to(dtype), want, atol=1)
+    assert_close(torch.tensor([0, 6, 100]).to(dtype), want + 0.5, atol=0.5)
+    assert "integers must be within atol=1" in message(torch.tensor([2, 4, 100]).to(dtype), want, atol=1)
+
+
+def test_atol_sees_the_last_bit_of_an_integer_and_does_not_wrap_around():
+    assert_close(torch.tensor([2**62 + 1]), [2**62], atol=1)
+    assert "is wrong" in message(torch.tensor([2**62 + 2]), [2**62], atol=1)
+    assert "is wrong" in message(torch.tensor([2**63 - 1]), [-(2**63)], atol=1)
+    assert "booleans must be exact" in message(torch.tensor([False]), [True], atol=1)
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.float32])
+def test_outliers_may_be_capped(dtype):
+    want = torch.arange(100, 200).to(dtype)
+    near, far = want.clone(), want.clone()
+    near[7] += 1
+    far[[7, 9]] += torch.tensor([1, 50]).to(dtype)
+    assert_close(far, want, max_mismatched_ratio=0.02)
+    assert_close(near, want, max_mismatched_ratio=0.02, max_mismatched_error=1)
+    assert "1 of 100 elements is wrong, at [9]" in message(far, want, max_mismatched_ratio=0.02, max_mismatched_error=1)
+
+
+def test_each_part_of_a_tuple_or_a_mapping_keeps_its_dtype():
+    half, count = torch.tensor([1.0], dtype=torch.float16), torch.tensor([2049])
+    assert_close((half, count), ([1.0001], [2049]))
+    assert message((half, count), (half + 0, count - 1)).startswith("actual[1]: its one element is wrong")
+    assert message({"n": count}, {"n": [2048]}).startswith("actual['n']: its one element is wrong")
+    assert "1 of 2 elements is wrong" in message(torch.tensor([[1], [2048]]), (half, count))
+    assert message((half, count), [half]) == "actual: has 2 parts, but its reference has 1"
+
+
+MASKED = torch.cat([torch.linspace(1, 2, 100), torch.full((28,), -1e9)])
+SAME = torch.ones(3)
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "tolerance", "said"),
+    [
+        (torch.full((4,), 1e-3), 1e-3, {"atol": 0.1}, "the tolerance would accept zeros"),
+        (torch.tensor([1, 0]), [1, 0], {"atol": 1}, "the tolerance would accept zeros"),
+        (torch.tensor([NAN]), [NAN], {}, "has no finite value"),
+        (torch.ones(0), 1.0, {}, "is empty"),
+        (None, None, {}, "both None"),
+        (SAME, SAME, {}, "the same memory"),
+        (MASKED, MASKED.double(), {"rms": 1e-6}, "would accept zeros for 100 of its 128 elements"),
+        ((MASKED / 1000).bfloat16() / 10, MASKED.double() / 10_000, {}, "would accept zeros for 100 of its 128"),
+    ],
+)
+def test_a_comparison_that_proves_little_warns(actual, expected, tolerance, said):
+    with pytest.warns(WeakCheck, match=said) as caught:
+        assert_close(actual, expected, **tolerance)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("tolerance", [{}, {"rms": 0.02}, {"rms": 1e-6, "rtol": 1e-6}])
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e6])
+def test_an_ordinary_comparison_does_not_warn(tolerance, scale, recwarn):
+    values = torch.randn(4096, generator=torch.Generator().manual_seed(0)) * scale
+    assert_close(values, values.double(), **tolerance)
+    assert_close(MASKED, MASKED.double(), rtol=1e-6)
+    assert not recwarn.list

@@ -1,0 +1,91 @@
+"""What to do about wrong floats. A wider tolerance is offered only for an error that looks like rounding."""
+
+import math
+from typing import NamedTuple
+
+import torch
+
+from specrun.compare.errors import PIECE, Errors
+from specrun.compare.tolerance import RELATIVE, Tolerance, spacing
+
+TF32_ERRORS = (2.0**-14, 2.0**-9)  # RMS error over RMS value, when products keep 10 bits of mantissa
+# The largest error, over the size of the element plus the output's RMS, that rounding may still explain.
+_ROUNDING = {torch.bfloat16: 2.0**-5, torch.float16: 2.0**-6, torch.float32: 2.0**-11, torch.float64: 2.0**-36}
+_ROUNDING_IN_TF32 = 2.0**-7
+PATTERN_ELEMENTS = 16  # fewer show no pattern
+OUTLIER = 30  # times the median error
+MOST_ULPS_SHOWN = 100
+
+
+class _Shape(NamedTuple):
+    """Of the errors of the finite elements."""
+
+    largest: float  # over the size of the element plus the output's RMS
+    median: float  # likewise
+    ulps: float
+    systematic: float  # the share of the squared error that one factor and one offset explain
+
+
+def hints_for(got: torch.Tensor, want: torch.Tensor, errors: Errors, tolerance: Tolerance, tf32: bool) -> list[str]:
+    """The tensors are flat. `tf32`: the kernel may have a dot in TF32."""
+    if not got.double().any():
+        return ["every element is zero"]
+    shape, hints = _shape_of(got, want, errors), []
+    could_be_tf32 = tf32 and got.dtype == torch.float32 and TF32_ERRORS[0] < errors.relative_rms < TF32_ERRORS[1]
+    if objection := _why_not_rounding(shape, got, could_be_tf32):
+        return [objection]
+    if could_be_tf32:
+        hints.append('the error looks like TF32, the default of a float32 tl.dot; input_precision="ieee" avoids it')
+    offer = f"rtol={_rounded_up(shape.largest)} atol={_rounded_up(shape.largest * errors.scale.rms)}"
+    if tolerance.ulp or shape.ulps < MOST_ULPS_SHOWN:
+        offer += f", or ulp={math.ceil(shape.ulps)}"
+    return [*hints, f"the error looks like rounding, and would pass with {offer}"]
+
+
+def hint_on_the_whole(got: torch.Tensor, want: torch.Tensor, errors: Errors) -> str:
+    objection = _why_not_rounding(_shape_of(got, want, errors), got, is_tf32=False)
+    return objection or f"the error looks like rounding, and would pass with rms={_rounded_up(errors.relative_rms)}"
+
+
+def _why_not_rounding(shape: _Shape, got: torch.Tensor, is_tf32: bool) -> str | None:
+    start = "this does not look like rounding"
+    if shape.ulps <= 1:
+        return None
+    if shape.largest > (_ROUNDING_IN_TF32 if is_tf32 else _ROUNDING.get(got.dtype, 0.0)):
+        return f"{start}: the error is too large"
+    if len(got) < PATTERN_ELEMENTS:
+        return None
+    # TF32 cuts its operands off, and so errs toward zero; but a good part of its error is noise too.
+    if shape.systematic > (0.95 if is_tf32 else 0.5):
+        return f"{start}: the output is off by a common factor or offset"
+    if shape.largest > max(OUTLIER * shape.median, RELATIVE.get(got.dtype, 0.0)):
+        return f"{start}: most elements are far more exact than the wrong ones"
+    return None
+
+
+def _shape_of(got: torch.Tensor, want: torch.Tensor, errors: Errors) -> _Shape:
+    """The largest errors are of all elements; the pattern is that of the piece with the largest."""
+    pieces = zip(torch.split(got, PIECE), torch.split(want, PIECE), strict=True)
+    shapes = [_shape_of_piece(*piece, errors.scale.rms) for piece in pieces]
+    return max(shapes)._replace(ulps=max(shape.ulps for shape in shapes))
+
+
+def _shape_of_piece(got: torch.Tensor, want: torch.Tensor, rms: float) -> _Shape:
+    right = want.double().nan_to_num(0.0, 0.0, 0.0)
+    error = (got.double() - want.double()).nan_to_num(0.0, 0.0, 0.0)
+    relative = (error.abs() / (right.abs() + rms)).nan_to_num(0.0)
+    ulps = float((error.abs() / spacing(right.abs(), got.dtype)).max())
+    median = relative[right != 0].median().nan_to_num(0.0)  # an exact zero is seldom the result of any arithmetic
+    return _Shape(float(relative.max()), float(median), ulps, _explained_by_a_line(right, error))
+
+
+def _explained_by_a_line(right: torch.Tensor, error: torch.Tensor) -> float:
+    error, right = error / error.abs().max(), right / right.abs().max()
+    centred = right - right.mean()
+    by_factor = (centred.dot(error) ** 2 / centred.dot(centred)).nan_to_num(0.0)
+    by_offset = error.sum() ** 2 / len(error)
+    return float(((by_factor + by_offset) / error.dot(error)).nan_to_num(0.0))
+
+
+def _rounded_up(value: float) -> str:
+    return f"{value * 1.06:.2g}"

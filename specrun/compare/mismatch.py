@@ -1,0 +1,45 @@
+"""What a comparison gives, and the finding for a tensor with wrong elements."""
+
+from dataclasses import dataclass
+
+import torch
+
+from specrun.compare import pattern
+from specrun.model.outcome import Finding, Kind, Measurement, Sample
+
+
+@dataclass(frozen=True)
+class Comparison:
+    finding: Finding | None = None
+    measurement: Measurement | None = None
+    weakness: str | None = None
+
+
+def mismatch(
+    kind: Kind,
+    name: str,
+    state: str,
+    wrong: torch.Tensor,
+    got: torch.Tensor | None,
+    want: torch.Tensor | None,
+    details: tuple[str, ...] = (),
+    hints: tuple[str, ...] = (),
+    verbs: tuple[str, str] = ("is", "are"),
+) -> Finding:
+    """A finding that counts, places and samples the marked elements. Without `got` they hold poison."""
+    count = int(wrong.sum())
+    subject = f"{count} of {wrong.numel()} elements" if wrong.numel() > 1 else "its one element"
+    message = f"{name}: {subject} {verbs[count > 1]} {state}{pattern.describe(wrong)}"
+    samples = tuple(
+        Sample(index, "(poison)" if got is None else _text(got[index]), "" if want is None else _text(want[index]))
+        for index in pattern.first_indices(wrong)
+    )
+    return Finding(kind, message, name, None, samples, details, hints, pattern.error_map(wrong))
+
+
+def _text(element: torch.Tensor) -> str:
+    """With just enough digits to tell neighbours of the dtype apart."""
+    if not element.is_floating_point():
+        return str(element.cpu().item())
+    value = float(element)
+    return repr(value) if element.dtype == torch.float64 else f"{value:.{9 if element.dtype.itemsize == 4 else 5}g}"
