@@ -103,13 +103,13 @@ tests:
     expect: {out: x}
     tolerance: {exact: true}
 
-  - name: integers_ignore_a_tolerance
+  - name: integers_heed_atol_but_not_rtol
     description: "^out: 1024 of 1024 elements are wrong"
     dtypes: [int64, uint64]
     kernel: |
       @triton.jit
       def copy(x, out):
-          store(out, load(x){{ " ^ 1" if variant == "wrong" }})
+          store(out, load(x) ^ {{ 4 if variant == "right" else 8 }})
     expect: {out: x}
     tolerance: {rtol: 0.01, atol: 5}
 
