@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 
+from specrun.engine import outputs
 from specrun.engine.check import Weak
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.case import Role
-from specrun.tensors.convert import bits_of
+from specrun.tensors.convert import as_tensor, bits_of
 
 
 def check(subject: Subject, run: Run) -> Iterator[Weak]:
     judged = _paths_with_a_reference(subject, run)
-    for path, got in run.produced.items():
+    numbers = {path: as_tensor(leaf) for path, leaf in outputs.leaves("result", run.result) if isinstance(leaf, float)}
+    for path, got in (run.produced | numbers).items():
         tensor = run.tensors.get(path)
         if path in judged or not got.is_floating_point() or (tensor and tensor.role in (Role.IN, Role.SCRATCH)):
             continue

@@ -32,6 +32,8 @@ def changed_by_upcasting(subject: Subject, run: Run) -> list[str] | None:
     if not reference.is_upcast or dtypes <= {torch.float64, torch.int64, torch.bool}:
         return []
     wide = reference.comparable(run)
+    if reshaped := [path for path in reference.comparable(run, reference.narrow or {}) if path not in wide]:
+        return reshaped  # as by view(torch.int16)
 
     def differing(pairs: dict[str, Pair]) -> list[str]:
         both = [path for path in pairs if path in wide]

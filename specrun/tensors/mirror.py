@@ -49,8 +49,8 @@ class Mirror(TorchDispatchMode):
             return _on_uint64(func, args, kwargs)
         wide_args, wide_kwargs = tree_map(self._wide, (args, kwargs))
         result = func(*args, **kwargs)
-        if torch.Tag.nondeterministic_seeded in func.tags or func is torch.ops.aten.view.dtype:
-            for each in _tensors(result):  # the twin starts afresh from the real draw, or the real bits
+        if _follows_the_dtype(func):
+            for each in _tensors(result):  # the twin starts afresh from the real result
                 self._twins.pop(each, None)
             return result
         for real, twin in zip(_tensors(result), _tensors(func(*wide_args, **wide_kwargs)), strict=True):
@@ -80,6 +80,13 @@ class Exits(TorchFunctionMode):
             with _disable_current_modes():
                 self.lost_track |= args[0].tolist() != self._mirror.twin(args[0]).tolist()
         return func(*args, **(kwargs or {}))
+
+
+def _follows_the_dtype(func: Any) -> bool:
+    """Whether the operation means something else in another dtype: a draw, the bits, a limit or a neighbour."""
+    is_random = torch.Tag.nondeterministic_seeded in func.tags
+    by_limits = func.overloadpacket.__name__.rstrip("_") in ("nan_to_num", "nextafter")
+    return is_random or by_limits or func is torch.ops.aten.view.dtype
 
 
 def _tensors(value: Any) -> list[torch.Tensor]:

@@ -223,3 +223,14 @@ tests:
     call: scale(x, 1) + (torch.arange(16, device=device) == 3).int() * (1 if RIGHT else 2)
     expect: {result: x}
     tolerance: {max_mismatched_ratio: 0.1, max_mismatched_error: 1}
+
+  - name: nan_in_a_returned_number
+    description: "^WeakCheck: .*: result\\[1\\] has NaN or infinity"
+    call: (scale(x, 2.0), float(scale(x, 1.0 if RIGHT else nan).sum()))
+    expect: {"result[0]": 2 * x}
+
+  - name: upcast_moves_what_replaces_infinity
+    description: "^WeakCheck: .*: upcasting changes what the reference of result means"
+    tensors: {x: {dtype: float16, values: "torch.where(arange() == 3, inf, normal())"}}
+    call: scale(x, 1.0).clamp(max=6e4 if RIGHT else inf)
+    expect: {result: "x.nan_to_num(posinf=6e4 if RIGHT else None)"}
