@@ -2,58 +2,59 @@
 
 import argparse
 import sys
-from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 from specrun.cli.lookup import case_id, find_case, project_of
 from specrun.cli.reports import write
-from specrun.conditions.language import ConditionError
-from specrun.model.case import Case
-from specrun.model.signals import Signal, SpecError
-from specrun.model.target import parse_target
-from specrun.tools.repro import SCRIPT_MARK, Request, helpers_to_freeze, script
+from specrun.model.options import DECIDING, add_options, rerun_command
+from specrun.pool.messages import CannotRun
+from specrun.pool.settings import settings_from
+from specrun.report.files import ReportError, check_replaceable
+from specrun.tools.repro import reproduce
+from specrun.tools.repro.script import DATA_MARK, SCRIPT_MARK, Script
 from specrun.util.errors import CommandError
+from specrun.util.wording import printable
+
+MOST_DATA_IN_A_SCRIPT = 2**18  # characters
+A_SCRIPTS_DATA = "the data of a script that repro wrote"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="a case's id, as 'specrun list' prints it")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
-    parser.add_argument("--spec-seed", type=int, default=0, metavar="N", help="as given to pytest")
-    parser.add_argument("--spec-target", default="auto", metavar="TARGET", help="as given to pytest")
-    parser.add_argument(
-        "--no-guards", action="store_true", help="a shorter script, for a fault that is no stray read or write"
-    )
+    add_options(parser.add_argument, DECIDING)
+    parser.add_argument("--no-guards", action="store_true", help="no guard zones, for a fault that is no stray access")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    try:
-        parse_target(arguments.spec_target)
-    except ValueError as error:
-        raise CommandError(f"--spec-target: {error}", status=2) from None
     spec, ref = find_case(arguments.id)
-    name, case, root = case_id(spec, ref), ref.build(), project_of(spec.path).root
-    if case.backend != "triton":
-        raise CommandError(f"{name} has the backend {case.backend}, and repro writes scripts only for triton")
-    roots = (Path.cwd(), root, root / "src")
-    request = Request(name, arguments.spec_seed, arguments.spec_target, not arguments.no_guards, roots)
+    project = project_of(spec.path)
     try:
-        text = shortest_script(case, request)
-    except (ConditionError, SpecError, OSError, SyntaxError) as error:  # of a file that the spec names, or of a `when`
-        raise CommandError(f"{name}: {error}") from None
+        settings = settings_from(arguments, project.root, project.level)
+    except ValueError as error:
+        raise CommandError(str(error), status=2) from None
+    title = rerun_command(case_id(spec, ref), arguments)
+    try:
+        script = reproduce(ref.build(), title, settings, project, guards=not arguments.no_guards)
+    except CannotRun as error:
+        raise CommandError(str(error)) from None
     if arguments.output:
-        write(arguments.output, text, SCRIPT_MARK, "a script that repro wrote")
+        save(script, arguments.output)
     else:
-        sys.stdout.write(text)
+        sys.stdout.write(script.text())
+    for note in script.notes:
+        print(printable(note), file=sys.stderr)
     return 0
 
 
-def shortest_script(case: Case, request: Request) -> str:
-    """Helpers that make a few values can take more lines than the values do."""
-    scripts = [script(case, request)]
-    if helpers := helpers_to_freeze(case):
-        # Without torch here, or with a setup that needs a GPU, the script that calls the helpers is just as right.
-        with suppress(Exception, Signal), redirect_stdout(sys.stderr):
-            from specrun.tools.repro.freezing import frozen
-
-            scripts.append(script(frozen(case, request.seed, helpers), request))
-    return min(scripts, key=lambda text: text.count("\n"))
+def save(script: Script, path: Path) -> None:
+    data, data_file = script.data(), path.parent / f"{path.stem}.data.json"
+    is_large = len(data) > MOST_DATA_IN_A_SCRIPT
+    if is_large:
+        try:  # before either file is written
+            check_replaceable(data_file, DATA_MARK, A_SCRIPTS_DATA)
+        except ReportError as error:
+            raise CommandError(str(error), status=2) from None
+    write(path, script.text(data_file.name if is_large else None), SCRIPT_MARK, "a script that repro wrote")
+    if is_large:
+        write(data_file, data, DATA_MARK, A_SCRIPTS_DATA)

@@ -1,5 +1,6 @@
-"""A script must end as its case does: the runner's own report is the judge."""
+"""A script must end as its case does, and pass once its kernel is mended."""
 
+import ast
 import json
 import os
 import re
@@ -7,108 +8,118 @@ import shutil
 from pathlib import Path
 
 import pytest
-from projects import HAS_GPU
-
-from specrun.cli import main
+from projects import HAS_GPU, Project
 
 HERE = Path(__file__).parent
 TARGET = "gpu" if HAS_GPU else "interpreter"
 WRONG = {
-    "stray_write": "out: written out of bounds, at 3 of its neighbours",
-    "stray_read_under_a_maximum": "out: 1 of 1 elements are wrong when unwritten and nearby memory holds high values",
+    "stray_write": "out: written out of bounds",
+    "stray_read_under_a_maximum": "out: 1 of 1 elements are wrong",
     "input_changed": "tensor: changed, though it is an input",
-    "unwritten_under_an_assert": "out: 1 of 8 elements were never written",
+    "unwritten_under_an_assert": "out: was never written at [7]",
     "false_assertion": "assert: `x == before.x.flip(0)` is false",
     "default_bound": "out: 1 of 1 elements are wrong",
     "stated_bounds": "c: the RMS error is",
     "helpers_frozen": "out: 8 of 8 elements are wrong",
     "named_kernel": "out: 30 of 32 elements are wrong",
-    "one_config": "out: 8 of 24 elements were never written",
+    "one_config": "out: was never written at [16]",
     "cold_call": "out: 1 of 1 elements are wrong; at [] got 4.0, want 1.0",
     "compile_error": "expected CompilationError matching 'block too small'",
     "instruction": "ttir: 'arith.muli' matches 0 times",
     "raised_by_a_call": "expected ValueError matching 'odd'",
-    "allocated_by_a_call": "result['copy']: 8 of 32 elements were never written",
+    "allocated_by_a_call": "result['copy']: was never written at [3, 0]",
     "gradient": "x.grad: 15 of 16 elements are wrong",
+    "gradient_cut": "x.grad: the gradient is missing",
 }
+ENTRIES = [*WRONG, "crash", "refused_by_the_compiler"]
+# In the others the variants differ in an arg or the grid, not in the source.
+MENDABLE = sorted(set(ENTRIES) - {"stated_bounds", "helpers_frozen", "named_kernel", "one_config"})
 
 
 @pytest.fixture(scope="module")
 def cases(shared_project):
     shutil.copytree(HERE / "repro_cases", shared_project.folder / "specs")
-    shared_project.pytest("--spec-seed=7", "--spec-jobs=1", "--spec-json=report.json", target=TARGET)
-    report = json.loads((shared_project.folder / "report.json").read_text())
-    return {case["id"].partition("::")[2]: case for case in report["cases"]}
-
-
-@pytest.fixture(scope="module")
-def scripts(shared_project, cases):
-    """Written by one process of their own, as writing one may import torch."""
-    folder = shared_project.folder / "scripts"
-    commands = [
-        ["repro", case["id"], "--spec-seed=7", f"--spec-target={TARGET}", "-o", str(folder / f"{name}.py")]
-        for name, case in cases.items()
-    ]
-    done = shared_project.command("-c", f"from specrun.cli import main; assert not any(map(main, {commands!r}))")
+    done = shared_project.command(HERE / "write_scripts.py", "specs/cases.yaml", TARGET)
     assert done.returncode == 0, done.stderr
-    return {name: folder / f"{name}.py" for name in cases}
+    return json.loads(done.stdout)
+
+
+def mended(cases, entry):
+    """The wrong variant's script, with the lines of the right variant's source."""
+    wrong, right = (cases[f"{entry} {variant}"] for variant in ("wrong", "right"))
+    text = wrong["text"]
+    for old, new in zip(wrong["source"].split("\n"), right["source"].split("\n"), strict=True):
+        text = text.replace(old, new) if old != new else text
+    return text
+
+
+def run_scripts(project, texts):
+    """By name, each script's exit status and output."""
+    found = {}
+    for interprets in ("0", "1"):
+        chosen = [name for name, text in texts.items() if ("INTERPRET'] = '1'" in text) == (interprets == "1")]
+        files = [project.write(f"scripts/{name}.py", texts[name]) for name in chosen]
+        if files:
+            done = project.command(HERE / "run_scripts.py", *files, env={"TRITON_INTERPRET": interprets})
+            assert done.returncode == 0, done.stderr
+            found |= dict(zip(chosen, json.loads(done.stdout).values(), strict=True))
+    return found
 
 
 @pytest.fixture(scope="module")
-def endings(shared_project, scripts):
-    found = {}
-    for interprets in (True, False):
-        files = [path for path in scripts.values() if ("TRITON_INTERPRET" in path.read_text()) == interprets]
-        env = {"TRITON_INTERPRET": str(int(interprets))}
-        if files:
-            done = shared_project.command(HERE / "run_scripts.py", *files, env=env)
-            assert done.returncode == 0, done.stderr
-            found |= json.loads(done.stdout)
-    return {name: found[str(path)] for name, path in scripts.items()}
+def endings(shared_project, cases):
+    texts = {name: case["text"] for name, case in cases.items() if name.endswith("wrong")}
+    for entry in ENTRIES:
+        texts[f"{entry} mended"] = mended(cases, entry) if entry in MENDABLE else cases[f"{entry} right"]["text"]
+    return run_scripts(shared_project, texts)
 
 
-def named(cases, entry, variant):
-    return next(name for name, case in cases.items() if (case["entry"], case["axes"]["variant"]) == (entry, variant))
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_the_script_of_a_right_kernel_passes(entry, cases):
+    """repro has run it, and would have noted a failure."""
+    assert (cases[f"{entry} right"]["verdict"], cases[f"{entry} right"]["notes"]) == ("passed", [])
 
 
-@pytest.mark.parametrize("entry", WRONG)
-def test_the_script_of_a_right_kernel_passes(entry, cases, endings):
-    name = named(cases, entry, "right")
-    assert cases[name]["verdict"] == "passed", cases[name]["findings"]
-    status, output = endings[name]
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_a_script_passes_once_it_is_mended(entry, endings):
+    status, output = endings[f"{entry} mended"]
     assert status == 0, output
     assert output.splitlines()[-1].startswith("passed")
 
 
 @pytest.mark.parametrize("entry", WRONG)
 def test_the_script_of_a_wrong_kernel_fails_for_the_same_reason(entry, cases, endings):
-    name = named(cases, entry, "wrong")
-    assert cases[name]["verdict"] == "failed"
-    status, output = endings[name]
+    assert (cases[f"{entry} wrong"]["verdict"], cases[f"{entry} wrong"]["notes"]) == ("failed", [])
+    status, output = endings[f"{entry} wrong"]
     assert status == 1, output
     assert output.splitlines()[-1].startswith(f"AssertionError: {WRONG[entry]}")
 
 
+def test_a_script_crashes_as_its_case_does(cases, endings):
+    assert (cases["crash wrong"]["verdict"], endings["crash wrong"][0]) == ("crashed", 3)
+
+
+def test_what_only_the_compiler_refuses_is_compiled(endings):
+    status, output = endings["refused_by_the_compiler wrong"]
+    assert status == 1 and "CompilationError" in output
+
+
 @pytest.mark.parametrize("entry", ["default_bound", "helpers_frozen", "named_kernel", "gradient"])
 def test_the_script_has_the_data_of_its_case(entry, cases, endings):
-    name = named(cases, entry, "wrong")
-    sample = cases[name]["findings"][0]["samples"][0]
-    index, got, want = re.search(r"at (\[.*\]) got (\S+), want (\S+)", endings[name][1].splitlines()[-1]).groups()
-    assert json.loads(index) == sample["index"]
-    assert [float(got), float(want)] == pytest.approx([float(sample["got"]), float(sample["want"])], rel=1e-8)
+    position, *values = cases[f"{entry} wrong"]["samples"][0]
+    index, got, want = re.search(r"at (\[.*\]) got (\S+), want (\S+)", endings[f"{entry} wrong"][1][-200:]).groups()
+    assert json.loads(index) == position
+    assert [float(got), float(want)] == pytest.approx(list(map(float, values)), rel=1e-8)
 
 
-def test_a_script_holds_only_what_its_case_needs(scripts):
-    assert "unused_helper" not in scripts["input_changed[wrong]"].read_text()
-    frozen = scripts["helpers_frozen[wrong]"].read_text()
-    assert not re.search("def step|numpy|sensitivity|Autotuner|backward", frozen)
-    # Without a GPU the compiler alone judges that case, so its script runs no kernel.
-    assert ("GUARDED" in scripts["compile_error[wrong]"].read_text()) == HAS_GPU
-
-
-def test_the_restated_values_and_bounds_equal_the_runners(shared_project):
-    done = shared_project.command(HERE / "repro_parity.py", env={"TRITON_INTERPRET": "1"})
-    assert (done.returncode, done.stdout) == (0, "alike\n"), done.stderr
+def test_a_script_holds_only_what_its_case_needs(cases):
+    assert "unused_helper" not in cases["input_changed wrong"]["text"]
+    assert not re.search("def step|numpy|Autotuner|backward", cases["helpers_frozen wrong"]["text"])
+    calls_and_tuners = ("allocated_by_a_call", "gradient", "one_config", "cold_call", "raised_by_a_call")
+    lengths = {
+        name: case["text"].count("\n") for name, case in cases.items() if name.split()[0] not in calls_and_tuners
+    }
+    assert {name: length for name, length in lengths.items() if length >= 80} == {}
 
 
 SPEC = """
@@ -118,36 +129,88 @@ SPEC = """
         matrix:
           word: ["'; raise SystemExit(9) #\\n\\"\\\\"]
         env: {NOTE: "\\"); raise SystemExit(9) #"}
+        setup: from on_the_path import one
+        tensors:
+          out: {shape: [], dtype: int32}
+          large: {shape: [70000]}
+        call: one[(1,)](out, len(word))
+        expect: {out: 28}
+        xfail: {reason: it is ignored}
+"""
+KERNEL = """
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def one(out, value):
+        tl.store(out, value)
+"""
+DISCARDED = """
+    specrun: 1
+    tests:
+      - name: discarded
         kernel: |
           @triton.jit
-          def one(out):
-              tl.store(out, 1)
+          def first(x, out):
+              tl.load(x + 4)
+              tl.store(out, tl.load(x))
         tensors:
+          x: {shape: [4]}
           out: {shape: []}
-        expect: {out: len(word)}
+        expect: {out: "x[0]"}
 """
 
 
-@pytest.fixture
-def here(project, monkeypatch):
+@pytest.fixture(scope="module")
+def here(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("command"))
+    project.write("pytest.ini", "[pytest]\npythonpath = lib\n")
+    project.write("lib/on_the_path.py", KERNEL)
     project.write("specs/odd.yaml", SPEC)
-    monkeypatch.chdir(project.folder)
+    project.write("specs/discarded.yaml", DISCARDED)
     return project
 
 
-def test_text_of_the_spec_stays_text(here, capsys):
-    assert main(["repro", "specs/odd.yaml", "--no-guards"]) == 0
-    text = capsys.readouterr().out
-    code = compile(text.encode(), "script.py", "exec")
-    assert "SystemExit" not in code.co_names and "GUARDED" not in text
-    body = next(each for each in code.co_consts if getattr(each, "co_name", "") == "main")
-    assert "'; raise SystemExit(9) #\n\"\\" in body.co_consts and "SystemExit" not in body.co_names
+def repro(project, *words):
+    return project.command("-m", "specrun", "repro", *words)
 
 
-def test_a_file_of_the_users_is_not_replaced(here, capsys):
-    here.write("kernels.py", "mine = 1\n")
-    assert main(["repro", "specs/odd.yaml", "-o", "kernels.py"]) == 2
-    assert capsys.readouterr().err.startswith("kernels.py exists and is not a script that repro wrote")
-    assert Path("kernels.py").read_text() == "mine = 1\n"
-    assert [main(["repro", "specs/odd.yaml", "-o", "bug.py"]) for _ in range(2)] == [0, 0]
-    assert sorted(os.listdir()) == ["bug.py", "kernels.py", "pytest.ini", "specs"]
+@pytest.fixture(scope="module")
+def written(here):
+    here.write("bug.py", "# Written by specrun repro. It fails if the case does, and prints 'passed' if not.\n")
+    done = repro(here, "specs/odd.yaml", "-o", "bug.py", "--spec-level=basic")
+    assert (done.returncode, done.stderr) == (0, "")
+    return (here.folder / "bug.py").read_text()
+
+
+def test_text_of_the_spec_stays_text(written):
+    nodes = list(ast.walk(ast.parse(written.encode())))
+    assert "SystemExit" not in [node.id for node in nodes if isinstance(node, ast.Name)]
+    assert "'; raise SystemExit(9) #\n\"\\" in [node.value for node in nodes if isinstance(node, ast.Constant)]
+
+
+def test_a_script_finds_the_pythonpath_and_its_large_data(here, written):
+    assert len(written) < 10_000 and (here.folder / "bug.data.json").is_file()
+    done = here.command(HERE / "run_scripts.py", "bug.py")
+    status, output = json.loads(done.stdout)["bug.py"]
+    assert status == 1 and output.endswith("got 27, want 28\n"), output
+
+
+def test_a_file_of_the_users_is_not_replaced(here):
+    here.write("mine.data.json", "{}\n")
+    before = sorted(os.listdir(here.folder))
+    done = repro(here, "specs/odd.yaml", "-o", "mine.py", "--no-guards", "--spec-target=gpu", "--spec-level=basic")
+    assert done.returncode == 2 and done.stderr.startswith("mine.data.json exists and is not the data of a script")
+    assert (here.folder / "mine.data.json").read_text() == "{}\n"
+    assert set(os.listdir(here.folder)) - set(before) <= {".specrun"}
+    done = repro(here, "specs/discarded.yaml", "-o", "lib/on_the_path.py", "--spec-target=cuda:90")
+    assert done.returncode == 2 and done.stderr.startswith("lib/on_the_path.py exists and is not a script that repro")
+    assert "def one" in (here.folder / "lib/on_the_path.py").read_text()
+
+
+def test_a_script_that_cannot_see_the_fault_does_not_pass(here):
+    done = repro(here, "specs/discarded.yaml", "--spec-target=interpreter")
+    said = r"this script cannot see what specrun found, and only specrun.* can judge it: x: .* read out of bounds.*\n"
+    assert done.returncode == 0 and re.fullmatch(said, done.stderr)
+    status, output = run_scripts(here, {"discarded": done.stdout})["discarded"]
+    assert status == 2 and re.fullmatch(said, output)

@@ -1,97 +1,80 @@
-"""The user's side of a script: the setup, the kernel, and where their imports are found."""
+"""The user's side of a script: the setup and the kernel, less what the script does not need."""
 
 import ast
 import keyword
 import re
 import sys
 from collections.abc import Iterable
-from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
 
 from specrun.model.case import Case, Kernel, Source
-from specrun.tools.repro.syntax import foreign_modules, shaken
+from specrun.spec.project import Project
 from specrun.util.packages import import_root
 from specrun.util.python import module_names
 
-_COMMON = ("import math", "import numpy as np", "import torch", "import triton", "import triton.language as tl")
-_JIT = re.compile(r"(\w+\.)*jit\b")
+_INERT_CALL = re.compile(r"(\w+\.)*(constexpr|namedtuple|Config|device)|dict|tuple|list|set|range|float|int")
+_INERT_DECORATOR = re.compile(r"(\w+\.)*(jit|autotune|heuristics|constexpr_function|dataclass|contextmanager)\b")
+_LOOKS_NAMES_UP = re.compile(r"(?<![\w.])(globals|eval|exec)\(")
 
 
-class UserSource:
-    def __init__(self, case: Case) -> None:
-        self.case = case
-        pieces = [_text(source) for source in case.sources]
-        if (kernel := case.kernel) and (kernel.module or kernel.file):
-            pieces.append(_import_of(kernel))
-        text = "\n\n".join(pieces)
-        self.future, self.text = _without_common_imports(text)
-        self.tree = ast.parse(self.text)
-        self.bound = module_names(self.text)[1]
-        self.is_partly_elsewhere = bool(foreign_modules(self.tree) or (kernel and kernel.file))
-
-    def needed(self, names: Iterable[str]) -> str:
-        return shaken(self.text, names)
-
-    def folders(self, roots: Iterable[Path]) -> list[str]:
-        """Those that hold a module which the source imports, or the file of its kernel."""
-        kernel_file = self.case.kernel and self.case.kernel.file
-        files = [*(source.file for source in self.case.sources), self.case.at.file]
-        modules = foreign_modules(self.tree)
-        candidates = [*roots, *(import_root(Path(file)) for file in files if file)]
-        found = [each for each in candidates if any(_holds(each, module) for module in modules)]
-        return list(dict.fromkeys(map(str, [*([import_root(Path(kernel_file))] if kernel_file else []), *found])))
-
-    @cached_property
-    def candidates(self) -> list[str]:
-        """Names of which the first that holds a kernel is launched."""
-        assert self.case.kernel
-        if self.case.kernel.name:
-            return [self.case.kernel.name.rpartition(".")[2]]
-        names = []
-        for statement in reversed(ast.parse(self.case.sources[-1].text).body):
-            if not isinstance(statement, ast.FunctionDef):
-                names += sorted(module_names(ast.unparse(statement))[1])
-            elif statement.decorator_list:
-                names.append(statement.name)
-                if _is_jitted(statement):
-                    break
-        return list(dict.fromkeys(names))
-
-    def parameters(self) -> list[str] | None:
-        """Of the kernel, if its definition is in sight."""
-        tree = self._tree_of_kernel()
-        if len(self.candidates) != 1 or tree is None:
-            return None
-        binding = [each for each in tree.body if self.candidates[0] in module_names(ast.unparse(each))[1]]
-        if not binding or not isinstance(last := binding[-1], ast.FunctionDef) or not _is_jitted(last):
-            return None
-        return [each.arg for each in (*last.args.posonlyargs, *last.args.args, *last.args.kwonlyargs)]
-
-    def may_be_supplied(self) -> set[str]:
-        """Names that an autotuner or a heuristic may give values to: the keys of any mapping near one."""
-        tree = self._tree_of_kernel()
-        nodes = list(ast.walk(tree)) if tree and re.search("autotune|heuristics", ast.unparse(tree)) else []
-        keys = [key for node in nodes if isinstance(node, ast.Dict) for key in node.keys]
-        keywords = {node.arg for node in nodes if isinstance(node, ast.keyword) and node.arg}
-        return keywords | {str(key.value) for key in keys if isinstance(key, ast.Constant)}
-
-    def _tree_of_kernel(self) -> ast.Module | None:
-        assert self.case.kernel
-        if self.case.kernel.module or "." in (self.case.kernel.name or ""):
-            return None
-        return ast.parse(Path(self.case.kernel.file).read_bytes()) if self.case.kernel.file else self.tree
+def users_source(case: Case) -> str:
+    pieces = [_text(source) for source in case.sources]
+    if case.kernel and (case.kernel.module or case.kernel.file):
+        pieces.append(_import_of(case.kernel))
+    return "\n\n".join(pieces)
 
 
-def _without_common_imports(text: str) -> tuple[list[str], str]:
-    """The script has those at its top, and `__future__` imports must go there too: they are given apart."""
-    lines, future = text.split("\n"), []
-    for statement in ast.parse(text).body:
-        line = lines[statement.lineno - 1].partition("#")[0].strip()
-        if line == ast.unparse(statement) and (line in _COMMON or line.startswith("from __future__ ")):
-            future += [line] * (line not in _COMMON)
-            lines[statement.lineno - 1] = ""
-    return future, "\n".join(lines)
+def foreign_modules(source: str) -> set[str]:
+    """The packages that it imports, beyond Python's own, torch, Triton and NumPy."""
+    nodes = list(ast.walk(ast.parse(source)))
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
+    return {module.partition(".")[0] for module in modules} - {*sys.stdlib_module_names, "torch", "triton", "numpy"}
+
+
+def roots(project: Project, working_folder: Path) -> list[Path]:
+    """Beyond its `pythonpath`, where pytest may find modules: through a conftest, or as `python -m pytest`."""
+    return [folder for folder in (working_folder, project.root, project.root / "src") if folder.is_dir()]
+
+
+def search_path(case: Case, project: Project, working_folder: Path) -> str:
+    """Source for `sys.path`, if the case imports from any folder of the user's: that module may need the others."""
+    files = [case.kernel and case.kernel.file, *(source.file for source in case.sources), case.at.file]
+    later = dict.fromkeys([*roots(project, working_folder), *(import_root(Path(file)) for file in files if file)])
+    names = [name for module in foreign_modules(users_source(case)) for name in (module, f"{module}.py")]
+    if not files[0] and not any(
+        (folder / name).exists() for folder in (*project.python_path, *later) for name in names
+    ):
+        return ""
+    first, last = ([repr(str(folder)) for folder in folders] for folders in (project.python_path, later))
+    return f"[{', '.join([*first, '*sys.path', *last])}]"
+
+
+def needed_parts(source: str, wanted: Iterable[str]) -> list[str]:
+    """The statements that the wanted names need, and any that may have an effect, each with its comments."""
+    statements, lines, needed = ast.parse(source).body, source.split("\n"), set(wanted)
+    names = {each: module_names(ast.unparse(each)) for each in statements}
+    kept: set[ast.stmt] = set()
+    while more := [each for each in statements if each not in kept and (names[each][1] & needed or _may_act(each))]:
+        kept.update(more)
+        needed.update(name for each in more for name in names[each][0])
+    if any(each.col_offset for each in statements) or any(_LOOKS_NAMES_UP.search(ast.unparse(each)) for each in kept):
+        return [source.strip("\n")]
+    ends = [0, *(each.end_lineno for each in statements)]
+    return ["\n".join(lines[ends[at] : ends[at + 1]]).strip("\n") for at, each in enumerate(statements) if each in kept]
+
+
+def _may_act(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.FunctionDef() | ast.ClassDef():
+            return not all(_INERT_DECORATOR.match(ast.unparse(each)) for each in statement.decorator_list)
+        case ast.Assign(targets=[ast.Name()], value=value):
+            calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
+            return not all(_INERT_CALL.fullmatch(ast.unparse(call.func)) for call in calls)
+        case ast.Import() | ast.ImportFrom():
+            return statement.names[0].name == "*" or bool(foreign_modules(ast.unparse(statement)))
+    return not ast.unparse(statement).startswith("if __name__ == '__main__':")
 
 
 def _text(source: Source) -> str:
@@ -111,11 +94,3 @@ def _import_of(kernel: Kernel) -> str:
             module = ".".join(parts).removesuffix(".__init__")
     line = f"from {module} import {first}" if module else f"{first} = runpy.run_path({kernel.file!r})[{first!r}]"
     return line + (f"\n{rest[-1]} = {kernel.name}" if rest else "")
-
-
-def _is_jitted(function: ast.FunctionDef) -> bool:
-    return any(_JIT.match(ast.unparse(each)) for each in function.decorator_list)
-
-
-def _holds(folder: Path, module: str) -> bool:
-    return (folder / module).is_dir() or (folder / f"{module}.py").is_file()

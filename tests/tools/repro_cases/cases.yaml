@@ -40,7 +40,7 @@ tests:
       def check(tensor, check, STEP: tl.constexpr):
           i = tl.arange(0, 8)
           tl.store(check + i, tl.load(tensor + i * STEP))
-          {{ "tl.store(tensor, 7)" if variant == "wrong" }}
+          {{ "tl.store(tensor, 7)" if variant == "wrong" else "pass" }}
     tensors:
       tensor: {shape: [8], layout: strided, values: edges()}
       check: {shape: [8]}
@@ -230,3 +230,38 @@ tests:
     call: Square.apply(x)
     expect: {result: x * x}
     assert: x.grad.isfinite()
+
+  - name: crash
+    description: The kernel cannot be run to learn what the script needs.
+    setup: |
+      import os
+
+      def negated(x):
+          {{ "os._exit(3)" if variant == "wrong" else "pass" }}
+          return -x
+    tensors:
+      x: {shape: [4]}
+    call: negated(x)
+    expect: {result: -x}
+
+  - name: refused_by_the_compiler
+    kernel: |
+      @triton.jit
+      def halve(x, out):
+          value = tl.load(x)
+          if value > 0:
+              value = value {{ "//" if variant == "right" else "/" }} 2
+          tl.store(out, value)
+    tensors:
+      x: {shape: [], dtype: int32, values: 8}
+      out: {shape: [], dtype: int32}
+    expect: {out: 4}
+
+  - name: gradient_cut
+    setup: |
+      def double(x):
+          return 2 * x{{ ".detach()" if variant == "wrong" }}
+    tensors:
+      x: {shape: [4], grad: true}
+    call: double(x)
+    expect: {result: 2 * x}

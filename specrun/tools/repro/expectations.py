@@ -1,0 +1,106 @@
+"""What must hold after a run: a want and a bound for each element, and the spec's `assert` and `ir`."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from specrun.compare.integers import NEARLY_WHOLE
+from specrun.compare.tolerance import THROUGHOUT_ELEMENTS, THROUGHOUT_SHARE, Scale, Tolerance, bound
+from specrun.engine import outputs
+from specrun.engine.reference import Pair
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.case import is_within
+from specrun.tensors.convert import as_tensor, rounded
+from specrun.tools.repro.data import literal
+from specrun.tools.repro.lines import Lines
+from specrun.util.python import free_names
+
+
+def wanted(subject: Subject, run: Run) -> dict[str, Any]:
+    """By output: a `Pair`, whose `got` has the right dtype and shape, or else plain data that it must equal."""
+    if not subject.has_reference:
+        return {}
+    reference = subject.reference(run)
+    pairs = {each.path: each for each in reference.pairs(run) if isinstance(each, Pair)}
+    found: dict[str, Any] = {}
+    for key, value in reference.values.items():  # for what the run failed to give
+        for path, want in outputs.leaves(key, value):
+            if not any(is_within(path, known) for known in pairs) and not outputs.is_gradient(path, run.tensors):
+                found[path] = Pair(path, want, want) if isinstance(want, torch.Tensor) else want
+    for path, pair in (pairs | found).items():
+        if isinstance(pair, Pair):
+            dtype, shape = pair.got.dtype, pair.got.shape if pair.fits else pair.want.shape
+            if outputs.is_result(path) and path not in run.tensors:
+                dtype = subject.declared(path, run).dtype or reference.dtype_of(path) or dtype
+            found[path] = Pair(path, torch.empty(shape, dtype=dtype), pair.want.cpu().expand(shape))
+    return found
+
+
+def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -> Iterator[str]:
+    """`got` is the script's expression for the output."""
+    path, dtype, exact = pair.path, pair.got.dtype, pair.want
+    tolerance, count = subject.tolerance(path, run), exact.numel()
+    if dtype.is_complex:
+        got, dtype = f"torch.view_as_real({got}.resolve_conj())", dtype.to_real()
+        exact = torch.view_as_real(exact.to(torch.complex128).resolve_conj())
+    allowed, limit = None, None
+    if dtype.is_floating_point:
+        want = rounded(exact, dtype)
+        finite = want.double()[want.double().isfinite()]
+        scale = Scale(dtype, count, float(finite.norm()) / math.sqrt(max(len(finite), 1)))
+        slopes = subject.reference(run).sensitivities.get(path) if tolerance.is_default else None
+        slopes = slopes.cpu().expand(want.shape) if slopes is not None and not pair.got.is_complex() else None
+        if not tolerance.exact:
+            allowed = bound(tolerance, want.double().nan_to_num(0, 0, 0).abs(), scale, slopes)
+        if tolerance.rms is not None:
+            limit = repr(tolerance.rms * scale.rms)
+        elif tolerance == Tolerance() and dtype.itemsize == 2 and len(finite) >= THROUGHOUT_ELEMENTS:
+            limit = f"{THROUGHOUT_SHARE} * _bound"
+    elif tolerance.atol and dtype != torch.bool:
+        got, want, allowed = f"{got}.double()", exact.double(), as_tensor(float(tolerance.atol))
+    else:
+        is_whole = exact.is_floating_point() and dtype != torch.bool and (exact - exact.round()).abs() <= NEARLY_WHOLE
+        want = (exact if is_whole is False else torch.where(is_whole, exact.round(), exact)).to(dtype)
+    arguments = [repr(path), got, "_want"]
+    yield f"_want = {lines.tensor(f'{path}, want', want)}"
+    if allowed is not None:
+        kept_as = torch.float64 if want.dtype == torch.float64 else torch.float32
+        allowed = (allowed * (1 + 2.0**-23)).clamp_max(torch.finfo(kept_as).max).to(kept_as)
+        yield f"_bound = {lines.tensor(f'{path}, bound', allowed)}"
+        arguments.append("_bound")
+    if may_differ := tolerance.allowed_mismatches(count):
+        cap = tolerance.max_mismatched_error
+        arguments += [f"may_differ={may_differ}", *([] if cap is None else [f"by={cap!r}"])]
+    yield f"_check({', '.join(arguments)})"
+    if limit:
+        yield f"_check_rms({path!r}, {got}, _want, {limit})"
+
+
+def equality(path: str, want: Any) -> str:
+    """For a part of the result that is no tensor, and that the run did not give."""
+    text, message = literal(want) or repr(as_tensor(want).tolist()), f"{path}: is not {want!r}"
+    if isinstance(want, float):
+        return f"assert math.isclose({path}, {text}, rel_tol=1e-3), {message!r}"
+    return f"assert {path} == {text}, {message!r}"
+
+
+def assertions(lines: Lines, run: Run) -> Iterator[str]:
+    for each in lines.scope.case.asserts:
+        given = sorted(free_names(each.text) & {*lines.own, "before", "after", *_result(lines)})
+        function = f"lambda {', '.join(f'{name}={name}' for name in given)}: {lines.expression(each)}"
+        message = f"assert: `{' '.join(each.text.split())}` is false"
+        yield f"assert _holds(_evaluated({function})), {message!r}"
+
+
+def _result(lines: Lines) -> list[str]:
+    return ["result"] if lines.scope.case.call else []
+
+
+def instructions(subject: Subject) -> Iterator[str]:
+    for rule in subject.ir_rules:
+        counts = "1, math.inf" if rule.count is None else f"{rule.count}, {rule.count}"
+        yield from (f"_check_ir({rule.stage!r}, {pattern!r}, {counts})" for pattern in rule.contains)
+        yield from (f"_check_ir({rule.stage!r}, {pattern!r}, 0, 0)" for pattern in rule.lacks)

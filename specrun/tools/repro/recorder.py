@@ -1,0 +1,239 @@
+"""Makes one run in a child, and writes down what it was given, how it was launched, and what must hold."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import triton
+
+from specrun.backends.protocol import Depth
+from specrun.backends.triton.backend import as_triton_argument
+from specrun.engine import outputs
+from specrun.engine.reference import Pair
+from specrun.model.case import Case, Expression, Role
+from specrun.model.change import Change
+from specrun.model.outcome import Finding, Kind, Outcome, Verdict
+from specrun.model.target import Mode, Target
+from specrun.subjects.context import Context
+from specrun.subjects.spec import front
+from specrun.subjects.spec.subject import SpecSubject
+from specrun.tensors.fills import guard_bits, poison_bits
+from specrun.tensors.memory import Memory
+from specrun.tools.repro import expectations
+from specrun.tools.repro.data import filled, literal
+from specrun.tools.repro.lines import Lines
+from specrun.tools.repro.script import Recording
+from specrun.tools.repro.source import foreign_modules, users_source
+from specrun.util.python import free_names
+
+
+def record(case: Case, context: Context, *, makes: str, compiler: Target | None, **how: Any) -> Outcome:
+    """`makes` is how much of the run is real: its `launches`, only its `call`, or `nothing`."""
+
+    def recording(subject: SpecSubject) -> Outcome:
+        return _Recorder(subject, case, dry=makes != "launches", **how).recording(compiler)
+
+    made = replace(case, call=Expression("None", case.at)) if makes == "nothing" else case
+    return front._outcome(made, context, Depth.RUN, recording)
+
+
+class _Recorder:
+    def __init__(
+        self, subject: SpecSubject, case: Case, change: Change, findings: Sequence[Finding], guards: bool, dry: bool
+    ) -> None:
+        self.subject, self.case, self.findings, self.guards, self.dry = subject, case, findings, guards, dry
+        with ExitStack() as stack:
+            placed = stack.enter_context(patch.object(Memory, "place", autospec=True, side_effect=Memory.place))
+            launch = stack.enter_context(patch.object(subject.backend, "launch", wraps=subject.backend.launch))
+            if dry:
+                stack.enter_context(patch.object(triton.KernelInterface, "__getitem__", lambda *_: _launch_nothing))
+            self.run = subject.run(change)
+        self.launched = launch.call_args.args if launch.called else ()
+        blocks = placed.call_args.args[0].blocks if placed.called else []
+        self.blocks = {block.name: (number, block) for number, block in enumerate(blocks)}
+        self.lines = Lines(subject.scope, self.run.tensors)
+        self.source = users_source(case)
+
+    def recording(self, compiles_for: Target | None) -> Outcome:
+        """It is no `Recording` if the run left too little behind."""
+        run, lines = self.run, self.lines
+        if run.error and not self.dry and not self.subject.raises:
+            return Outcome(Verdict.FAILED, spoils_process=self.subject.runs_on.mode is Mode.GPU)
+        self.guards = self.guards and not compiles_for
+        asserted = {name for each in self.case.asserts for name in free_names(each.text)} - lines.own
+        if compiles_for or self.subject.raises:
+            asserted = set()
+        names = " ".join(run.tensors)
+        lines += self._tensors()
+        if asserted & {"before", "after"}:
+            lines.append(f"after = collections.namedtuple('Tensors', {names!r})({', '.join(run.tensors)})")
+            lines.append("before = after._make([each.detach().clone() for each in after])")
+        lines += self._launch(listens="stdout" in asserted)
+        if not compiles_for:
+            lines += self._judging()
+        judges_ir = self.subject.ir_rules and (compiles_for or self.subject.target.mode is not Mode.INTERPRETER)
+        if judges_ir and not self.subject.raises:
+            lines += ["if _KERNELS or not triton.knobs.runtime.interpret:"]
+            lines += [f"    {line}" for line in expectations.instructions(self.subject)]
+        preparations = tuple(self._preparations(compiles_for, bool(judges_ir)))
+        return Recording(Verdict.PASSED, preparations=preparations, main=lines.function(), packed=lines.packed)
+
+    def _preparations(self, compiles_for: Target | None, judges_ir: bool) -> Iterator[str]:
+        if target := compiles_for:
+            warp = 64 if target.arch.startswith("gfx9") else 32
+            yield f"_compile_only({target.kind!r}, {target.sm or target.arch!r}, {warp})"
+        if judges_ir:
+            yield "_keep_kernels()"
+        if pinned := re.match(r"config (\d+) of (\w+)", self.run.change.config or ""):
+            yield f"_autotune_untimed(only_of={pinned[2]!r}, number={pinned[1]})"
+        elif self.run.launches.configs or "autotune" in self.source or (self.dry and foreign_modules(self.source)):
+            yield "_autotune_untimed()"
+        if not self.case.call and re.search("make_tensor_descriptor|import", self.source):
+            yield "triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=_DEVICE))"
+        if any(finding.kind is Kind.DEADLINE for finding in self.findings):
+            yield f"faulthandler.dump_traceback_later({self.case.timeout:g}, exit=True)"
+
+    def _placed(self, name: str, values: torch.Tensor | None, is_input: bool = False) -> str:
+        number, block = self.blocks[name]
+        shape, strides, misalignment, is_far = block.geometry[:4]
+        content = filled(block.poison or 0, block.dtype, shape) if values is None else self.lines.tensor(name, values)
+        margin = block.margin if self.guards else 0
+        bits = guard_bits(block.dtype, self.run.change.filling.guards_of(name), number) if self.guards else 0
+        guard = "None" if is_far or 0 in strides else f"{bits:#x}"  # gigabytes are too many to fill
+        where = f"strides={strides}, guard={guard}, start={margin + misalignment}, margin={margin}"
+        return f"_place({name!r}, {content}, {where}{', is_input=True' if is_input else ''})"
+
+    def _tensors(self) -> Iterator[str]:
+        for name, tensor in self.run.tensors.items():
+            placed = self._placed(name, None if tensor.role is Role.OUT else tensor.content, tensor.role is Role.IN)
+            if tensor.grad and tensor.role is Role.IN:
+                yield f"{name} = torch.nn.Parameter({placed})"
+                continue
+            yield f"{name} = {placed}"
+            if tensor.grad:  # a leaf may not change
+                yield f"{name}.copy_(_leaf_{name} := {name}.clone().requires_grad_())"
+
+    def _args(self) -> Iterator[str]:
+        """As values, so that the helpers that made them can go; but the address of a tensor is not the same again."""
+        texts = {name: literal(value) for name, value in self.run.args.items()}
+        if self.case.call or not all(texts.values()):
+            texts = {}  # the order of random draws must stay
+            yield f"torch.manual_seed({self.subject.seed})"
+        live = {*self.run.tensors}
+        for argument in self.case.args:
+            if all(name in texts for name in argument.names) and not free_names(argument.value.text) & live:
+                self.lines.parameters |= {name: str(texts[name]) for name in argument.names if name not in live}
+                yield from (f"{name} = {texts[name]}" for name in argument.names if name in live)
+            else:
+                live.update(argument.names)
+                yield f"{', '.join(argument.names)} = {self.lines.expression(argument.value)}"
+
+    def _launch(self, listens: bool) -> Iterator[str]:
+        # An arg named like a tensor is how the kernel gets that tensor; afterwards the name means the tensor again.
+        hidden = [name for argument in self.case.args for name in argument.names if name in self.run.tensors]
+        yield from (f"_tensor_{name} = {name}" for name in hidden)
+        yield from self._args()
+        statement = f"result = {self.lines.expression(self.case.call)}" if self.case.call else self._kernel_launch()
+        contexts = ["_captured(1) as _stdout"] if listens else []
+        if rule := self.subject.raises:
+            contexts.append(f"_raises({(rule.type or 'Exception').rpartition('.')[2]!r}, {rule.match or ''!r})")
+        if fills := self._fills():
+            yield from ("global _FILLS", f"_FILLS = {{{fills}}}  # guard and poison")
+            contexts.append("_GuardedAllocations()")
+        yield from [f"with {', '.join(contexts)}:", f"    {statement}"] if contexts else [statement]
+        yield from ["stdout = _stdout.getvalue()"] if listens else []
+        yield from (f"{name} = _tensor_{name}" for name in hidden)
+
+    def _fills(self) -> str:
+        filling, pairs = self.run.change.filling, {}
+        for name, (_, block) in self.blocks.items():
+            if self.guards and name.startswith("the tensor from"):
+                guard, poison = guard_bits(block.dtype, filling.guards, 11), poison_bits(block.dtype, filling.poison)
+                pairs[block.dtype] = f"{block.dtype}: ({guard:#x}, {poison:#x})"
+        return ", ".join(pairs.values())
+
+    def _kernel_launch(self) -> str:
+        (kernel, arguments, grid, options, _), lines = self.launched, self.lines
+        name = next(name for name, value in self.subject.scope.module.names.items() if value is kernel)
+        if name in lines.own or name in self.case.axes:
+            lines.parameters["_kernel"], name = name, "_kernel"
+        words = []
+        for position, (parameter, value) in enumerate(arguments.items()):
+            text, is_local = literal(as_triton_argument(value)), parameter in lines.own
+            if is_local and (text is None or text == literal(value)):
+                text = parameter
+            elif not is_local:
+                lines.parameters.setdefault(parameter, str(literal(value)))
+                text = parameter if text == literal(value) else text
+            in_order = list(arguments)[: position + 1] == kernel.arg_names[: position + 1]
+            words.append(str(text) if in_order else f"{parameter}={text}")
+        for option, value in options.items():
+            if option not in arguments:
+                words.append(f"{option}={literal(value) or lines.expression(self.case.options[option])}")
+        if self.case.grid and callable(grid):
+            grid = f"lambda _meta: _grid(({lines.expression(self.case.grid)})(_meta))"
+        return f"{name}[{grid}]({', '.join(words)})"
+
+    def _judging(self) -> Iterator[str]:
+        run, subject = self.run, self.subject
+        if subject.raises:  # after a device fault the GPU takes no more work
+            yield from [] if subject.raises.may_need_a_device else ["_check_memory()"]
+            return
+        # The reference needs only the form of what a run that was cut short never gave.
+        run.after = {name: tensor.content for name, tensor in run.tensors.items()} | run.after
+        if not run.inspected:
+            run.gradients = {name: tensor.content for name, tensor in run.tensors.items() if tensor.grad}
+        wanted = expectations.wanted(subject, run)
+        yield "_check_memory()"
+        for finding in self.findings:
+            if finding.kind is Kind.UNWRITTEN and (path := finding.output) in run.produced and ".grad" not in path:
+                dtype = run.produced[path].dtype
+                # In a narrow dtype a right value may look like the poison, so only these places can tell.
+                places = [list(sample.position) for sample in finding.samples] if dtype.itemsize < 4 else None
+                yield f"_check_written({path!r}, {path}, {poison_bits(dtype, run.change.filling.poison):#x}, {places})"
+        yield from self._comparisons({path: each for path, each in wanted.items() if not path.endswith(".grad")})
+        yield from self._backward()
+        yield from self._comparisons({path: each for path, each in wanted.items() if path.endswith(".grad")})
+        yield from expectations.assertions(self.lines, run)
+
+    def _comparisons(self, wanted: dict[str, Any]) -> Iterator[str]:
+        for path, pair in wanted.items():
+            if isinstance(pair, Pair):
+                yield from expectations.comparison(self.lines, self.subject, self.run, pair, self._output(path))
+            else:
+                yield expectations.equality(path, pair)
+
+    def _output(self, path: str) -> str:
+        if not outputs.is_gradient(path, self.run.tensors):
+            return path
+        name = path.removesuffix(".grad")
+        if self.run.tensors[name].role is not Role.IN:
+            return f"_leaf_{name}.grad"
+        code = " ".join([self.source, *(each.value.text for each in self.case.args), str(self.case.call)])
+        return f"_gradient({name})" if re.search("Parameter|import", code) else path
+
+    def _backward(self) -> Iterator[str]:
+        run = self.run
+        for finding in self.findings:
+            if finding.kind is Kind.MISSING and "cut from the graph" in finding.message:
+                yield f"assert {finding.output}.requires_grad, {finding.message!r}"
+        if run.cotangents:
+            given = [self._placed(f"the cotangent of {path}", values) for path, values in run.cotangents.items()]
+            yield f"_cotangents = [{', '.join(given)}]"
+            statement = f"torch.autograd.backward([{', '.join(run.cotangents)}], _cotangents)"
+            yield from ["with _GuardedAllocations():", f"    {statement}"] if self._fills() else [statement]
+            yield "_check_memory()"
+        for finding in self.findings:
+            if finding.kind is Kind.MISSING and outputs.is_gradient(path := finding.output or "", run.tensors):
+                if not run.cotangents:
+                    yield "_roots = filter(torch.is_tensor, torch.utils._pytree.tree_leaves(result))"
+                    yield "torch.autograd.backward([each.sum() for each in _roots if each.requires_grad])"
+                yield f"assert {self._output(path)} is not None, {finding.message!r}"
+
+
+def _launch_nothing(*args: Any, **named: Any) -> None:
+    pass
