@@ -8,7 +8,7 @@ specs: .venv-specs/ready
 	.venv-specs/bin/python -m pytest specs $(ARGS)
 
 test: .venv-test/ready
-	.venv-test/bin/python -m pytest tests -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	.venv-test/bin/python -m pytest tests -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-oldest: .venv-oldest/ready
 	.venv-oldest/bin/python -m pytest tests/checks tests/subjects tests/backends/test_interpreter.py specs/core specs/tuples.yaml $(ARGS)

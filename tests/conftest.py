@@ -8,6 +8,20 @@ pytest.register_assert_rewrite("projects")
 
 from projects import Project  # noqa: E402
 
+# xdist hands out whole modules in this order, so that no worker is left with a long one while the others idle.
+SLOWEST = ("test_packaging", "backends/test_tilelang", "tools/", "checks/", "test_pre_commit", "templates/", "test_")
+QUICKEST = ("spec/", "cli/", "compare/", "conditions/", "model/", "tensors/", "util/")
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        module = item.nodeid.removeprefix("tests/")
+        if module.startswith(QUICKEST):
+            return len(SLOWEST) + 1
+        return next((number for number, start in enumerate(SLOWEST) if module.startswith(start)), len(SLOWEST))
+
+    items.sort(key=place)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def children_can_be_interrupted():

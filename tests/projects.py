@@ -1,5 +1,6 @@
 """A scratch project, in which pytest runs as a process of its own."""
 
+import importlib.metadata
 import os
 import subprocess
 import sys
@@ -10,11 +11,17 @@ from xml.etree import ElementTree
 
 import pytest
 import warm
+from packaging.version import Version
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 HAS_GPU = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd")
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 RUNNING_TARGETS = ["interpreter", pytest.param("gpu", marks=needs_gpu)]
+
+
+def triton_version():
+    """Of the installed Triton, such as (3, 9, 0), without importing it."""
+    return Version(importlib.metadata.version("triton")).release
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ SHIPPED = ("specrun", "schema", "templates", "specs", "pyproject.toml", "README.
 
 
 def run(*command, cwd, check=True, **variables):
-    """Without the variables that would lead git or Python back to the checkout."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "PYTHONPATH"))}
+    """Without the variables that would lead git or Python back to the checkout, or have each new pip compiled anew."""
+    dropped = ("GIT_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     done = subprocess.run(
         command, cwd=cwd, env=kept | variables, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )

@@ -30,7 +30,8 @@ def documented(tmp_path_factory):
 
 
 def test_every_spec_in_the_docs_passes(documented):
-    result = documented.pytest("specs", "-W", "error::specrun.WeakCheck", "-v")
+    # With one runner, the fewest children import JAX and TileLang.
+    result = documented.pytest("specs", "-W", "error::specrun.WeakCheck", "-v", "--spec-runners=1")
     assert result.status == 0, result.output
     for page in PAGES:
         for number in range(len(specs_in(page)) if page.stem != "backends" else 0):

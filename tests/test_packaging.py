@@ -18,8 +18,9 @@ def environment(request, tmp_path_factory):
     if request.param == "wheel":
         run(sys.executable, "-m", "build", "--wheel", cwd=source)
         (requirement,) = source.glob("dist/*.whl")
-    run(sys.executable, "-m", "venv", environment, cwd=environment)
-    run(environment / "bin/python", "-m", "pip", "install", "--no-deps", requirement, cwd=environment)
+    run(sys.executable, "-m", "venv", "--without-pip", environment, cwd=environment)
+    pip = (sys.executable, "-m", "pip", "--python", environment / "bin/python")
+    run(*pip, "install", "--no-deps", requirement, cwd=environment)
     # torch and the rest are borrowed. Python reads no .pth file in a folder added so, hence not the checkout's.
     (packages(environment) / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     return environment

@@ -8,7 +8,7 @@ defaults:
 tests:
   - name: dtypes
     dtypes: [bool, int64, uint32, bfloat16, float64, float8_e5m2]
-    call: x.T
+    call: jnp.transpose(x)
     expect: {result: x.T}
     tolerance: {exact: true}
   - name: is_jitted
@@ -24,7 +24,7 @@ tests:
     assert: stdout == "15 elements\n"
   - name: no_strides
     layouts: [transposed]
-    call: 2 * x
+    call: x + x
   - name: changes_a_setting
     setup: jax.config.update("jax_enable_x64", True)
     call: x * jnp.ones(()).itemsize

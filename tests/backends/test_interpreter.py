@@ -1,6 +1,7 @@
 """What the interpreter, or the compiler behind it, cannot judge never hides a failure and never counts as checked."""
 
 import pytest
+from projects import triton_version
 
 SPEC = """
 specrun: 1
@@ -97,7 +98,7 @@ def test_ir_is_judged_where_the_call_raises_as_expected(run):
 
 
 def test_a_condition_that_fails_only_on_the_target_is_the_specs_error(run):
-    holds = "Triton 3.6.0" in run.output  # the version on which validation tries conditions
+    holds = triton_version() == (3, 6, 0)  # the version on which validation tries conditions
     assert run["bad_condition"].headline.startswith("result: " if holds else "error in the spec: when: ")
 
 

@@ -9,6 +9,7 @@ from projects import needs_gpu
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("tilelang"), reason="TileLang is not installed")
 
+NVCC = shutil.which("nvcc")
 RIGHT = ["factory[float32]", "named[2]", "compiled_in_setup", "eager", "scalar_parameter[2.0]", "call", "tuned[2]"]
 WRONG_WHEN_RUN = {
     "tuned[3]": r"out: 64 of 64 elements are wrong.*; under autotune config 3 of tuned \(factor=3\)",
@@ -35,6 +36,8 @@ REFUSED_BY_NVCC = 'RuntimeError: .*error: identifier "no_such_function" is undef
 @pytest.fixture(scope="module")
 def run(planted):
     environment = {"TILELANG_CACHE_DIR": str(planted.folder / "cache")}
+    if not NVCC:  # or TileLang might find one elsewhere
+        environment["CUDA_HOME"] = str(planted.folder)
     return lambda target, *words: planted.pytest("tilelang.yaml", *words, target=target, env=environment)
 
 
@@ -73,11 +76,12 @@ def test_a_report_points_to_the_line_and_to_the_generated_code(interpreted, plan
 def test_a_compile_only_target_goes_through_nvcc_if_there_is_one(run):
     result = run("cuda:90", "--spec-jobs=1", "-k", "eager or refused_by_nvcc")
     assert result["eager"].status == "passed"
-    if "nvcc was not found" in result.output:
-        assert not shutil.which("nvcc")
-    else:
+    assert ("nvcc was not found" in result.output) == (not NVCC)
+    if NVCC:
         assert re.match(REFUSED_BY_NVCC, result["refused_by_nvcc"].headline)
         assert "generated:" in result["refused_by_nvcc"].text
+    else:
+        assert result["refused_by_nvcc"].status == "passed"
 
 
 @needs_gpu

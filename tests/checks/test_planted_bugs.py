@@ -20,7 +20,9 @@ CAUSES = {
 def run(request, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("planted"))
     shutil.copytree(PLANTED, project.folder / "specs")
-    return project.pytest("specs", "-W", "error::specrun.WeakCheck", target=request.param)
+    # Each child that meets a custom op imports torch's compiler, which takes seconds.
+    runners = ["--spec-runners=1"] if request.param == "interpreter" else []
+    return project.pytest("specs", "-W", "error::specrun.WeakCheck", *runners, target=request.param)
 
 
 def cases_of(run, entry, variant):

@@ -1,8 +1,9 @@
+import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+import warm
 
 from specrun.spec import load_spec
 from specrun.spec.discovery import template_names
@@ -54,7 +55,7 @@ tests:
 
 
 def run_pytest(*words):
-    return subprocess.run([sys.executable, "-m", "pytest", "-q", *words], capture_output=True, text=True)
+    return subprocess.run(warm.python(["-m", "pytest", "-q", *words], os.environ), capture_output=True, text=True)
 
 
 def test_the_scaffold_of_every_built_in_template_passes(specrun):

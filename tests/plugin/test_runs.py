@@ -64,9 +64,9 @@ def test_data_depends_on_the_seed_and_not_on_the_company(project):
     def wanted(*words):
         return re.findall(r"\(poison\) +(\S+)", project.pytest(*words)["fill[7]"].text)
 
-    assert (
-        wanted("specs") == wanted("specs/fill.yaml::fill[7]", "--spec-in-process") != wanted("specs", "--spec-seed=1")
-    )
+    in_company, with_another_seed = wanted("specs"), wanted("specs", "--spec-seed=1")
+    project.cold = True  # forks of one parent hash strings alike
+    assert in_company == wanted("specs/fill.yaml::fill[7]", "--spec-in-process") != with_another_seed
 
 
 def test_in_process_runs_in_pytests_process_and_still_judges_compile_errors(project):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+import warm
 
 from specrun.model.outcome import Verdict
 from specrun.model.settings import Settings
@@ -41,7 +42,8 @@ def outcomes(servers, jobs):
 
 
 @pytest.fixture
-def start(project):
+def start(project, monkeypatch):
+    monkeypatch.setattr("subprocess.Popen", warm.popen())
     started = []
     yield lambda **settings: started.append(ForkServers(Settings(project.folder, **settings))) or started[-1]
     for servers in started:

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from projects import REPOSITORY, Project
+from projects import REPOSITORY, Project, triton_version
 
 TEMPLATES = REPOSITORY / "templates"
 SOURCES = ["loaded", "masked", "transposed", "row", "scalar", "arange", "constant", "reduced", "product"]
@@ -82,8 +82,9 @@ def run(tmp_path_factory):
 @pytest.mark.parametrize("name", SLIPS)
 def test_the_template_passes_and_its_slip_fails(run, name):
     right, wrong = run[f"right_{name}"], run[f"wrong_{name}"]
-    if right.status == "skipped" and name.startswith("scaled_dot"):
-        pytest.skip(right.text)
+    if name.startswith("scaled_dot") and triton_version() < (3, 8):
+        assert right.status == "skipped", right.text
+        pytest.skip("the interpreter has dot_scaled from Triton 3.8")
     assert right.status == "passed", right.text
     assert wrong.status == "failed", wrong.text
     if name.startswith("block_of_another"):

@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from projects import REPOSITORY, Project
+from projects import REPOSITORY, Project, triton_version
 
 from specrun.tensors.values import Generators
 
@@ -68,6 +68,7 @@ LIMITS = {
     "sum_of_booleans": ("+", "bool", "adds booleans without wrapping"),
     "signed_high_half": ("umulhi", "int32", "umulhi of negative numbers"),
 }
+MENDED_IN = {"sum_of_booleans": (3, 9), "signed_high_half": (3, 9)}  # the Triton whose interpreter gets it right
 
 
 def near_miss(template, op, code, dtype, data):
@@ -130,7 +131,10 @@ def test_the_data_shows_up_a_near_miss(verdicts, name):
 @pytest.mark.parametrize("name", LIMITS)
 def test_a_fault_of_the_interpreter_is_no_failure(verdicts, name):
     case = verdicts[f"limit_{name}"]
-    assert case.status == "passed" or (case.status == "skipped" and LIMITS[name][2] in case.text), case.text
+    if name in MENDED_IN and triton_version() >= MENDED_IN[name]:
+        assert case.status == "passed", case.text
+    else:
+        assert case.status == "skipped" and LIMITS[name][2] in case.text, case.text
 
 
 @pytest.mark.parametrize("name", ["assert", "fused"])

@@ -4,9 +4,9 @@ import os
 import re
 import signal
 import subprocess
-import sys
 
 import pytest
+import warm
 
 SPEC = """
 specrun: 1
@@ -41,7 +41,7 @@ def next_round(project):
     project.write("src/library/kernels.py", KERNELS)
     project.write("src/library/values.py", VALUES.format(1))
     project.write("templates/mine.py.j2", TEMPLATE.format(2))
-    command = [sys.executable, "-m", "specrun", "watch", "specs", "--spec-target=interpreter"]
+    command = warm.python(["-m", "specrun", "watch", "specs", "--spec-target=interpreter"], os.environ)
     with subprocess.Popen(command, cwd=project.folder, stdout=subprocess.PIPE, text=True) as process:
 
         def next_round():

@@ -1,7 +1,8 @@
 """Starts nested runs from parents that have already imported the slow libraries.
 
 One parent has pytest and no torch, and stands in for `python -m pytest`. The other has torch, and stands in for the
-Python of specrun's fork server. Neither imports specrun or Triton, runs a tensor operation or opens a GPU.
+Python of specrun's fork server, and for that of a run with `--spec-in-process`. Neither imports specrun or Triton,
+runs a tensor operation or opens a GPU.
 
 `SPECRUN_COLD_TESTS=1` turns all of this off, to tell whether a failure is its doing.
 """
@@ -11,7 +12,6 @@ import compileall
 import functools
 import importlib.util
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -23,17 +23,20 @@ from warm import parent
 # A fork comes too late for the variables that are read as Python starts, or as torch and NumPy load.
 READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TMPDIR", "TORCH_", "PYTORCH_", "OMP_", "MKL_", "OPENBLAS_")
 ENVIRONMENT = dict(os.environ)  # before any test has changed it
+IS_OFF = bool(os.environ.get("SPECRUN_COLD_TESTS"))
 
 
 def python(words, environment):
     """A command that does what `python WORDS` does, from a warm parent where that makes no difference."""
-    if (
-        words[:2] not in (["-m", "pytest"], ["-m", "specrun"])
-        or _read_at_start(environment) != _read_at_start(ENVIRONMENT)
-        or os.environ.get("SPECRUN_COLD_TESTS")
-    ):
+    is_a_run = words[:2] in (["-m", "pytest"], ["-m", "specrun"])
+    if IS_OFF or not is_a_run or _read_at_start(environment) != _read_at_start(ENVIRONMENT):
         return [sys.executable, *words]
-    return parent.command(_parents() / "pytest", words)
+    return parent.command(_parents() / ("torch" if "--spec-in-process" in words else "pytest"), words)
+
+
+def popen():
+    """To take the place of `subprocess.Popen` in a test that starts a fork server itself."""
+    return subprocess.Popen if IS_OFF else parent.redirecting_popen(_parents())
 
 
 def _read_at_start(environment):
@@ -46,7 +49,6 @@ def _parents():
     # Where Python writes no bytecode, every process of every run would compile specrun anew.
     compileall.compile_dir(Path(importlib.util.find_spec("specrun").origin).parent, quiet=2)
     folder = Path(tempfile.mkdtemp(prefix="specrun-warm-"))
-    atexit.register(shutil.rmtree, folder)
     for library in parent.IMPORTS:
         with socket.create_server(str(folder / library), family=socket.AF_UNIX) as listener:
             process = subprocess.Popen(

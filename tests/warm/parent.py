@@ -7,6 +7,7 @@ import marshal
 import os
 import runpy
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,7 +20,7 @@ from typing import NamedTuple
 # No plugin of pytest belongs here: pytest warns of those that were imported before it could rewrite them.
 IMPORTS = {
     "pytest": ["pytest", "_pytest.junitxml", "pdb", "yaml", "jinja2.sandbox", "jsonschema"],
-    "torch": ["torch", "numpy.random", "yaml"],
+    "torch": ["torch", "numpy.random", "sympy", "yaml"],  # torch imports SymPy for the first gradient
 }
 LIFELINE = 0
 MOST_DESCRIPTORS = 16
@@ -38,8 +39,8 @@ def command(address, words, descriptors=()):
     return [sys.executable, "-I", "-S", str(Path(__file__).with_name("proxy.py")), str(address), numbers, *words]
 
 
-def redirect_popen(folder):
-    """Has specrun's fork server, and xdist's workers, start from the parents whose sockets lie in `folder`."""
+def redirecting_popen(folder):
+    """A `Popen` that starts specrun's fork server, and xdist's workers, from the parents that listen in `folder`."""
 
     class Popen(subprocess.Popen):
         # On a GPU, a second fork server follows, which must do without torch.
@@ -55,7 +56,7 @@ def redirect_popen(folder):
                     args = command(folder / "pytest", ["-c", code])
             super().__init__(args, *more, **options)
 
-    subprocess.Popen = Popen
+    return Popen
 
 
 class KnownFingerprint:
@@ -82,14 +83,13 @@ class KnownFingerprint:
         return spec
 
 
-def warm_up(library):
+def warm_up(library, folder):
     gc.disable()
     for module in IMPORTS[library]:
         importlib.import_module(module)
     if library == "torch":
         sys.meta_path.insert(0, KnownFingerprint())
-    else:
-        redirect_popen(Path.cwd())
+    subprocess.Popen = redirecting_popen(folder)
     gc.freeze()
     gc.enable()
 
@@ -104,7 +104,7 @@ def serve(listener):
                 os.kill(pid, signal.SIGTERM)
                 running.pop(pid).close()
         if LIFELINE in ready:
-            os._exit(0)
+            leave(listener)
         report_exits(running)
         if listener in ready:
             connection, _ = listener.accept()
@@ -120,6 +120,11 @@ def serve(listener):
             running[pid] = connection
             for descriptor in request.received:
                 os.close(descriptor)
+
+
+def leave(listener):
+    shutil.rmtree(Path(listener.getsockname()).parent, ignore_errors=True)  # the other parent does so too
+    os._exit(0)
 
 
 def receive(connection):
@@ -168,8 +173,8 @@ def run(option, subject, *arguments):
 def main(library, descriptor):
     listener = socket.socket(fileno=int(descriptor))
     if LIFELINE in select.select([LIFELINE, listener], [], [])[0]:  # no test needed this library
-        return
-    warm_up(library)
+        leave(listener)
+    warm_up(library, Path(listener.getsockname()).parent)
     request = serve(listener)
     take_place_of_proxy(request)
     run(*request.words)

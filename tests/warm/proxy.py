@@ -12,7 +12,10 @@ with socket.socket(socket.AF_UNIX) as connection:
     connection.connect(address)
     socket.send_fds(connection, [b"."], numbers)
     connection.sendall(marshal.dumps((words, numbers, os.getcwd(), dict(os.environ))))
-    status = int(connection.recv(16))
+    answer = connection.recv(16)
+if not answer:
+    sys.exit("the warm parent has ended")
+status = int(answer)
 if status < 0:
     if -status != signal.SIGKILL:
         signal.signal(-status, signal.SIG_DFL)
