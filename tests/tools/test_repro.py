@@ -30,6 +30,8 @@ WRONG = {
     "allocated_by_a_call": "result['copy']: was never written at [3, 0]",
     "gradient": "x.grad: 15 of 16 elements are wrong",
     "gradient_cut": "x.grad: the gradient is missing",
+    "reference_reads_an_output": "scale: 1 of 1 elements are wrong; at [] got 2.0, want 5.0",
+    "arg_changed": "table: changed, though it is an input",
 }
 ENTRIES = [*WRONG, "crash", "refused_by_the_compiler"]
 # In the others the variants differ in an arg or the grid, not in the source.

@@ -13,7 +13,7 @@ from specrun.pool.messages import CannotRun
 from specrun.spec.project import Project
 from specrun.tools.repro.children import Children
 from specrun.tools.repro.script import Script
-from specrun.tools.repro.source import search_path
+from specrun.tools.repro.source import RANDOM, search_path, users_source
 
 PATIENCE = 30.0  # seconds that the interpreter gets for a case that is meant for a GPU
 NO_GPU = "there is no GPU here, so a fault that only a GPU shows may lie in another run than this script's"
@@ -40,6 +40,8 @@ def script_of(case: Case, title: str, children: Children, *, guards: bool = True
         outcome, compiler = children.judged(case, case.timeout)
     seed, path = case.seed_under(children.settings.seed), search_path(case, children.project, Path.cwd())
     runs_on, notes = (GPU, (NO_GPU,)) if lacks_gpu else (compiler or asked, ())
+    if not runs_on and RANDOM.search(f"{users_source(case)} {case.args} {case.call}"):
+        runs_on = here  # another device would draw other numbers than the reference saw
 
     def replaying(change: Change) -> Script:
         recording = children.recorded(case, outcome, change, compiler, guards=guards, for_absent_gpu=lacks_gpu)

@@ -65,7 +65,10 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
         is_whole = exact.is_floating_point() and dtype != torch.bool and (exact - exact.round()).abs() <= NEARLY_WHOLE
         want = (exact if is_whole is False else torch.where(is_whole, exact.round(), exact)).to(dtype)
     arguments = [repr(path), got, "_want"]
-    yield f"_want = {lines.tensor(f'{path}, want', want)}"
+    if (live := _live_reference(lines, run, path)) and not pair.got.is_complex():
+        yield f"_want = {live}.to({want.dtype}).expand({tuple(want.shape)})"
+    else:
+        yield f"_want = {lines.tensor(f'{path}, want', want)}"
     if allowed is not None:
         kept_as = torch.float64 if want.dtype == torch.float64 else torch.float32
         allowed = (allowed * (1 + 2.0**-23)).clamp_max(torch.finfo(kept_as).max).to(kept_as)
@@ -79,6 +82,17 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
         yield f"_check_rms({path!r}, {got}, _want, {limit})"
 
 
+def _live_reference(lines: Lines, run: Run, path: str) -> str | None:
+    """One that reads another output must follow that output when the kernel is mended."""
+    case = lines.scope.case
+    read = free_names(case.expect[path].text) if path in case.expect else frozenset()
+    if "after" not in read - lines.own or "cotangent" in read:
+        return None
+    names = sorted(read & {*lines.own, "before", "after"})
+    given = ", ".join(f"{name}=before.{name}" if name in run.tensors else f"{name}={name}" for name in names)
+    return f"_reference(lambda {given}: {lines.expression(case.expect[path])}, upcast={case.upcast})"
+
+
 def equality(path: str, want: Any) -> str:
     """For a part of the result that is no tensor, and that the run did not give."""
     text, message = literal(want) or repr(as_tensor(want).tolist()), f"{path}: is not {want!r}"
@@ -87,16 +101,14 @@ def equality(path: str, want: Any) -> str:
     return f"assert {path} == {text}, {message!r}"
 
 
-def assertions(lines: Lines, run: Run) -> Iterator[str]:
+def assertions(lines: Lines) -> Iterator[str]:
     for each in lines.scope.case.asserts:
-        given = sorted(free_names(each.text) & {*lines.own, "before", "after", *_result(lines)})
+        given = sorted(
+            free_names(each.text) & {*lines.own, "before", "after", *(["result"] if lines.scope.case.call else [])}
+        )
         function = f"lambda {', '.join(f'{name}={name}' for name in given)}: {lines.expression(each)}"
         message = f"assert: `{' '.join(each.text.split())}` is false"
         yield f"assert _holds(_evaluated({function})), {message!r}"
-
-
-def _result(lines: Lines) -> list[str]:
-    return ["result"] if lines.scope.case.call else []
 
 
 def instructions(subject: Subject) -> Iterator[str]:

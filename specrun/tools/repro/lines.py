@@ -22,9 +22,9 @@ class Lines(list[str]):
     def tensor(self, key: str, tensor: torch.Tensor) -> str:
         return tensor_source(key, tensor, self.packed)
 
-    def expression(self, expression: Expression, hidden: Iterable[str] = ()) -> str:
-        """On one line. `hidden` names the locals that it is sure to find."""
-        for name in sorted(free_names(expression.text) - {*hidden}):
+    def expression(self, expression: Expression) -> str:
+        """On one line. What it reads of the axes and the target becomes parameters."""
+        for name in sorted(free_names(expression.text)):
             if name in self.scope.axes:
                 self.parameters[name] = str(literal(self.scope.axes[name]))
             elif name in self.scope.module.names or (hasattr(builtins, name) and name != "bool"):

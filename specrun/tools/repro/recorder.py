@@ -69,7 +69,9 @@ class _Recorder:
             asserted = set()
         names = " ".join(run.tensors)
         lines += self._tensors()
-        if asserted & {"before", "after"}:
+        if asserted & {"before", "after"} or any(
+            "after" in free_names(each.text) for each in self.case.expect.values()
+        ):
             lines.append(f"after = collections.namedtuple('Tensors', {names!r})({', '.join(run.tensors)})")
             lines.append("before = after._make([each.detach().clone() for each in after])")
         lines += self._launch(listens="stdout" in asserted)
@@ -86,6 +88,8 @@ class _Recorder:
         if target := compiles_for:
             warp = 64 if target.arch.startswith("gfx9") else 32
             yield f"_compile_only({target.kind!r}, {target.sm or target.arch!r}, {warp})"
+        if fills := self._fills():
+            yield f"_FILLS = {{{fills}}}  # guard and poison"
         if judges_ir:
             yield "_keep_kernels()"
         if pinned := re.match(r"config (\d+) of (\w+)", self.run.change.config or ""):
@@ -97,10 +101,9 @@ class _Recorder:
         if any(finding.kind is Kind.DEADLINE for finding in self.findings):
             yield f"faulthandler.dump_traceback_later({self.case.timeout:g}, exit=True)"
 
-    def _placed(self, name: str, values: torch.Tensor | None, is_input: bool = False) -> str:
+    def _placed(self, name: str, content: str, is_input: bool = False) -> str:
         number, block = self.blocks[name]
-        shape, strides, misalignment, is_far = block.geometry[:4]
-        content = filled(block.poison or 0, block.dtype, shape) if values is None else self.lines.tensor(name, values)
+        _, strides, misalignment, is_far = block.geometry[:4]
         margin = block.margin if self.guards else 0
         bits = guard_bits(block.dtype, self.run.change.filling.guards_of(name), number) if self.guards else 0
         guard = "None" if is_far or 0 in strides else f"{bits:#x}"  # gigabytes are too many to fill
@@ -109,7 +112,10 @@ class _Recorder:
 
     def _tensors(self) -> Iterator[str]:
         for name, tensor in self.run.tensors.items():
-            placed = self._placed(name, None if tensor.role is Role.OUT else tensor.content, tensor.role is Role.IN)
+            if (poison := self.blocks[name][1].poison) is not None:
+                placed = self._placed(name, filled(poison, tensor.dtype, tensor.geometry.shape))
+            else:
+                placed = self._placed(name, self.lines.tensor(name, tensor.content), tensor.role is Role.IN)
             if tensor.grad and tensor.role is Role.IN:
                 yield f"{name} = torch.nn.Parameter({placed})"
                 continue
@@ -131,6 +137,9 @@ class _Recorder:
             else:
                 live.update(argument.names)
                 yield f"{', '.join(argument.names)} = {self.lines.expression(argument.value)}"
+            for name in (self.blocks.keys() - self.run.tensors.keys()) & {*argument.names}:
+                is_input = any(each.path == name and each.is_read_by_reference for each in self.run.arg_tensors)
+                yield f"{name} = {self._placed(name, name, is_input)}"
 
     def _launch(self, listens: bool) -> Iterator[str]:
         # An arg named like a tensor is how the kernel gets that tensor; afterwards the name means the tensor again.
@@ -138,15 +147,19 @@ class _Recorder:
         yield from (f"_tensor_{name} = {name}" for name in hidden)
         yield from self._args()
         statement = f"result = {self.lines.expression(self.case.call)}" if self.case.call else self._kernel_launch()
-        contexts = ["_captured(1) as _stdout"] if listens else []
+        contexts = ["_captured(1, _stdout := io.StringIO())"] if listens else []
         if rule := self.subject.raises:
-            contexts.append(f"_raises({(rule.type or 'Exception').rpartition('.')[2]!r}, {rule.match or ''!r})")
-        if fills := self._fills():
-            yield from ("global _FILLS", f"_FILLS = {{{fills}}}  # guard and poison")
-            contexts.append("_GuardedAllocations()")
+            expected = f"{(rule.type or 'Exception').rpartition('.')[2]!r}, {rule.match or ''!r}"
+            contexts.append(f"_raises({expected}, _stderr := io.StringIO())")
+            contexts += ["_captured(2, _stderr)"] if self._may_expect_a_fault() else []
+        contexts += ["_GuardedAllocations()"] if self._fills() else []
         yield from [f"with {', '.join(contexts)}:", f"    {statement}"] if contexts else [statement]
         yield from ["stdout = _stdout.getvalue()"] if listens else []
         yield from (f"{name} = _tensor_{name}" for name in hidden)
+
+    def _may_expect_a_fault(self) -> bool:
+        rule = self.subject.raises
+        return bool(rule and (rule.may_need_a_device or rule.type in (None, "Exception")))
 
     def _fills(self) -> str:
         filling, pairs = self.run.change.filling, {}
@@ -181,7 +194,7 @@ class _Recorder:
     def _judging(self) -> Iterator[str]:
         run, subject = self.run, self.subject
         if subject.raises:  # after a device fault the GPU takes no more work
-            yield from [] if subject.raises.may_need_a_device else ["_check_memory()"]
+            yield from [] if self._may_expect_a_fault() else ["_check_memory()"]
             return
         # The reference needs only the form of what a run that was cut short never gave.
         run.after = {name: tensor.content for name, tensor in run.tensors.items()} | run.after
@@ -198,7 +211,7 @@ class _Recorder:
         yield from self._comparisons({path: each for path, each in wanted.items() if not path.endswith(".grad")})
         yield from self._backward()
         yield from self._comparisons({path: each for path, each in wanted.items() if path.endswith(".grad")})
-        yield from expectations.assertions(self.lines, run)
+        yield from expectations.assertions(self.lines)
 
     def _comparisons(self, wanted: dict[str, Any]) -> Iterator[str]:
         for path, pair in wanted.items():
@@ -222,7 +235,8 @@ class _Recorder:
             if finding.kind is Kind.MISSING and "cut from the graph" in finding.message:
                 yield f"assert {finding.output}.requires_grad, {finding.message!r}"
         if run.cotangents:
-            given = [self._placed(f"the cotangent of {path}", values) for path, values in run.cotangents.items()]
+            named = {f"the cotangent of {path}": values for path, values in run.cotangents.items()}
+            given = [self._placed(name, self.lines.tensor(name, values)) for name, values in named.items()]
             yield f"_cotangents = [{', '.join(given)}]"
             statement = f"torch.autograd.backward([{', '.join(run.cotangents)}], _cotangents)"
             yield from ["with _GuardedAllocations():", f"    {statement}"] if self._fills() else [statement]

@@ -10,7 +10,7 @@ from pathlib import Path
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome
 from specrun.model.target import Mode, Target
-from specrun.tools.repro.source import foreign_modules, needed_parts, users_source
+from specrun.tools.repro.source import RANDOM, foreign_modules, needed_parts, users_source
 from specrun.util.python import module_names
 from specrun.util.wording import printable
 
@@ -22,7 +22,6 @@ _STANDARD = (
     *("pathlib", "re", "runpy", "sys", "tempfile", "traceback", "types", "zlib"),
 )
 _FUTURE = re.compile(r"^from __future__ import .*", re.MULTILINE)
-_RANDOM = re.compile(r"(?<![a-z])(?<!tl\.)rand|nn\.|dropout|normal_|uniform_|bernoulli|multinomial|exponential_")
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,11 @@ class Script:
         """`data_file` names a file beside the script that holds `data()`."""
         recording, whole = self.recording, users_source(self.case)
         source = "\n\n".join(needed_parts(_FUTURE.sub("", whole), module_names(recording.main)[0]))
-        seeding = [f"torch.manual_seed({self.seed})"] if foreign_modules(source) or _RANDOM.search(source) else []
+        seeding = [f"torch.manual_seed({self.seed})"] if foreign_modules(source) or RANDOM.search(source) else []
         start = "\n".join([*recording.preparations, *seeding])
         available = Path(__file__).with_name("helpers.py.in").read_text()
         wanted = module_names(f"{start}\n{recording.main}")[0] - module_names(source)[1]
-        helpers = "\n\n".join(needed_parts(available, wanted))
+        helpers = "\n".join(needed_parts(available, wanted))
         for name in module_names(source)[1] & vars(builtins).keys():  # such as a kernel that is called `sum`
             helpers = re.sub(rf"(?<![\w.]){name}(?=[(,)])", f"builtins.{name}", helpers)
         early = helpers if "_compile_only" in wanted else ""  # the user's source may ask Triton's driver already

@@ -13,6 +13,7 @@ from specrun.spec.project import Project
 from specrun.util.packages import import_root
 from specrun.util.python import module_names
 
+RANDOM = re.compile(r"(?<![a-z])(?<!tl\.)rand|nn\.|dropout|normal_|uniform_|bernoulli|multinomial|exponential_")
 _INERT_CALL = re.compile(r"(\w+\.)*(constexpr|namedtuple|Config|device)|dict|tuple|list|set|range|float|int")
 _INERT_DECORATOR = re.compile(r"(\w+\.)*(jit|autotune|heuristics|constexpr_function|dataclass|contextmanager)\b")
 _LOOKS_NAMES_UP = re.compile(r"(?<![\w.])(globals|eval|exec)\(")

@@ -265,3 +265,28 @@ tests:
       x: {shape: [4], grad: true}
     call: double(x)
     expect: {result: 2 * x}
+
+  - name: reference_reads_an_output
+    kernel: |
+      @triton.jit
+      def normalise(x, scale, out):
+          values = tl.load(x + tl.arange(0, 8))
+          peak = tl.max({{ "tl.abs(values)" if variant == "right" else "values" }})
+          tl.store(scale, peak)
+          tl.store(out + tl.arange(0, 8), values / peak)
+    tensors:
+      x: {shape: [8], values: arange() - 5}
+      scale: {shape: []}
+      out: {shape: [8]}
+    expect: {scale: x.abs().max(), out: x / after.scale}
+
+  - name: arg_changed
+    kernel: |
+      @triton.jit
+      def take(table, out):
+          tl.store(out, tl.load(table))
+          {{ "tl.store(table + 1, 0)" if variant == "wrong" else "pass" }}
+    tensors:
+      out: {shape: []}
+    args: {table: "torch.rand(2, device=device)"}
+    expect: {out: "table[0]"}
