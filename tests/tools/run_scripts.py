@@ -11,7 +11,7 @@ import torch
 
 sys.modules["specrun"] = None
 torch.set_num_threads(1)
-if os.environ.get("TRITON_INTERPRET") == "1":
+if "TRITON_INTERPRET" in os.environ:
     import triton.language  # noqa: F401
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from specrun.conditions.rules import outcome_by_skip
 from specrun.model.case import Case
 from specrun.model.change import Change, Fill, Filling
-from specrun.model.outcome import Outcome, Verdict
+from specrun.model.outcome import Kind, Outcome, Verdict
 from specrun.model.settings import Settings
 from specrun.model.target import GPU, Mode
 from specrun.pool.messages import CannotRun
@@ -17,6 +17,7 @@ from specrun.tools.repro.source import RANDOM, search_path, users_source
 
 PATIENCE = 30.0  # seconds that the interpreter gets for a case that is meant for a GPU
 NO_GPU = "there is no GPU here, so a fault that only a GPU shows may lie in another run than this script's"
+_MAY_END_A_SCRIPT = (Kind.EXCEPTION, Kind.FAULT, Kind.MISSING, Kind.STRAY_READ, Kind.STRAY_WRITE)
 
 
 def reproduce(case: Case, title: str, settings: Settings, project: Project, *, guards: bool = True) -> Script:
@@ -57,7 +58,8 @@ def script_of(case: Case, title: str, children: Children, *, guards: bool = True
     if not finding:
         return script.noting(f"the case passes, but its script fails here: {failure}") if failure else script
     if failure:
-        return script
+        is_alike = failure.startswith("AssertionError") or finding.kind in _MAY_END_A_SCRIPT
+        return script if is_alike else script.noting(f"the script fails here, but not as the case does: {failure}")
     if guards and not change.traced and not compiler:  # a maximum drops a stray NaN, but not the highest value
         for fill in (Fill.HIGH, Fill.LOW):
             if children.failure_of(other := replaying(replace(change, filling=Filling(fill, fill))), None):

@@ -62,8 +62,12 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
     elif tolerance.atol and dtype != torch.bool:
         got, want, allowed = f"{got}.double()", exact.double(), as_tensor(float(tolerance.atol))
     else:
-        is_whole = exact.is_floating_point() and dtype != torch.bool and (exact - exact.round()).abs() <= NEARLY_WHOLE
-        want = (exact if is_whole is False else torch.where(is_whole, exact.round(), exact)).to(dtype)
+        want = exact.to(dtype)
+        if exact.is_floating_point() and dtype != torch.bool:  # 0.9999 may be cut off, or be meant as 1
+            wide = exact.double()
+            up = torch.where((wide - wide.round()).abs() <= NEARLY_WHOLE, wide.round() - wide.trunc(), 0)
+            if up.any():
+                got, want, allowed = f"{got}.double()", want.double() + up / 2, up.abs() / 2
     arguments = [repr(path), got, "_want"]
     if (live := _live_reference(lines, run, path)) and not pair.got.is_complex():
         yield f"_want = {live}.to({want.dtype}).expand({tuple(want.shape)})"

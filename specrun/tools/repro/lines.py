@@ -29,7 +29,7 @@ class Lines(list[str]):
                 self.parameters[name] = str(literal(self.scope.axes[name]))
             elif name in self.scope.module.names or (hasattr(builtins, name) and name != "bool"):
                 if name in self.own:
-                    self.parameters[name] = name
+                    self.parameters.setdefault(name, name)
             elif name != "bool" and name not in self.own and (text := literal(self._predefined(name, expression))):
                 self.parameters[name] = text
         tree = ast.parse(expression.text.strip(), mode="eval")

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
-import torch
 import triton
 
 from specrun.backends.protocol import Depth
@@ -29,6 +28,8 @@ from specrun.tools.repro.lines import Lines
 from specrun.tools.repro.script import Recording
 from specrun.tools.repro.source import foreign_modules, users_source
 from specrun.util.python import free_names
+
+_ADDRESS = re.compile(r"data_ptr|(?<![\d.])\d{12}")
 
 
 def record(case: Case, context: Context, *, makes: str, compiler: Target | None, **how: Any) -> Outcome:
@@ -129,14 +130,14 @@ class _Recorder:
         if self.case.call or not all(texts.values()):
             texts = {}  # the order of random draws must stay
             yield f"torch.manual_seed({self.subject.seed})"
-        live = {*self.run.tensors}
         for argument in self.case.args:
-            if all(name in texts for name in argument.names) and not free_names(argument.value.text) & live:
-                self.lines.parameters |= {name: str(texts[name]) for name in argument.names if name not in live}
-                yield from (f"{name} = {texts[name]}" for name in argument.names if name in live)
-            else:
-                live.update(argument.names)
+            values = {name: text for name in argument.names if (text := texts.get(name))}
+            if len(values) < len(argument.names) or _ADDRESS.search(f"{argument.value.text} {values}"):
                 yield f"{', '.join(argument.names)} = {self.lines.expression(argument.value)}"
+            elif values.keys() & (self.run.tensors.keys() | self.case.axes.keys()):
+                yield from (f"{name} = {text}" for name, text in values.items())
+            else:
+                self.lines.parameters |= values
             for name in (self.blocks.keys() - self.run.tensors.keys()) & {*argument.names}:
                 is_input = any(each.path == name and each.is_read_by_reference for each in self.run.arg_tensors)
                 yield f"{name} = {self._placed(name, name, is_input)}"

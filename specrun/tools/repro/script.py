@@ -62,10 +62,11 @@ class Script:
         helpers = "\n".join(needed_parts(available, wanted))
         for name in module_names(source)[1] & vars(builtins).keys():  # such as a kernel that is called `sum`
             helpers = re.sub(rf"(?<![\w.]){name}(?=[(,)])", f"builtins.{name}", helpers)
-        early = helpers if "_compile_only" in wanted else ""  # the user's source may ask Triton's driver already
-        late = "" if early else helpers
-        body = [early, start if early else "\n".join(seeding), source, recording.main, late]
-        end = [*self._data(data_file), *([] if early else recording.preparations), "_main()", *self._last_words()]
+        if wanted & {"_compile_only", "_record"}:  # needed as soon as the user's source runs, or `_main` is defined
+            body, late = [helpers, start, source, recording.main], []
+        else:
+            body, late = [*seeding, source, recording.main, helpers], [*recording.preparations]
+        end = [*self._data(data_file), *late, "_main()", *self._last_words()]
         code = "\n\n".join(filter(None, [*body, "\n".join(end)]))
         found = [f"specrun found: {finding.message}" for finding in self.outcome.findings[:1]]
         # Below the second line, where no text can pass for the declaration of an encoding.

@@ -16,6 +16,7 @@ from specrun.util.python import module_names
 RANDOM = re.compile(r"(?<![a-z])(?<!tl\.)rand|nn\.|dropout|normal_|uniform_|bernoulli|multinomial|exponential_")
 _INERT_CALL = re.compile(r"(\w+\.)*(constexpr|namedtuple|Config|device)|dict|tuple|list|set|range|float|int")
 _INERT_DECORATOR = re.compile(r"(\w+\.)*(jit|autotune|heuristics|constexpr_function|dataclass|contextmanager)\b")
+_IMPORTED_ANYWAY = re.compile(r"^import (math|torch|triton|triton.language as tl|numpy as np)\n", re.MULTILINE)
 _LOOKS_NAMES_UP = re.compile(r"(?<![\w.])(globals|eval|exec)\(")
 
 
@@ -23,7 +24,7 @@ def users_source(case: Case) -> str:
     pieces = [_text(source) for source in case.sources]
     if case.kernel and (case.kernel.module or case.kernel.file):
         pieces.append(_import_of(case.kernel))
-    return "\n\n".join(pieces)
+    return _IMPORTED_ANYWAY.sub("", "\n\n".join(pieces))
 
 
 def foreign_modules(source: str) -> set[str]:
@@ -71,11 +72,18 @@ def _may_act(statement: ast.stmt) -> bool:
         case ast.FunctionDef() | ast.ClassDef():
             return not all(_INERT_DECORATOR.match(ast.unparse(each)) for each in statement.decorator_list)
         case ast.Assign(targets=[ast.Name()], value=value):
-            calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
-            return not all(_INERT_CALL.fullmatch(ast.unparse(call.func)) for call in calls)
+            return _calls_at_once(value)
+        case ast.Expr(value=ast.Constant()):
+            return False
         case ast.Import() | ast.ImportFrom():
             return statement.names[0].name == "*" or bool(foreign_modules(ast.unparse(statement)))
     return not ast.unparse(statement).startswith("if __name__ == '__main__':")
+
+
+def _calls_at_once(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call) and not _INERT_CALL.fullmatch(ast.unparse(node.func)):
+        return True
+    return not isinstance(node, ast.Lambda) and any(map(_calls_at_once, ast.iter_child_nodes(node)))
 
 
 def _text(source: Source) -> str:
