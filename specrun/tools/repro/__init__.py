@@ -15,7 +15,7 @@ from specrun.tools.repro.children import Children
 from specrun.tools.repro.script import Script
 from specrun.tools.repro.source import RANDOM, search_path, users_source
 
-PATIENCE = 30.0  # seconds that the interpreter gets for a case that is meant for a GPU
+PATIENCE = 30.0  # seconds, for a case that was never meant to run here
 NO_GPU = "there is no GPU here, so a fault that only a GPU shows may lie in another run than this script's"
 _MAY_END_A_SCRIPT = (Kind.EXCEPTION, Kind.FAULT, Kind.MISSING, Kind.STRAY_READ, Kind.STRAY_WRITE)
 
@@ -33,12 +33,12 @@ def script_of(case: Case, title: str, children: Children, *, guards: bool = True
     skipped = outcome_by_skip(case, here)
     is_for_gpus = not asked and skipped and not outcome_by_skip(case, children.absent_gpu)
     lacks_gpu = here.mode is Mode.INTERPRETER and bool(asked == GPU or is_for_gpus)
-    if lacks_gpu:
-        outcome, compiler = (skipped, None) if skipped else children.judged(case, PATIENCE)
-        if outcome.verdict in (Verdict.TIMEOUT, Verdict.ERROR):
-            outcome = Outcome(Verdict.SKIPPED)
+    if lacks_gpu and skipped:
+        outcome, compiler = skipped, None
     else:
-        outcome, compiler = children.judged(case, case.timeout)
+        outcome, compiler = children.judged(case, PATIENCE if lacks_gpu or skipped else case.timeout)
+    if (lacks_gpu or skipped) and outcome.verdict in (Verdict.TIMEOUT, Verdict.ERROR):
+        outcome = Outcome(Verdict.SKIPPED)
     seed, path = case.seed_under(children.settings.seed), search_path(case, children.project, Path.cwd())
     runs_on, notes = (GPU, (NO_GPU,)) if lacks_gpu else (compiler or asked, ())
     if not runs_on and RANDOM.search(f"{users_source(case)} {case.args} {case.call}"):
