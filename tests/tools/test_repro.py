@@ -55,25 +55,20 @@ def mended(cases, entry):
     return text
 
 
-def run_scripts(project, texts):
-    """By name, each script's exit status and output."""
-    found = {}
-    for interprets in ("0", "1"):
-        chosen = [name for name, text in texts.items() if ("INTERPRET'] = '1'" in text) == (interprets == "1")]
-        files = [project.write(f"scripts/{name}.py", texts[name]) for name in chosen]
-        if files:
-            done = project.command(HERE / "run_scripts.py", *files, env={"TRITON_INTERPRET": interprets})
-            assert done.returncode == 0, done.stderr
-            found |= dict(zip(chosen, json.loads(done.stdout).values(), strict=True))
-    return found
-
-
 @pytest.fixture(scope="module")
-def endings(shared_project, cases):
+def endings(shared_project, cases, written, discarded):
+    """By name, each script's exit status and output."""
     texts = {name: case["text"] for name, case in cases.items() if name.endswith("wrong")}
     for entry in ENTRIES:
         texts[f"{entry} mended"] = mended(cases, entry) if entry in MENDABLE else cases[f"{entry} right"]["text"]
-    return run_scripts(shared_project, texts)
+    texts["discarded"] = discarded.stdout
+    files = {name: shared_project.write(f"scripts/{name}.py", text) for name, text in texts.items()} | {"bug": written}
+    done = shared_project.command(HERE / "run_scripts.py", *files.values())
+    assert done.returncode == 0, done.stderr
+    return {
+        name: (int(file.with_suffix(".status").read_text()), file.with_suffix(".out").read_text())
+        for name, file in files.items()
+    }
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
@@ -180,19 +175,23 @@ def written(here):
     here.write("bug.py", "# Written by specrun repro. It fails if the case does, and prints 'passed' if not.\n")
     done = repro(here, "specs/odd.yaml", "-o", "bug.py", "--spec-level=basic")
     assert (done.returncode, done.stderr) == (0, "")
-    return (here.folder / "bug.py").read_text()
+    return here.folder / "bug.py"
+
+
+@pytest.fixture(scope="module")
+def discarded(here):
+    return repro(here, "specs/discarded.yaml", "--spec-target=interpreter")
 
 
 def test_text_of_the_spec_stays_text(written):
-    nodes = list(ast.walk(ast.parse(written.encode())))
+    nodes = list(ast.walk(ast.parse(written.read_bytes())))
     assert "SystemExit" not in [node.id for node in nodes if isinstance(node, ast.Name)]
     assert "'; raise SystemExit(9) #\n\"\\" in [node.value for node in nodes if isinstance(node, ast.Constant)]
 
 
-def test_a_script_finds_the_pythonpath_and_its_large_data(here, written):
-    assert len(written) < 10_000 and (here.folder / "bug.data.json").is_file()
-    done = here.command(HERE / "run_scripts.py", "bug.py")
-    status, output = json.loads(done.stdout)["bug.py"]
+def test_a_script_finds_the_pythonpath_and_its_large_data(written, endings):
+    assert len(written.read_text()) < 10_000 and written.with_name("bug.data.json").is_file()
+    status, output = endings["bug"]
     assert status == 1 and output.endswith("got 27, want 28\n"), output
 
 
@@ -208,9 +207,8 @@ def test_a_file_of_the_users_is_not_replaced(here):
     assert "def one" in (here.folder / "lib/on_the_path.py").read_text()
 
 
-def test_a_script_that_cannot_see_the_fault_does_not_pass(here):
-    done = repro(here, "specs/discarded.yaml", "--spec-target=interpreter")
+def test_a_script_that_cannot_see_the_fault_does_not_pass(discarded, endings):
     said = r"this script cannot see what specrun found, and only specrun.* can judge it: x: .* read out of bounds.*\n"
-    assert done.returncode == 0 and re.fullmatch(said, done.stderr)
-    status, output = run_scripts(here, {"discarded": done.stdout})["discarded"]
+    assert discarded.returncode == 0 and re.fullmatch(said, discarded.stderr)
+    status, output = endings["discarded"]
     assert status == 2 and re.fullmatch(said, output)

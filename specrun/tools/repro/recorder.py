@@ -104,12 +104,16 @@ class _Recorder:
 
     def _placed(self, name: str, content: str, is_input: bool = False) -> str:
         number, block = self.blocks[name]
-        _, strides, misalignment, is_far = block.geometry[:4]
+        shape, strides, misalignment, is_far = block.geometry[:4]
         margin = block.margin if self.guards else 0
         bits = guard_bits(block.dtype, self.run.change.filling.guards_of(name), number) if self.guards else 0
-        guard = "None" if is_far or 0 in strides else f"{bits:#x}"  # gigabytes are too many to fill
+        guard = "None" if is_far else f"{bits:#x}"  # gigabytes are too many to fill
         where = f"strides={strides}, guard={guard}, start={margin + misalignment}, margin={margin}"
-        return f"_place({name!r}, {content}, {where}{', is_input=True' if is_input else ''})"
+        where += ", is_input=True" if is_input else ""
+        if 0 in strides:  # each element is stored once
+            rows = ", ".join(":" if stride else ":1" for stride in strides)
+            return f"_place({name!r}, {content}[{rows}], {where}).expand({shape})"
+        return f"_place({name!r}, {content}, {where})"
 
     def _tensors(self) -> Iterator[str]:
         for name, tensor in self.run.tensors.items():
