@@ -154,6 +154,17 @@ DISCARDED = """
           out: {shape: []}
         expect: {out: "x[0]"}
 """
+FOR_A_GPU = """
+    specrun: 1
+    tests:
+      - name: for_a_gpu
+        tensors:
+          x: {shape: [2], values: [1, 2]}
+        args: {step: "torch.ones(2, device='cuda')"}
+        call: x.cuda() + step
+        expect: {result: x + step}
+        skip: {when: "target == 'interpreter'", reason: it names the GPU}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +174,7 @@ def here(tmp_path_factory):
     project.write("lib/on_the_path.py", KERNEL)
     project.write("specs/odd.yaml", SPEC)
     project.write("specs/discarded.yaml", DISCARDED)
+    project.write("specs/gpu.yaml", FOR_A_GPU)
     return project
 
 
@@ -205,6 +217,12 @@ def test_a_file_of_the_users_is_not_replaced(here):
     done = repro(here, "specs/discarded.yaml", "-o", "lib/on_the_path.py", "--spec-target=cuda:90")
     assert done.returncode == 2 and done.stderr.startswith("lib/on_the_path.py exists and is not a script that repro")
     assert "def one" in (here.folder / "lib/on_the_path.py").read_text()
+
+
+def test_a_script_for_a_gpu_is_written_without_one(here):
+    done = repro(here, "specs/gpu.yaml")
+    assert done.returncode == 0 and done.stderr.startswith("there is no GPU here") != HAS_GPU, done.stderr
+    assert "torch.device('cuda'" in done.stdout and "_want = torch.tensor((2.0, 3.0)," in done.stdout
 
 
 def test_a_script_that_cannot_see_the_fault_does_not_pass(discarded, endings):

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
+import torch
 import triton
 
 from specrun.backends.protocol import Depth
@@ -39,7 +40,21 @@ def record(case: Case, context: Context, *, makes: str, compiler: Target | None,
         return _Recorder(subject, case, dry=makes != "launches", **how).recording(compiler)
 
     made = replace(case, call=Expression("None", case.at)) if makes == "nothing" else case
-    return front._outcome(made, context, Depth.RUN, recording)
+    stands_in_for_a_gpu = context.target.mode is Mode.COMPILE and not compiler
+    with _OnTheHost() if stands_in_for_a_gpu else nullcontext():
+        return front._outcome(made, context, Depth.RUN, recording)
+
+
+class _OnTheHost(torch.overrides.TorchFunctionMode):
+    """Lets code that names the GPU make its tensors where there is none."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def moved(value: Any) -> Any:
+            return "cpu" if isinstance(value, str | torch.device) and str(value).startswith("cuda") else value
+
+        if func is torch.Tensor.cuda:
+            return args[0]
+        return func(*map(moved, args), **{name: moved(value) for name, value in (kwargs or {}).items()})
 
 
 class _Recorder:
@@ -246,6 +261,8 @@ class _Recorder:
             statement = f"torch.autograd.backward([{', '.join(run.cotangents)}], _cotangents)"
             yield from ["with _GuardedAllocations():", f"    {statement}"] if self._fills() else [statement]
             yield "_check_memory()"
+        elif run.gradients and not run.inspected:
+            yield 'print("gradients are not checked: the recorded run ended before its backward pass")'
         for finding in self.findings:
             if finding.kind is Kind.MISSING and outputs.is_gradient(path := finding.output or "", run.tensors):
                 if not run.cotangents:
