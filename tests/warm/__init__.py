@@ -1,8 +1,8 @@
 """Starts nested runs from parents that have already imported the slow libraries.
 
 One parent has pytest and no torch, and stands in for `python -m pytest`. The other has torch, and stands in for the
-Python of specrun's fork server, and for that of a run with `--spec-in-process`. Neither imports specrun or Triton,
-runs a tensor operation or opens a GPU.
+Python of specrun's fork server, of a run with `--spec-in-process`, and of the scripts under tests/. Neither imports
+specrun or Triton, runs a tensor operation or opens a GPU.
 
 `SPECRUN_COLD_TESTS=1` turns all of this off, to tell whether a failure is its doing.
 """
@@ -28,15 +28,23 @@ IS_OFF = bool(os.environ.get("SPECRUN_COLD_TESTS"))
 
 def python(words, environment):
     """A command that does what `python WORDS` does, from a warm parent where that makes no difference."""
-    is_a_run = words[:2] in (["-m", "pytest"], ["-m", "specrun"])
-    if IS_OFF or not is_a_run or _read_at_start(environment) != _read_at_start(ENVIRONMENT):
+    library = _library_for(words)
+    if IS_OFF or not library or _read_at_start(environment) != _read_at_start(ENVIRONMENT):
         return [sys.executable, *words]
-    return parent.command(_parents() / ("torch" if "--spec-in-process" in words else "pytest"), words)
+    return parent.command(_parents() / library, words)
 
 
 def popen():
     """To take the place of `subprocess.Popen` in a test that starts a fork server itself."""
     return subprocess.Popen if IS_OFF else parent.redirecting_popen(_parents())
+
+
+def _library_for(words):
+    if words[:2] in (["-m", "pytest"], ["-m", "specrun"]):
+        return "torch" if "--spec-in-process" in words else "pytest"
+    if Path(words[0]).is_relative_to(Path(__file__).parent.parent):  # a script that helps a test
+        return "torch"
+    return None
 
 
 def _read_at_start(environment):

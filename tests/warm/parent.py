@@ -160,14 +160,17 @@ def take_place_of_proxy(request):
         sys.modules["numpy"].random.seed()
 
 
-def run(option, subject, *arguments):
-    sys.argv[:] = [option, *arguments]
-    if option == "-m":
-        sys.path[0] = os.getcwd()
-        runpy.run_module(subject, run_name="__main__", alter_sys=True)
-    else:
-        sys.path[0] = ""
-        exec(subject, {"__name__": "__main__"})
+def run(words):
+    match words:
+        case ["-m", module, *arguments]:
+            sys.argv[1:], sys.path[0] = arguments, os.getcwd()
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
+        case ["-c", code, *arguments]:
+            sys.argv[:], sys.path[0] = ["-c", *arguments], ""
+            exec(code, {"__name__": "__main__"})
+        case [script, *arguments]:
+            sys.argv[1:], sys.path[0] = arguments, os.path.dirname(script)
+            runpy.run_path(script, run_name="__main__")
 
 
 def main(library, descriptor):
@@ -177,7 +180,7 @@ def main(library, descriptor):
     warm_up(library, Path(listener.getsockname()).parent)
     request = serve(listener)
     take_place_of_proxy(request)
-    run(*request.words)
+    run(request.words)
 
 
 if __name__ == "__main__":
