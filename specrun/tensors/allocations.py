@@ -3,9 +3,11 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
+from torch._C import DispatchKey
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -24,10 +26,13 @@ _NOT_THE_CALLER = (os.path.dirname(torch.__file__) + os.sep, __file__)
 
 
 class GuardedAllocations(TorchDispatchMode):
+    supports_higher_order_operators = True
+
     def __init__(self, memory: Memory, device: torch.device, place_of: Callable[[str, int], str]) -> None:
         """`place_of` names a file and line as the user knows them."""
         super().__init__()  # type: ignore[no-untyped-call]
         self._memory, self._device, self._place_of = memory, device, place_of
+        self._key = DispatchKey.CPU if device.type == "cpu" else DispatchKey.CUDA
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -36,8 +41,14 @@ class GuardedAllocations(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            return func(*args, **kwargs)
         if func.namespace != "aten":
             return self._enter_custom_op(func, args, kwargs)
+        # Such as `to` and `pad`, which come whole where autograd is not at work.
+        if _is_made_of_others(func, self._key) and all(map(_is_plain, _tensors_in((args, kwargs)))):
+            with self:
+                return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         result = func(*args, **kwargs)
         name = func.overloadpacket.__name__
         if (name in _UNWRITTEN or name in _FILLED) and "out" not in kwargs and self._can_guard(result):
@@ -49,22 +60,24 @@ class GuardedAllocations(TorchDispatchMode):
 
     def _enter_custom_op(self, func: Any, args: Any, kwargs: Any) -> Any:
         """torch switches a mode off inside an operation; a custom one allocates there, so switch it on again."""
-        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-        if func.namespace in ("prim", "prims", "profiler") or not any(map(self._can_guard, tensors)):
+        leaves, tensors = tree_leaves((args, kwargs)), _tensors_in((args, kwargs))
+        devices = [each.device for each in tensors] or [leaf for leaf in leaves if isinstance(leaf, torch.device)]
+        runs_elsewhere = devices and all(device.type != self._device.type for device in devices)
+        if func.namespace in ("prim", "prims", "profiler") or runs_elsewhere or not all(map(_is_plain, tensors)):
             return func(*args, **kwargs)
-        key = torch._C.DispatchKey.CPU if self._device.type == "cpu" else torch._C.DispatchKey.CUDA
         with self:
-            return func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
+            return func.redispatch(torch._C.DispatchKeySet(self._key), *args, **kwargs)
 
     def _can_guard(self, tensor: torch.Tensor) -> bool:
         """An empty tensor is left alone: it is made to be resized, which guarded storage forbids."""
         return (
-            type(tensor) in (torch.Tensor, torch.nn.Parameter)
-            and tensor.layout == torch.strided
+            _is_plain(tensor)
             and tensor.device.type == self._device.type
             and name_of(tensor.dtype) in DTYPES
             and tensor.numel() > 0
             and all(stride > 0 for stride in tensor.stride())
+            # A CUDA graph forbids copies from the host, and would fill the guard zones only when it is replayed.
+            and not (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
         )
 
     def _caller(self) -> str:
@@ -72,3 +85,26 @@ class GuardedAllocations(TorchDispatchMode):
         while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_CALLER):
             frame = frame.f_back
         return self._place_of(frame.f_code.co_filename, frame.f_lineno)
+
+
+# Under `torch.compile`, dynamo would trace the mode itself, and all that it calls.
+_frames: Any = torch._C._dynamo.eval_frame
+_frames.set_code_exec_strategy(
+    GuardedAllocations.__torch_dispatch__.__code__,
+    _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP),
+)
+
+
+def _tensors_in(arguments: object) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor)]
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    is_dense = tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_quantized
+    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and is_dense
+
+
+@cache
+def _is_made_of_others(func: Any, key: DispatchKey) -> bool:
+    has = partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
+    return torch._C._dispatch_has_kernel(func.name()) and has(DispatchKey.CompositeImplicitAutograd) and not has(key)
