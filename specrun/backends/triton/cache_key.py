@@ -1,33 +1,54 @@
 """Adds to Triton's cache key what it leaves out, so that no case runs another case's binary.
 
 Triton's key omits plain globals: kernels that differ only in `op = tl.exp` and `op = tl.log` share a binary.
-It also spells the constants `1` and `"1"` alike.
+It omits the body of a `@core.builtin` and some knobs, and spells the constants `1` and `"1"` alike.
 """
 
 import hashlib
 import inspect
 import linecache
+import os
 import re
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from types import CodeType, ModuleType
 from typing import Any
 
-from triton.compiler.compiler import ASTSource
+from triton import knobs
+from triton.compiler import compiler
 from triton.runtime.jit import JITCallable
 
 from specrun.backends.triton.state import wrap
 
+# Dumping and overriding find each other's files by the source's hash.
+_NOT_IN_THE_HASH = ("dump_ir", "override", "always_compile")
+_LIBRARIES = sys.stdlib_module_names | {"triton", "torch", "numpy"}
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 def install() -> None:
-    wrap(ASTSource, "hash", _hash)
+    wrap(compiler.ASTSource, "hash", _hash)
+    wrap(compiler, "get_cache_key", _key)
 
 
 def _hash(original: Callable[[Any], str], source: Any) -> str:
     constants = [value for _, value in sorted(source.constants.items())]
-    parts = [original(source), *_describe([source.fn, *constants], frozenset(), {})]
+    parts = [original(source), *_knobs(), *_describe([source.fn, *constants], frozenset(), {})]
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def _key(original: Callable[..., str], *args: Any, **kwargs: Any) -> str:
+    """Triton would keep an overridden binary as the kernel's own."""
+    return original(*args, **kwargs) + (knobs.cache.override_dir if knobs.compilation.override else "")
+
+
+def _knobs() -> Iterator[str]:
+    for group in (knobs.compilation, knobs.language, knobs.nvidia, knobs.amd):
+        for name, knob in group.knob_descriptors.items():
+            value = vars(group).get(name, os.environ.get(knob.key))
+            if value is not None and name not in _NOT_IN_THE_HASH:
+                yield f"{name}={value}"
 
 
 def _describe(value: Any, names: frozenset[str], seen: dict[int, Any]) -> Iterator[str]:
@@ -39,11 +60,20 @@ def _describe(value: Any, names: frozenset[str], seen: dict[int, Any]) -> Iterat
             yield from _describe(item, names, seen)
     else:
         yield _name(value)
-        if isinstance(value, JITCallable) and not _is_tritons(value) and id(value) not in seen:
+        function = _function_in(value)
+        if function and not _is_tritons(function) and id(value) not in seen:
             seen[id(value)] = value
-            yield from _describe_function(value.fn, seen)
+            yield from _describe_function(function, seen)
         elif not callable(value) or isinstance(value, type):
             yield from _describe_attributes(value, names, seen)
+
+
+def _function_in(value: Any) -> Any:
+    """A builtin, or what one calls, runs while the kernel is compiled."""
+    if isinstance(value, JITCallable):
+        return value.fn
+    function = inspect.unwrap(value) if inspect.isroutine(value) else None
+    return function if inspect.isfunction(function) else None
 
 
 def _name(value: Any) -> str:
@@ -56,7 +86,7 @@ def _name(value: Any) -> str:
 
 def _is_tritons(value: Any) -> bool:
     module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-    return str(module).partition(".")[0] in ("triton", "torch", "numpy", "math")
+    return str(module).partition(".")[0] in _LIBRARIES
 
 
 def _describe_attributes(value: Any, names: frozenset[str], seen: dict[int, Any]) -> Iterator[str]:
@@ -71,10 +101,16 @@ def _describe_attributes(value: Any, names: frozenset[str], seen: dict[int, Any]
 
 def _describe_function(function: Any, seen: dict[int, Any]) -> Iterator[str]:
     yield "".join(linecache.getlines(function.__code__.co_filename))
+    # The file may be newer than what was imported from it.
+    yield function.__code__.co_code.hex()
+    yield repr([each for each in function.__code__.co_consts if isinstance(each, int | float | str)])
     names = frozenset(_names(function.__code__))
-    captured = inspect.getclosurevars(function).nonlocals if function.__closure__ else {}
+    captured = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it is empty
+            captured.append(cell.cell_contents)
     reached = {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
-    yield from _describe([reached, dict(captured), function.__defaults__], names, seen)
+    yield from _describe([reached, captured, function.__defaults__], names, seen)
 
 
 def _names(code: CodeType) -> Iterator[str]:
