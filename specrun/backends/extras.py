@@ -5,6 +5,7 @@ import importlib.util
 import warnings
 from types import ModuleType
 
+from specrun.backends import switches
 from specrun.model.signals import Unsupported
 
 
@@ -12,6 +13,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
     """An absent library skips the case. One that is there but broken is an error, so that nobody overlooks it."""
     if importlib.util.find_spec(module) is None:
         raise Unsupported(f"{module} is not installed; it comes with the extra specrun[{extra}]")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), switches.importing(module):
         warnings.simplefilter("ignore")  # they would land on whichever case is first
         return importlib.import_module(module)

@@ -15,7 +15,7 @@ from specrun.backends.jax.jitting import run_jitted
 from specrun.backends.jax.triton_calls import IS_0_3
 from specrun.backends.jax.wrapper import Wrapper, tuned
 from specrun.backends.protocol import Launches
-from specrun.backends.triton.autotune import config_label
+from specrun.backends.triton.autotune import labelled
 from specrun.backends.triton.backend import as_triton_argument
 from specrun.model.case import OPTION_AXES
 from specrun.model.signals import Unsupported
@@ -90,17 +90,19 @@ def _variants(kernel: Any, arguments: dict[str, Any], outer: _Variant) -> Iterat
             added[name] = heuristic(arguments | added)
         yield from _variants(kernel.fn, arguments, outer._replace(added=added))
     elif isinstance(kernel, Autotuner):
-        for config in _pruned(kernel, arguments | outer.added):
+        for label, config in labelled(kernel, _pruned(kernel, arguments | outer.added)).items():
             if config.pre_hook:
                 raise Unsupported("jax-triton cannot run the pre_hook of an autotune config")
             added = outer.added | config.kwargs | {name: getattr(config, name) for name in OPTION_AXES}
-            yield from _variants(kernel.fn, arguments, _Variant(outer.label + config_label(kernel, config), added))
+            yield from _variants(kernel.fn, arguments, _Variant(outer.label + label, added))
     else:
         yield outer
 
 
 def _pruned(tuner: Any, arguments: dict[str, Any]) -> list[Any]:
     """As in a launch by Triton's backend, the leading arguments are positional, and no config's is given."""
+    if len(tuner.configs) == 1:
+        return list(tuner.configs)
     tuned_names = {name for config in tuner.configs for name in config.kwargs}
     given = {name: value for name, value in arguments.items() if name not in tuned_names}
     tuner.nargs = {name: given[name] for name in takewhile(given.__contains__, tuner.arg_names)}

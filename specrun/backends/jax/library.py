@@ -11,6 +11,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any, NoReturn
 
+from specrun.backends import switches
 from specrun.backends.extras import import_extra
 from specrun.model.signals import Unsupported
 from specrun.model.target import Mode, Target
@@ -67,14 +68,10 @@ def why_no_jax_triton() -> str | None:
         return "jax-triton is not installed; it comes with the extra specrun[jax]"
     if not hasattr(importlib.import_module("jaxlib.gpu_triton"), "TritonKernel"):
         return "jax-triton needs a GPU plugin of JAX, such as jax[cuda13]"
-    cache_folder = os.environ.get("TRITON_CACHE_DIR")
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            importlib.import_module("jax_triton")
-    finally:  # the import empties or deletes the variable, and other cases' kernels are cached there
-        os.environ.pop("TRITON_CACHE_DIR", None)
-        os.environ.update({} if cache_folder is None else {"TRITON_CACHE_DIR": cache_folder})
+    # The import empties or deletes TRITON_CACHE_DIR, and other cases' kernels are cached there.
+    with switches.importing("jax_triton"), switches.kept(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        importlib.import_module("jax_triton")
     return None
 
 

@@ -18,7 +18,7 @@ from triton.runtime.autotuner import Autotuner
 
 from specrun.backends.jax.library import why_no_triton_calls
 from specrun.backends.protocol import Launches
-from specrun.backends.triton.autotune import config_label
+from specrun.backends.triton.autotune import labelled
 from specrun.backends.triton.compiling import record_kernel
 from specrun.backends.triton.errors import mark_as_compile_error
 from specrun.backends.wrapping import wrap_while
@@ -89,9 +89,8 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def _prune(lowering: _Lowering, original: Callable[..., Any], tuner: Any, *args: Any) -> list[Any]:
-    configs = {
-        getattr(each, "specrun_label", None) or config_label(tuner, each): each for each in original(tuner, *args)
-    }
+    pruned = labelled(tuner, original(tuner, *args))
+    configs = {getattr(each, "specrun_label", None) or label: each for label, each in pruned.items()}
     if lowering.pinned in configs:
         lowering.coming = [_Role.PINNED]
         return [configs[lowering.pinned]]

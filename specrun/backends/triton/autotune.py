@@ -5,7 +5,8 @@ then tries every config anyway.
 """
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from triton.compiler.errors import CompileTimeAssertionFailure
@@ -14,7 +15,7 @@ from triton.runtime.errors import InterpreterError, OutOfResources, PTXASError
 
 from specrun.backends.protocol import Launches
 from specrun.backends.triton import errors
-from specrun.backends.triton.state import first_meeting, state, wrap
+from specrun.backends.triton.state import borrow, first_meeting, state, wrap
 from specrun.model.target import Mode
 
 _UNUSABLE = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
@@ -22,27 +23,50 @@ _UNUSABLE = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
 
 def install() -> None:
     wrap(Autotuner, "run", _run)
+    wrap(Autotuner, "prune_configs", _prune)
     wrap(Autotuner, "_bench", _bench)
 
 
-def config_label(tuner: Any, config: Any) -> str:
+def labelled(tuner: Any, configs: Iterable[Any]) -> dict[str, Any]:
+    """A prune hook may return copies or new configs, which have no number to tell them apart."""
+    alike = defaultdict(list)
+    for config in configs:
+        alike[_label(tuner, config)].append(config)
+    found = {}
+    for label, group in alike.items():
+        for number, config in enumerate(group, 1):
+            found[label if len(group) == 1 else f"{label[:-1]} {_rest(config)}; variant {number})"] = config
+    return found
+
+
+def _rest(config: Any) -> str:
+    hook = getattr(config.pre_hook, "__name__", config.pre_hook and type(config.pre_hook).__name__)
+    return f"num_ctas={config.num_ctas} maxnreg={config.maxnreg} pre_hook={hook}"
+
+
+def _label(tuner: Any, config: Any) -> str:
     settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
     text = " ".join(f"{name}={value}" for name, value in settings.items())
     number = next((number for number, each in enumerate(tuner.configs, 1) if each is config), None)
     return f"config {f'{number} ' if number else ''}of {tuner.base_fn.__name__} ({text})"
 
 
+def _borrow(tuner: Any) -> None:
+    if borrow(tuner):
+        tuner.cache, tuner.cache_results, tuner.specrun_labels = {}, False, {}
+
+
 def _run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
     launches = state.launches
-    tuner.cache_results = False
+    _borrow(tuner)
     if launches and launches.pinned is None and first_meeting(state.met_in_run, tuner):
         tuner.cache.clear()
-    if launches is None or launches.pinned is None:
+    if launches is None or launches.pinned is None or len(tuner.configs) == 1:  # Triton never prunes a lone config
         return original(tuner, *args, **kwargs)
     tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-    chosen = [config for config in tuner.prune_configs(kwargs) if config_label(tuner, config) == launches.pinned]
-    if chosen:
-        configs, tuner.configs = tuner.configs, chosen[:1]
+    chosen = labelled(tuner, tuner.prune_configs(kwargs)).get(launches.pinned)
+    if chosen is not None:
+        configs, tuner.configs = tuner.configs, [chosen]
         try:
             return original(tuner, *args, **kwargs)
         except Exception as error:
@@ -53,12 +77,20 @@ def _run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any)
     return original(tuner, *args, **kwargs)
 
 
+def _prune(original: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
+    _borrow(tuner)
+    configs = list(original(tuner, *args, **kwargs))
+    tuner.specrun_labels = {id(config): label for label, config in labelled(tuner, configs).items()}
+    return configs
+
+
 def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
     launches = state.launches
+    _borrow(tuner)
     # An odd number of timing runs in all: an even number of in-place negations would leave no trace.
     repeats = 1 if first_meeting(state.met_in_run, tuner.nargs) else 2
     tuner.do_bench = lambda launch, quantiles: _launch_untimed(launch, repeats, launches)
-    label = config_label(tuner, config)
+    label = tuner.specrun_labels.get(id(config)) or _label(tuner, config)
     if launches:
         launches.active_config = label
         launches.announce(label)

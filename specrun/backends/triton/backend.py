@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import triton
-from triton.runtime import _allocation, jit
+from triton.runtime import jit
 from triton.runtime.autotuner import Autotuner, Heuristics
 
 from specrun.backends.protocol import Backend, Launches, Parameter
-from specrun.backends.triton import autotune, cache_key, compiling, errors, offline, sources, unloading
-from specrun.backends.triton.state import state
+from specrun.backends.triton import autotune, cache_key, compiling, errors, offline, refusals, sources, unloading
+from specrun.backends.triton.state import give_back, state
 from specrun.compare.raises import Cause
 from specrun.model.dtypes import DTYPES
 from specrun.model.target import Mode, Target
@@ -52,12 +52,10 @@ class TritonBackend(Backend):
             unloading.install()
 
     def end_case(self, module_name: str) -> None:
-        if state.offline:
-            offline.leave()
         state.in_case = state.offline = False
-        state.met_in_case.clear()
-        unloading.unload_unused()
+        give_back()
         state.met_in_run.clear()
+        unloading.unload_unused()
         registry = getattr(jit, "_triton_jit_function_registry", {})
         for key in [key for key in registry if key.startswith(f"{module_name}:")]:
             del registry[key]
@@ -125,7 +123,7 @@ def as_triton_argument(value: Any) -> Any:
 
 def _launch_with_allocator(launch: Any, positional: list[Any], named: dict[str, Any]) -> None:
     """A descriptor made in a kernel needs scratch memory, which is the launcher's to provide."""
-    if isinstance(_allocation._allocator.get(), _allocation.NullAllocator):
+    if not refusals.has_allocator():
         torch = sys.modules["torch"]
         triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
     launch(*positional, **named)

@@ -2,51 +2,76 @@
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from triton.compiler.code_generator import CodeGenerator
+from triton.compiler.compiler import CompiledKernel
 from triton.compiler.errors import CompilationError
 from triton.runtime.jit import JITFunction
 
 from specrun.backends import launch_log
 from specrun.backends.locks import exclusively
 from specrun.backends.protocol import Depth, Launches
-from specrun.backends.triton import errors, launchers, type_check
-from specrun.backends.triton.state import first_meeting, state, wrap
+from specrun.backends.triton import errors, launchers, refusals, type_check
+from specrun.backends.triton.handles import Handle
+from specrun.backends.triton.state import borrow, first_meeting, state, wrap
 from specrun.model.signals import EnoughLaunches
 
-# Operations that choose between values, and so can drop a NaN, or the one integer in a guard zone.
-_CHOOSES = re.compile(r"arith\.(?:max|min|select|cmpf)|tt\.(?:atomic_rmw|atomic_cas|clampf|reduce|scan|histogram)")
+# Operations that choose between values or sum them up, and so can drop a NaN, or the one integer in a guard zone.
+_CHOOSES = re.compile(r"arith\.(?:max|min|select|cmpf)|tt\.(?:atomic_rmw|atomic_cas|clampf|dot|reduce|scan|histogram)")
 _TF32 = re.compile(r"inputPrecision = tf32\b[^\n]*: tensor<[\dx]+xf32>")
 
 
 def install() -> None:
     wrap(JITFunction, "run", _run)
     wrap(JITFunction, "_do_compile", _compile)
+    wrap(CompiledKernel, "__getitem__", _launcher)
     wrap(CodeGenerator, "visit", _visit)
 
 
 def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-    if first_meeting(state.met_in_case, function):
+    if borrow(function):
         # In memory the constants 1, 1.0 and True share a binary, and globals are taken never to change.
-        function.device_caches.clear()
+        function.device_caches = defaultdict(function.create_binder)
         function.hash = None
     launch_log.note(function, args, kwargs)
     launches = state.launches
     if launches is None:
         return original(function, *args, grid=grid, warmup=warmup or state.offline, **kwargs)
     launches.count += not warmup
-    kernel = original(function, *args, grid=grid, warmup=warmup or launches.compile_only, **kwargs)
+    if launches.depth in (Depth.COMPILE, Depth.TYPE_CHECK):
+        with errors.as_compile_errors():  # no device is asked, so what is raised is Triton's refusal of the launch
+            kernel = original(function, *args, grid=grid, warmup=True, **kwargs)
+            if kernel is not None and not warmup:
+                refusals.check_scratch(kernel)
+    else:
+        kernel = original(function, *args, grid=grid, warmup=warmup or launches.compile_only, **kwargs)
+    if launches.depth is Depth.COMPILE and not warmup:
+        _check_grid(launches, function, grid, args, kwargs)
     if kernel is not None and first_meeting(state.met_in_run, kernel) and launches.depth is Depth.COMPILE_AHEAD:
         with suppress(Exception):  # no compiler or no driver here: the process that needs it will say so
             launchers.build_ahead(kernel, launches)
     if kernel is not None and launches.active_config is None and first_meeting(state.met_in_run, kernel.asm):
         record_kernel(kernel, launches)
-    if launches.limit is not None and launches.count >= launches.limit:
+    if not warmup and launches.limit is not None and launches.count >= launches.limit:
         raise EnoughLaunches
-    return kernel
+    return Handle(function, kwargs) if warmup and kernel is None and launches.compile_only else kernel
+
+
+def _launcher(original: Callable[..., Any], kernel: Any, grid: Any) -> Any:
+    """A compiled kernel launches without `JITFunction.run`."""
+    return (lambda *args, stream=None: None) if state.offline else original(kernel, grid)
+
+
+def _check_grid(launches: Launches, function: Any, grid: Any, args: Any, kwargs: Any) -> None:
+    if callable(grid):
+        *_, bind = function.device_caches[0]
+        grid = grid(bind(*args, **kwargs)[0])
+    # A later launch's sizes may come from what an earlier one should have written.
+    refusals.checked_grid(grid, limited=launches.target.kind == "cuda" and launches.count == 1)
 
 
 def record_kernel(kernel: Any, launches: Launches) -> None:
@@ -65,7 +90,11 @@ def _compile(original: Callable[..., Any], function: Any, key: str, *arguments: 
     started = time.perf_counter()
     try:
         if launches.depth is Depth.TYPE_CHECK:
-            return _type_check(launches, function, *arguments, **named)
+            text = _first_ir(function, *arguments, **named)
+            launches.uses_tf32 |= bool(_TF32.search(text))
+            # Only the whole compiler knows whether such a kernel needs the allocator that it lacks.
+            if "tt.make_tensor_descriptor" not in text or refusals.has_allocator():
+                return None
         with exclusively(launches.lock_file, f"{function.__module__}{function.cache_key}{key}"):
             return original(function, key, *arguments, **named)
     except Exception as error:
@@ -75,19 +104,12 @@ def _compile(original: Callable[..., Any], function: Any, key: str, *arguments: 
         launches.compile_seconds += time.perf_counter() - started
 
 
-def _type_check(
-    launches: Launches,
-    function: Any,
-    signature: Any,
-    device: Any,
-    constexprs: Any,
-    options: Any,
-    attrs: Any,
-    warmup: bool,
-) -> None:
+def _first_ir(
+    function: Any, signature: Any, device: Any, constexprs: Any, options: Any, attrs: Any, warmup: bool
+) -> str:
     _, _, target, backend, _ = function.device_caches[device]
     source = function.ASTSource(function, signature, constexprs, attrs)
-    launches.uses_tf32 |= bool(_TF32.search(type_check.first_ir(source, target, backend, options)))
+    return type_check.first_ir(source, target, backend, options)
 
 
 def _visit(original: Callable[..., Any], generator: Any, node: Any) -> Any:

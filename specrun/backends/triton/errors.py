@@ -2,10 +2,13 @@
 
 import os
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import triton
 from triton.compiler.errors import CompilationError
+from triton.runtime import autotuner
 from triton.runtime.errors import InterpreterError, PTXASError
 
 from specrun.compare.raises import Cause
@@ -35,7 +38,19 @@ def mark_as_compile_error(error: BaseException) -> None:
     setattr(error, _RAISED_BY_COMPILER, True)
 
 
+@contextmanager
+def as_compile_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        mark_as_compile_error(error)
+        raise
+
+
 def is_compile_error(error: BaseException) -> bool:
+    frames = traceback.extract_tb(error.__traceback__)
+    if frames and frames[-1].filename == autotuner.__file__:  # as for a parameter that a config sets too
+        return True
     return any(
         isinstance(each, CompilationError | PTXASError) or hasattr(each, _RAISED_BY_COMPILER) for each in chain(error)
     )

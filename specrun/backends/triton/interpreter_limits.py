@@ -24,6 +24,7 @@ from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from specrun.backends.triton.state import wrap
+from specrun.backends.wrapping import patch
 from specrun.model.dtypes import DTYPES
 from specrun.model.signals import Unsupported
 from specrun.tensors.convert import bits_of, rounded
@@ -198,15 +199,15 @@ def _device_assert(original: Any, semantic: Any, condition: Any, message: str, m
 
 def _mend_as_later_versions_do() -> None:
     builder = InterpreterBuilder
-    builder.create_minnumf = lambda self, left, right: self.binary_op(left, right, np.fmin)
-    builder.create_maxnumf = lambda self, left, right: self.binary_op(left, right, np.fmax)
+    patch(builder, "create_minnumf", lambda self, left, right: self.binary_op(left, right, np.fmin))
+    patch(builder, "create_maxnumf", lambda self, left, right: self.binary_op(left, right, np.fmax))
     wrap(builder, "create_clampf", _clamp)
     wrap(interpreter, "_patch_lang_tensor", _allow_run_time_ranges)
     if not hasattr(interpreter._interpreter, "fma_fp32"):
         wrap(builder, "create_fma", _fused)
-    tl.condition.__bool__ = lambda self: bool(self.condition)
+    patch(tl.condition, "__bool__", lambda self: bool(self.condition))
     if not hasattr(builder, "get_bf16"):
-        builder.get_bf16 = lambda self, value: self.cast_impl(self.get_fp32(value), tl.bfloat16)
+        patch(builder, "get_bf16", lambda self, value: self.cast_impl(self.get_fp32(value), tl.bfloat16))
 
 
 def _clamp(original: Callable[..., Any], builder: Any, value: Any, low: Any, high: Any, propagate: Any) -> Any:

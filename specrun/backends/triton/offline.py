@@ -29,8 +29,5 @@ class _OfflineDriver:
 
 
 def compile_for(target: Target) -> None:
+    """Until the case ends, and its settings are put back."""
     driver.set_active(_OfflineDriver(target))
-
-
-def leave() -> None:
-    driver.set_active(None)

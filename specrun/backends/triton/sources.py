@@ -9,12 +9,13 @@ from typing import Any
 from triton.runtime import jit
 
 from specrun.backends.triton.state import wrap
+from specrun.backends.wrapping import patch
 
 
 def install() -> None:
     wrap(inspect, "getsourcelines", _source_lines)
     # For each kernel Triton writes a function that binds its arguments, and hands the text to `exec`.
-    jit.exec = lambda code, *names: exec(_compiled(code) if isinstance(code, str) else code, *names)
+    patch(jit, "exec", lambda code, *names: exec(_compiled(code) if isinstance(code, str) else code, *names))
 
 
 @lru_cache(maxsize=256)

@@ -1,7 +1,6 @@
 """Imports the user's code: named kernels, and modules that lie beside a spec."""
 
 import hashlib
-import importlib
 import importlib.util
 import sys
 from collections import defaultdict
@@ -11,6 +10,7 @@ from functools import reduce
 from pathlib import Path
 from types import ModuleType
 
+from specrun.backends import switches
 from specrun.model.case import Case, Kernel
 from specrun.util.packages import import_root
 
@@ -47,25 +47,32 @@ def _was_found_in(folder: str, name: str, module: object) -> bool:
 
 
 def named_kernel(kernel: Kernel) -> object:
-    module = _module_at(Path(kernel.file)) if kernel.file else importlib.import_module(str(kernel.module))
+    module = _module_at(Path(kernel.file)) if kernel.file else _import(str(kernel.module))
     return reduce(getattr, str(kernel.name).split("."), module)
+
+
+def _import(name: str) -> ModuleType:
+    __import__(name)  # which `switches` sees, unlike `importlib`
+    return sys.modules[name]
 
 
 def _module_at(file: Path) -> ModuleType:
     """Under its ordinary name where that leads to this very file, so that relative imports work."""
     parts = file.relative_to(import_root(file)).with_suffix("").parts
     name = ".".join(parts).removesuffix(".__init__")
-    if all(part.isidentifier() for part in parts) and _origin(name) == file.resolve():
-        return importlib.import_module(name)
+    with switches.importing(parts[0]):  # finding a module imports the packages around it
+        if all(part.isidentifier() for part in parts) and _origin(name) == file.resolve():
+            return _import(name)
     name = f"specrun_file_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(file)
-        try:
-            exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
+    with switches.importing(name):
+        if name not in sys.modules:
+            module = sys.modules[name] = ModuleType(name)
+            module.__file__ = str(file)
+            try:
+                exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+            except BaseException:
+                del sys.modules[name]
+                raise
     return sys.modules[name]
 
 

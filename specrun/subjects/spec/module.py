@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import importlib
 import linecache
 import math
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from specrun.backends import Backend
+from specrun.backends import Backend, switches
 from specrun.model.case import Case, Source
 from specrun.model.location import Location
 from specrun.model.signals import SpecError
@@ -44,9 +45,10 @@ class CaseModule:
     @contextmanager
     def loaded(self, context: Context, backend: Backend) -> Iterator[None]:
         """A module of its own keeps a case from meeting another's state, or another's kernels in Triton's memory."""
+        importlib.import_module("specrun.backends.triton.settings")  # any case has `triton`; too early at the top
         module = sys.modules[self.name] = ModuleType(self.name)
         try:
-            with imports.neighbours_importable(self.case):
+            with switches.kept(), switches.imports_switching_again(), imports.neighbours_importable(self.case):
                 vars(module).update(_common_names(context), **backend.begin_case(context.runs_on))
                 self._run(module, backend)
                 yield
