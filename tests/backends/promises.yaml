@@ -46,6 +46,13 @@ tests:
           for k in tl.static_range(6):
               tl.store(out + tl.arange(0, 2**k), tl.load(x + tl.arange(0, 2**k)))
     expect: {out: "x[:32]"}
+  - name: boolean_argument
+    kernel: |
+      @triton.jit
+      def copy(x, out, wanted=True):
+          if wanted:
+              tl.store(out + tl.arange(0, 32), tl.load(x + tl.arange(0, 32)))
+    expect: {out: "x[:32]"}
   - name: descriptor_in_a_kernel_entry
     kernel: |
       @triton.jit

@@ -93,6 +93,7 @@ def test_a_false_promise_fails_at_its_line(promised, kind):
     [
         *(f"folded_lanes_that_are_dropped[{index}]" for index in ("modulo", "zero", "last")),
         "static_range_counts_in_constants",
+        "boolean_argument",
         "descriptor_in_a_kernel_entry",
     ],
 )

@@ -54,6 +54,7 @@ class TritonBackend(Backend):
     def end_case(self, module_name: str) -> None:
         state.in_case = state.offline = False
         give_back()
+        state.met_in_case.clear()
         state.met_in_run.clear()
         unloading.unload_unused()
         registry = getattr(jit, "_triton_jit_function_registry", {})

@@ -54,8 +54,10 @@ def _declared(function: Any) -> tuple[dict[str, str], dict[str, Any]]:
 
 
 def _typed(value: Any, kind: str | None = None) -> Any:
-    if kind == "constexpr" or isinstance(value, bool):
+    if kind == "constexpr":
         return value
+    if isinstance(value, bool):  # Triton 3.6 stumbles over one
+        return _scalar(np.array([value]), tl.int1)
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(map(_typed, value))
     if isinstance(value, int | float) and kind in _IN_NUMPY:

@@ -14,6 +14,7 @@ class State:
     launches: Launches | None = None  # set while the code under test runs
     offline: bool = False  # there is no device, so a launch only compiles
     borrowed: dict[int, tuple[object, dict[str, Any]]] = field(default_factory=dict)  # with their attributes
+    met_in_case: dict[int, Any] = field(default_factory=dict)
     met_in_run: dict[int, Any] = field(default_factory=dict)
 
 
