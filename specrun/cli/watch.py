@@ -1,22 +1,21 @@
 """Run specs, then rerun the cases that each save affects, until Ctrl-C."""
 
 import argparse
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from specrun.cli.lookup import load, load_all, project_of
+from specrun.cli.serving import serving
 from specrun.model.options import DECIDING, add_options, rerun_command
-from specrun.pool.fork_servers import ForkServers
-from specrun.pool.messages import CannotRun
-from specrun.pool.settings import settings_from
+from specrun.pool.backlog import Job
 from specrun.report.text import describe_failure
 from specrun.spec.files import absolute
 from specrun.tools.watch.changes import Changes, Tracker
 from specrun.tools.watch.rounds import Rounds
 from specrun.util.errors import CommandError
+from specrun.util.wording import counted
 
 LOOK_SECONDS = 0.05
 SETTLE_SECONDS = 0.02  # an editor may empty a file before it fills it
@@ -33,19 +32,8 @@ def run(arguments: argparse.Namespace) -> int:
         problem for spec in load_all(path for path in paths if not path.exists()) for problem in spec.problems
     ]:
         raise CommandError("\n".join(map(str, missing)))
-    project = project_of(paths[0])
-    # What pytest would put on the path: its `pythonpath`, and the root for a conftest or `python -m pytest`.
-    sys.path[:] = [*map(str, project.python_path), *sys.path, str(project.root)]
-    try:
-        servers = ForkServers(settings_from(arguments, project.root, project.level))
-    except (ValueError, CannotRun) as error:
-        raise CommandError(str(error), status=2) from None
-    try:
+    with serving(project_of(paths[0]), arguments) as servers:
         _watch(Tracker(lambda: _specs_in(paths), load), Rounds(servers), arguments)
-    except CannotRun as error:
-        raise CommandError(str(error)) from None
-    finally:
-        servers.close()
     return 0
 
 
@@ -66,17 +54,18 @@ def _watch(tracker: Tracker, rounds: Rounds, arguments: argparse.Namespace) -> N
         for problem in changes.problems:
             print(problem)
         counts = _run_round(changes, rounds, arguments) if changes.cases else "no case is affected"
-        broken = f"{len(changes.problems)} problem{'s' * (len(changes.problems) > 1)}; " * bool(changes.problems)
+        broken = f"{counted(len(changes.problems), 'problem')}; " if changes.problems else ""
         print(f"specrun: {broken}{counts} ({time.perf_counter() - looking:.1f} s); watching", flush=True)
 
 
 def _run_round(changes: Changes, rounds: Rounds, arguments: argparse.Namespace) -> str:
     verdicts: Counter[str] = Counter()
-    for outcome, (name, case) in zip(rounds.run(list(changes.cases.values())), changes.cases.items(), strict=True):
+    jobs = [Job(ref.build, ref.resize if ref.varies else None) for ref in changes.cases.values()]
+    for outcome, name, job in zip(rounds.run(jobs), changes.cases, jobs, strict=True):
         verdicts[outcome.verdict] += 1
         print(outcome.verdict, name + (f": {outcome.reason}" if outcome.verdict in ("skipped", "xfailed") else ""))
         if outcome.verdict.is_failure:
-            print(describe_failure(case, outcome, rerun_command(name, arguments)))
+            print(describe_failure(job.case_behind(outcome), outcome, rerun_command(name, arguments)))
         said = [outcome.stdout, outcome.stderr, *(f"WeakCheck: {weakness}\n" for weakness in outcome.weaknesses)]
         print("".join(said), end="", flush=True)
     return ", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common())

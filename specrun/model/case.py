@@ -1,11 +1,13 @@
 """One test, fully rendered: all that a child process needs to run it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from specrun.model.location import Location
+from specrun.model.sizes import Range, Sizes
 
 LAYOUTS = ("contiguous", "transposed", "padded", "strided", "misaligned", "far")
 # An axis of one of these names is a launch option.
@@ -14,7 +16,7 @@ OPTION_AXES = ("num_warps", "num_stages", "num_ctas")
 MODULE_NAMES = ("torch", "triton", "tl", "np", "math", "device")
 # Beyond those, the axes, dtypes and target: names in every expression, and in those of one key.
 EXPRESSION_NAMES = ("inf", "nan", "with_parameters")
-VALUES_NAMES = ("normal", "uniform", "integers", "arange", "edges", "typical", "lowest", "highest")
+VALUES_NAMES = ("normal", "uniform", "integers", "arange", "edges", "typical", "cu_seqlens", "lowest", "highest")
 EXPECT_NAMES = ("before", "after", "cotangent")
 ASSERT_NAMES = ("before", "after", "stdout", "result")
 
@@ -164,11 +166,23 @@ class Case:
     skip: tuple[ReasonRule, ...] = ()
     xfail: tuple[ReasonRule, ...] = ()
     waive: tuple[WaiveRule, ...] = ()
+    vary: tuple[Range, ...] = ()
+    config: str | None = None  # an autotune config, to be used alone in every run
     guard_allocations: bool = True
     timeout: float = 300.0
 
     def seed_under(self, run_seed: int) -> int:
         return int.from_bytes(hashlib.sha256(f"{self.seed} {run_seed}".encode()).digest()[:8]) >> 1
+
+
+class Resized(NamedTuple):
+    """A case as its entry would give it, if it listed other sizes."""
+
+    case: Case
+    listing: str  # the YAML that lists them
+
+
+Resize = Callable[[Sizes], Resized]  # raises `SpecError` if the entry is faulty at those sizes
 
 
 def is_within(path: str, output: str) -> bool:

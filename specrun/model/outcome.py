@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from specrun.model.change import Change
 from specrun.model.location import Location
+from specrun.model.sizes import Sizes, Workload
 from specrun.model.target import Target
 
 
@@ -112,3 +113,5 @@ class Outcome:
     compile_seconds: float = 0.0
     spoils_process: bool = False  # a device fault lasts for the life of the process
     out_of_memory: bool = False
+    workload: Workload | None = None  # only of a case that has `vary`
+    sizes: Sizes | None = None  # those at which the findings were made, if the case does not list them

@@ -50,7 +50,7 @@ class CaseItem(pytest.Item):
 
     def __init__(self, *, ref: "CaseRef", run: "Session", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.ref, self.run, self.job = ref, run, Job(ref.build)
+        self.ref, self.run, self.job = ref, run, Job(ref.build, ref.resize if ref.varies else None)
         for mark in ref.marks:
             self.add_marker(mark)
 
@@ -83,7 +83,7 @@ class CaseItem(pytest.Item):
                 _warn_again(warning)
             except Warning as error:  # made an error by a filter; the finding still comes first
                 self.add_report_section("call", "warning", str(error))
-        failure = CaseFailed(describe_failure(self.job.build(), outcome, self._rerun_command()))
+        failure = CaseFailed(describe_failure(self.job.case_behind(outcome), outcome, self._rerun_command()))
         raise failure.with_traceback(self.run.debuggable_traceback())
 
     def _relay_output(self, outcome: Outcome) -> None:

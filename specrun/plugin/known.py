@@ -9,8 +9,9 @@ import pytest
 from specrun.conditions.rules import applying, covering, first_applying
 from specrun.known.file import load_known
 from specrun.known.matching import Matches, match
-from specrun.model.case import Case, ReasonRule
+from specrun.model.case import Case, ReasonRule, Resized
 from specrun.model.outcome import Kind, Outcome, Verdict
+from specrun.model.sizes import Sizes
 from specrun.plugin.items import CaseItem
 from specrun.report.outcomes import file_in_id
 from specrun.spec import CaseRef
@@ -35,12 +36,21 @@ class KnownFailures:
         for item in cases:
             if rules := found.get(item.ref):
                 item.stash[_RULES] = rules
-                item.job.build = partial(_with_rules, item.ref, rules)
+                item.job.build = partial(_built, item.ref, rules)
+                item.job.resize = partial(_resized, item.ref, rules) if item.ref.varies else None
 
 
-def _with_rules(ref: CaseRef, rules: Matches) -> Case:
+def _built(ref: CaseRef, rules: Matches) -> Case:
+    return _with_rules(ref.build(), rules)
+
+
+def _resized(ref: CaseRef, rules: Matches, sizes: Sizes) -> Resized:
+    case, listing = ref.resize(sizes)
+    return Resized(_with_rules(case, rules), listing)
+
+
+def _with_rules(case: Case, rules: Matches) -> Case:
     """They come first, so that `strict: false` can overrule a spec's own xfail on a build that has the mend."""
-    case = ref.build()
     return replace(case, skip=(*rules.skip, *case.skip), xfail=(*rules.xfail, *case.xfail))
 
 

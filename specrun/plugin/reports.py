@@ -63,7 +63,7 @@ class Recorder:
         if outcome is None:
             return record
         record = with_outcome(record, outcome, self._root)
-        record.kernel = kernel_text(item.job.build(), self._root) if outcome.findings else None
+        record.kernel = kernel_text(item.job.case_behind(outcome), self._root) if outcome.findings else None
         if rule := deciding_rule(item, outcome):
             record.known, record.reason = "strict" if rule.strict else "lenient", rule.reason
         return record

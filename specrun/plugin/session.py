@@ -20,7 +20,7 @@ from specrun.pool.backlog import Job
 from specrun.pool.fork_servers import ForkServers
 from specrun.pool.in_process import InProcess
 from specrun.pool.messages import CannotRun
-from specrun.pool.pool import Pool
+from specrun.pool.pool import Pool, weight_of
 from specrun.pool.settings import settings_from
 from specrun.util.tracebacks import chain
 
@@ -97,7 +97,7 @@ class Session:
             for case in cases
             if not any(mark.name in ("skip", "skipif", "xfail") for mark in case.iter_markers())
         ]
-        pool, (number, workers) = Pool(self._servers, len(cases)), self._share()
+        pool, (number, workers) = Pool(self._servers, weight_of(case.job for case in cases)), self._share()
         pool.compile_ahead(jobs[number::workers])
         if not self._xdist:
             pool.plan(jobs)

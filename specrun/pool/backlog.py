@@ -5,21 +5,25 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from specrun.model.case import Case
+from specrun.model.case import Case, Resize
 from specrun.model.outcome import Outcome
 
 AHEAD_OF_CALLER = 256  # outcomes that may wait to be asked for
 
 
 class Job:
-    """A case that is rendered only when a child is about to need it."""
+    """A case that is rendered only when a child is about to need it. Without `resize`, its `vary` is not tried."""
 
-    __slots__ = ("build", "ever_taken", "outcome", "taken")
+    __slots__ = ("build", "ever_taken", "outcome", "resize", "taken")
 
-    def __init__(self, build: Callable[[], Case]) -> None:
-        self.build = build
+    def __init__(self, build: Callable[[], Case], resize: Resize | None = None) -> None:
+        self.build, self.resize = build, resize
         self.taken = self.ever_taken = False
         self.outcome: Outcome | None = None
+
+    def case_behind(self, outcome: Outcome) -> Case:
+        """The case as it was when the outcome's findings were made."""
+        return self.resize(outcome.sizes).case if self.resize and outcome.sizes else self.build()
 
 
 class Backlog:

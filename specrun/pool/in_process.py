@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from specrun.backends import switches
 from specrun.backends.wrapping import patches_lifted_afterwards
-from specrun.conditions.rules import outcome_by_skip, with_xfail
+from specrun.conditions.rules import outcome_by_skip
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome
 from specrun.model.settings import Settings
@@ -18,6 +18,7 @@ from specrun.pool.fork_servers import ForkServers, briefing_as_of_now
 from specrun.pool.messages import CannotRun, Request, Task
 from specrun.pool.runner import confirmed, expects_compile_error, needs_confirming
 from specrun.pool.settings import CONFIRMING_COMPILER, NO_GPU, require_extra
+from specrun.pool.sizes.sweep import Sweeper
 from specrun.pool.slot import ChildSlot
 from specrun.subjects.context import Context
 from specrun.util.capture import Capture
@@ -29,7 +30,7 @@ class InProcess:
 
     def __init__(self, settings: Settings) -> None:
         require_extra()
-        self._settings = settings
+        self._settings, self._sweeper = settings, Sweeper(settings)
         self._target = _enter(_choose(settings.target))
         self._servers: ForkServers | None = None
         self._compiler: ChildSlot | None = None
@@ -40,12 +41,15 @@ class InProcess:
         return self._target
 
     def outcome(self, job: Job) -> Outcome:
-        if self._spoiled:
-            raise CannotRun("a device fault has spoiled this process; run without --spec-in-process to go on after one")
+        self._require_unspoiled()
         case, self.last_error = job.build(), None
-        return outcome_by_skip(case, self._target) or with_xfail(self._judge(case), case, self._target)
+        if skipped := outcome_by_skip(case, self._target):
+            return skipped
+        return self._sweeper.finish(case, job.resize, self._judge(case), self._target, self._judge)
 
     def _judge(self, case: Case) -> Outcome:
+        self._require_unspoiled()
+        self.last_error = None
         if self._target.mode is not Mode.INTERPRETER:
             return self._run(case)
         # A process that interprets cannot compile, so a verdict that only the compiler can give still needs a child.
@@ -54,6 +58,10 @@ class InProcess:
             return replace(interpreted, unchecked=(*interpreted.unchecked, "that the kernels compile"))
         [outcome] = self._compiler_slot().perform([Request(Task.CONFIRM, case, interpreted)])
         return confirmed(interpreted, outcome, case)
+
+    def _require_unspoiled(self) -> None:
+        if self._spoiled:
+            raise CannotRun("a device fault has spoiled this process; run without --spec-in-process to go on after one")
 
     def _run(self, case: Case) -> Outcome:
         # Only where the case reads what it prints: a debugger needs the real streams.

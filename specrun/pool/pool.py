@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import replace
@@ -15,11 +15,13 @@ from specrun.pool.backlog import Backlog, Job
 from specrun.pool.fork_servers import ForkServers, Machine, briefing_as_of_now, in_background, with_environment
 from specrun.pool.messages import CannotRun
 from specrun.pool.runner import Runner
+from specrun.pool.sizes.sweep import Sweeper
 
 RUNNERS_PER_GPU, RUNNERS_PER_LARGE_GPU = 4, 8
 LARGE_GPU = 30 * 2**30  # bytes; each runner keeps about half a gigabyte of them
 OPENING_AT_ONCE = 2  # a driver opens a GPU for one process after another, but lets none go on before all are done
 CASES_PER_RUNNER = {Mode.GPU: 24, Mode.INTERPRETER: 12, Mode.COMPILE: 2}  # fewer do not repay starting a child
+VARIED_WEIGHT = 12  # a case with `vary` is the work of so many others
 
 
 class Pool:
@@ -27,7 +29,7 @@ class Pool:
         self._servers, self._settings = servers, servers.settings
         self._briefing = briefing_as_of_now(self._settings)
         self._processes = self._settings.jobs or hardware.processes()
-        self._backlog = Backlog()
+        self._backlog, self._sweeper = Backlog(), Sweeper(self._settings)
         self._target: Future[Target] = Future()
         self._lock, self._candidates = threading.Lock(), 0
         self.ahead: CompileAhead | None = None
@@ -39,6 +41,8 @@ class Pool:
 
     def compile_ahead(self, jobs: Sequence[Job]) -> None:
         if self._processes > 1 and (self._settings.target is None or self._settings.target.mode is Mode.GPU):
+            if self.ahead:
+                self.ahead.closed = True
             self.ahead = CompileAhead(self._servers, self._briefing, self._target, jobs)
             self.ahead.start(self._processes - 1)
 
@@ -47,6 +51,13 @@ class Pool:
 
     def outcome(self, job: Job) -> Outcome:
         return self._backlog.outcome(job)
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
+        """For tools that need many runs: the outcome of each job, in order. It may be called again and again."""
+        if len(jobs) > 1:
+            self.compile_ahead(jobs[1:])
+        self.plan(jobs)
+        return map(self.outcome, jobs)
 
     def close(self) -> None:
         """Idle children end at once; a busy one when its fork server is stopped, or its case is done."""
@@ -74,7 +85,7 @@ class Pool:
             with turns:
                 if self._backlog.closed and self._target.done():
                     return
-                runner = Runner(self._servers.full, briefing, self._backlog, runners=count)
+                runner = Runner(self._servers.full, briefing, self._backlog, self._sweeper, runners=count)
         except BaseException as error:
             with self._lock:  # a GPU that admits only one process still has its one runner
                 self._candidates -= 1
@@ -92,6 +103,11 @@ class Pool:
         with suppress(InvalidStateError):
             self._target.set_exception(error)
         self._backlog.close(error)
+
+
+def weight_of(jobs: Iterable[Job]) -> int:
+    """How many cases a pool should expect."""
+    return sum(VARIED_WEIGHT if job.resize else 1 for job in jobs)
 
 
 def runner_count(machine: Machine, processes: int, cases: int) -> int:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from specrun.conditions.rules import first_applying, outcome_by_skip, unconfirmed, with_xfail
+from specrun.conditions.rules import first_applying, outcome_by_skip, unconfirmed
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome, Verdict
 from specrun.model.target import Mode, Target
@@ -12,6 +12,7 @@ from specrun.pool.backlog import Backlog, Job
 from specrun.pool.messages import Briefing, Request, Task
 from specrun.pool.processes import ForkServerProcess
 from specrun.pool.settings import CONFIRMING_COMPILER
+from specrun.pool.sizes.sweep import Sweeper
 from specrun.pool.slot import ChildSlot
 
 # Quick cases travel together, up to so many seconds and cases, so that a child never waits for the caller.
@@ -20,8 +21,10 @@ INTERPRETER_BATCH = (0.2, 32)  # a runner's two children take turns, and each tu
 
 
 class Runner:
-    def __init__(self, server: ForkServerProcess, briefing: Briefing, backlog: Backlog, *, runners: int) -> None:
-        self._backlog, self._runners = backlog, runners
+    def __init__(
+        self, server: ForkServerProcess, briefing: Briefing, backlog: Backlog, sweeper: Sweeper, *, runners: int
+    ) -> None:
+        self._backlog, self._sweeper, self._runners = backlog, sweeper, runners
         self._running = ChildSlot(server, briefing)
         self.target = self._running.child().runs_on
         self._compiler = ChildSlot(server, replace(briefing, runs_on=CONFIRMING_COMPILER, target=self.target))
@@ -47,19 +50,31 @@ class Runner:
                 self._backlog.finish(job, skipped)
             else:
                 cases[job] = case
-        short_of_memory = []
+        need_more_runs = {}  # which must wait until the children are done with this batch
         for job, outcome in self._outcomes(cases):
-            if outcome.out_of_memory and self._runners > 1:
-                short_of_memory.append(job)
+            if outcome.out_of_memory or cases[job].vary:
+                need_more_runs[job] = outcome
             else:
                 self._finish(job, cases[job], outcome)
-        for job in short_of_memory:  # the memory may have been another runner's
-            with self._backlog.alone():
-                for _, outcome in self._outcomes({job: cases[job]}):
-                    self._finish(job, cases[job], outcome)
+        for job, outcome in need_more_runs.items():
+            self._finish(job, cases[job], self._with_all_memory(job, cases[job], outcome))
 
     def _finish(self, job: Job, case: Case, outcome: Outcome) -> None:
-        self._backlog.finish(job, with_xfail(outcome, case, self.target))
+        def run(resized: Case) -> Outcome:
+            return self._with_all_memory(job, resized, self._outcome(job, resized))
+
+        self._backlog.finish(job, self._sweeper.finish(case, job.resize, outcome, self.target, run))
+
+    def _with_all_memory(self, job: Job, case: Case, outcome: Outcome) -> Outcome:
+        """Runs a case again that was short of memory, which may have been another runner's."""
+        if not outcome.out_of_memory or self._runners == 1:
+            return outcome
+        with self._backlog.alone():
+            return self._outcome(job, case)
+
+    def _outcome(self, job: Job, case: Case) -> Outcome:
+        [(_, outcome)] = self._outcomes({job: case})
+        return outcome
 
     def _outcomes(self, cases: dict[Job, Case]) -> Iterator[tuple[Job, Outcome]]:
         if self.target.mode is not Mode.INTERPRETER:

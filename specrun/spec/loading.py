@@ -1,7 +1,7 @@
 """The way from a file to its cases."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +14,14 @@ from specrun.spec.discovery import TEMPLATE_SUFFIX, template_folders
 from specrun.spec.files import absolute
 from specrun.spec.jinja.rendering import Renderer
 from specrun.spec.matrix.matrices import MatrixReader
+from specrun.spec.matrix.vary import read_vary, with_unlisted
 from specrun.spec.problems import Problem, Problems, TooLarge
 from specrun.spec.templates import Templates
 from specrun.spec.yaml.document import read_document
 from specrun.spec.yaml.nodes import Map, has_flaw
+from specrun.util.wording import did_you_mean, shorten
 
-__all__ = ["CaseRef", "Spec", "check_template", "load_spec"]
+__all__ = ["CaseRef", "Spec", "check_template", "entry_loader", "load_spec"]
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,25 @@ class Spec:
 def load_spec(path: Path, template_dirs: Sequence[Path] = ()) -> Spec:
     """Read a spec and check all that can be checked without running it. Bad input never raises."""
     loader = _Loader(absolute(path), template_dirs)
+    return _loaded(loader, lambda: loader.cases(read_document(loader.path, loader.problems)))
+
+
+def entry_loader(path: Path, template_dirs: Sequence[Path]) -> Callable[[Map], Spec]:
+    """For a valid spec: a function that loads an entry as if it stood in that file."""
+    defaults = read_document(absolute(path), Problems()).map("defaults")
+
+    def load(written: Map) -> Spec:
+        loader = _Loader(absolute(path), template_dirs)
+        return _loaded(loader, lambda: loader.cases_of(written, defaults))
+
+    return load
+
+
+def _loaded(loader: "_Loader", find_cases: Callable[[], list[CaseRef]]) -> Spec:
     cases: list[CaseRef] = []
     with warnings.catch_warnings(), loader.problems.ending():
         warnings.simplefilter("ignore")  # Python's remarks on the spec's text show when it runs
-        cases = loader.cases()
+        cases = find_cases()
     problems = loader.problems.sorted()
     return Spec(loader.path, () if problems else tuple(cases), problems, tuple(loader.files))
 
@@ -65,12 +82,27 @@ class _Loader:
     def note_file(self, path: Path) -> None:
         self.files[path] = None
 
-    def cases(self) -> list[CaseRef]:
+    def cases(self, document: Map) -> list[CaseRef]:
         cases = []
-        for entry in self.entries(read_document(self.path, self.problems)):
+        entries = self.entries(document)
+        if len(entries) == len(document.maps("tests")):
+            self.check_default_ranges(document.map("defaults").map("vary"), entries)
+        for entry in entries:
             with self.problems.catching():
                 cases += expand_entry(entry, self.renderer, self.python_files, self.problems)
         return cases
+
+    def cases_of(self, written: Map, defaults: Map) -> list[CaseRef]:
+        entry = self.entry(written, defaults)
+        return expand_entry(entry, self.renderer, self.python_files, self.problems) if entry else []
+
+    def check_default_ranges(self, vary: Map, entries: list[Entry]) -> None:
+        """Each is for the entries that have its axis, so a misspelt one would pass unseen."""
+        axes = {name for entry in entries for name in entry.axes} if vary.items else set()
+        for name in vary.items:
+            if name not in axes and vary.get(name):
+                hint = did_you_mean(name, axes) or "; list a first value in the matrix"
+                self.problems.add(vary.key_at[name], f"no entry has an axis '{shorten(name)}' to vary{hint}")
 
     def entries(self, document: Map) -> list[Entry]:
         """Those without a problem so far: going on with another would only give more messages for one mistake."""
@@ -110,4 +142,11 @@ class _Loader:
         if name and not keys.get("kernel"):  # `kernel: null` takes back the defaults' kernel, not the template's
             keys.put("kernel", template_keys.key_at["kernel"], template_keys.items["kernel"])
         matrices = self.matrix_reader.matrices(written, defaults, template_keys)
-        return Entry(written.text("name") or "", written, keys, matrices) if self.problems.count == before else None
+        vary = read_vary(keys.map("vary"), self.problems)
+        if self.problems.count > before:
+            return None
+        own = [name for name in vary if name in written.map("vary").items]
+        unlisted = {name: vary[name] for name in own if not any(name in matrix.names for matrix in matrices)}
+        return Entry(
+            written.text("name") or "", written, keys, with_unlisted(matrices, unlisted), vary, tuple(unlisted)
+        )

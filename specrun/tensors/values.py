@@ -41,7 +41,7 @@ class Generators:
         return np.random.Generator(np.random.PCG64(self._seed))
 
     def names(self) -> dict[str, Callable[..., torch.Tensor] | float]:
-        functions = (self.normal, self.uniform, self.integers, self.arange, self.edges, self.typical)
+        functions = (self.normal, self.uniform, self.integers, self.arange, self.edges, self.typical, self.cu_seqlens)
         return {"lowest": self.lowest, "highest": self.highest} | {each.__name__: each for each in functions}
 
     def normal(self, mean: float = 0, std: float = 1) -> torch.Tensor:
@@ -63,6 +63,27 @@ class Generators:
         edges = self._float_edges() if self.dtype.is_floating_point else self._integer_edges()
         repeated = np.resize(self._random.permutation(edges), math.prod(self.shape))
         return _shared(self._random.permutation(repeated).reshape(self.shape))
+
+    def cu_seqlens(self, total: int, shortest: int = 0, longest: int | None = None) -> torch.Tensor:
+        """Where each sequence starts, then `total`. As far as they fit, some are empty and some have one token."""
+        if len(self.shape) != 1 or not self.shape[0]:
+            raise ValueError(f"cu_seqlens needs the shape [sequences + 1], not {list(self.shape)}")
+        count, longest = self.shape[0] - 1, total if longest is None else longest
+        if shortest < 0 or not count * shortest <= total <= count * longest:
+            raise ValueError(f"{count} sequences of {shortest} to {longest} tokens cannot have {total} in all")
+        edges = np.tile(self._random.permutation([shortest, shortest + 1]), 1 + count // 8)
+        lengths: list[int] = []
+        rest = total
+        for left in reversed(range(count)):
+            wanted = (
+                edges[len(lengths)] if len(lengths) < len(edges) else round(rest * self._random.beta(1, left + 1e-9))
+            )
+            # What is left must still fit the sequences to come.
+            lengths.append(
+                int(np.clip(wanted, max(shortest, rest - left * longest), min(longest, rest - left * shortest)))
+            )
+            rest -= lengths[-1]
+        return _shared(np.cumsum([0, *self._random.permutation(lengths)]).astype(np.int64))
 
     def typical(self) -> torch.Tensor:
         if self.dtype.is_floating_point:

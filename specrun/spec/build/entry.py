@@ -1,24 +1,30 @@
 """From one entry to its cases."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from specrun.model.case import Case
+from specrun.model.case import Case, Resized
 from specrun.model.location import Location
 from specrun.model.record import fingerprint
+from specrun.model.signals import SpecError
+from specrun.model.sizes import Sizes
 from specrun.spec.build.code import PythonFiles
 from specrun.spec.build.family import AxisValues, Family
 from specrun.spec.build.plan import Plan, make_plan
+from specrun.spec.build.ranges import check_unlisted, plan_ranges
 from specrun.spec.build.rules import label_mistake, tried_condition
 from specrun.spec.build.tensors import is_result, output_mistake
 from specrun.spec.jinja.rendering import Renderer
 from specrun.spec.lint.kernels import check_sources
 from specrun.spec.lint.names import check_expressions
 from specrun.spec.matrix.axes import Row
+from specrun.spec.matrix.listing import listing
 from specrun.spec.matrix.matrices import SHORTHANDS, Matrix
+from specrun.spec.matrix.vary import Varied
 from specrun.spec.problems import Invalid, Problems
 from specrun.spec.yaml.nodes import Map
+from specrun.spec.yaml.writer import node_of, yaml_text
 from specrun.util.wording import closest
 
 _CHECKS = ("expect", "assert", "raises", "ir")
@@ -32,6 +38,8 @@ class CaseRef:
     name: str
     axes: AxisValues
     _plan: Plan = field(repr=False)
+    _origin: "_Origin" = field(repr=False)
+    _rows: tuple[Row, ...] = field(repr=False)
 
     @property
     def entry(self) -> str:
@@ -52,6 +60,32 @@ class CaseRef:
     def build(self) -> Case:
         return self._plan.build(self.name, self.axes)
 
+    @property
+    def varies(self) -> bool:
+        return self._plan.vary is not None
+
+    @property
+    def source(self) -> "Entry":
+        return self._origin.entry
+
+    def alone(self, sizes: Sizes) -> Matrix:
+        """A matrix of just this case, with `sizes` for some of its axes."""
+        return self._origin.matrix.only(self._rows, sizes)
+
+    def resize(self, sizes: Sizes) -> Resized:
+        """The entry is rendered and checked anew, since anything in it may read a size. `exclude` is not applied."""
+        entry, matrix, problems = self.source, self.alone(sizes), Problems()
+        [(axes, labels, _)] = matrix.expand()
+        renderer = self._origin.renderer.with_fresh_budget()
+        family = Family(entry.at, entry.name, tuple(matrix.names), entry.axes, [axes], renderer, problems)
+        with problems.ending():
+            plan = _checked_plan(replace(entry, matrices=[matrix]), family, matrix.hidden, self._origin.files)
+        for problem in problems.sorted():
+            raise SpecError(problem.message, problem.at)
+        keys = listing(matrix, sizes, entry.keys).items()
+        lines = [f"{key}: {yaml_text(node_of(value, entry.at), block_levels=0).strip()}" for key, value in keys]
+        return Resized(plan.build(_case_name(entry, labels), axes), " and ".join(lines))
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -59,10 +93,26 @@ class Entry:
     written: Map
     keys: Map  # merged with the defaults and the template
     matrices: Sequence[Matrix]
+    vary: Mapping[str, Varied]
+    unlisted: tuple[str, ...]  # axes that only `vary` gives
+
+    @property
+    def axes(self) -> list[str]:
+        return list(dict.fromkeys(name for matrix in self.matrices for name in matrix.names))
 
     @property
     def at(self) -> Location:
         return self.written.at
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """What the cases of one matrix were made from."""
+
+    entry: Entry
+    matrix: Matrix
+    renderer: Renderer
+    files: PythonFiles
 
 
 @dataclass(slots=True)
@@ -76,7 +126,7 @@ class _Candidate:
 def expand_entry(entry: Entry, renderer: Renderer, files: PythonFiles, problems: Problems) -> list[CaseRef]:
     """The cases mean nothing if a problem was found."""
     _check_keys(entry, problems)
-    entry_axes = list(dict.fromkeys(name for matrix in entry.matrices for name in matrix.names))
+    entry_axes = entry.axes
     families: dict[tuple[tuple[str, ...], frozenset[str]], Family] = {}
     candidates = []
     for matrix in entry.matrices:
@@ -85,24 +135,25 @@ def expand_entry(entry: Entry, renderer: Renderer, files: PythonFiles, problems:
         found = _candidates(entry, matrix, family)
         family = families.setdefault((names, matrix.hidden), family.with_cases([]))
         family.cases += [candidate.axes for candidate in found]
-        candidates.append((found, (names, matrix.hidden)))
+        candidates.append((found, (names, matrix.hidden), _Origin(entry, matrix, renderer, files)))
     if not any(family.cases for family in families.values()):
         raise Invalid(entry.keys.key_at["exclude"], f"'exclude' leaves entry '{entry.name}' no cases")
     plans = {key: _checked_plan(entry, family, key[1], files) for key, family in families.items() if family.cases}
     seen: dict[str, _Candidate] = {}
     return [
-        CaseRef(candidate.name, candidate.axes, plans[key])
-        for found, key in candidates
+        CaseRef(candidate.name, candidate.axes, plans[key], origin, candidate.rows)
+        for found, key, origin in candidates
         for candidate in found
         if _is_new(candidate, seen)
     ]
 
 
+def _case_name(entry: Entry, labels: str) -> str:
+    return f"{entry.name}[{labels}]" if labels else entry.name
+
+
 def _candidates(entry: Entry, matrix: Matrix, family: Family) -> list[_Candidate]:
-    found = [
-        _Candidate(f"{entry.name}[{labels}]" if labels else entry.name, axes, rows, matrix)
-        for axes, labels, rows in matrix.expand()
-    ]
+    found = [_Candidate(_case_name(entry, labels), axes, rows, matrix) for axes, labels, rows in matrix.expand()]
     for written in entry.keys.scalars("exclude"):
         if not found:
             break
@@ -135,7 +186,11 @@ def _checked_plan(entry: Entry, family: Family, hidden: frozenset[str], files: P
     check_expressions(family, plan, [name for name in keys.map("tensors").items if not (plan.call and is_result(name))])
     check_sources(family, plan, keys)
     _check_outputs(entry, family)
-    plan.unread_axes = tuple(name for name in family.names if name not in family.read and name not in hidden)
+    if not entry.vary.keys().isdisjoint(family.names):
+        plan.vary = plan_ranges(family, entry.vary, keys)
+        check_unlisted(family, plan, entry.vary, entry.unlisted)
+    inherited = hidden.difference(entry.unlisted)
+    plan.unread_axes = tuple(name for name in family.names if name not in family.read and name not in inherited)
     for key in (key for matrix in entry.matrices for key in matrix.keys):
         for name in SHORTHANDS.keys() & {*key.names} & {*plan.unread_axes}:
             family.report(key.at, f"nothing reads the axis '{name}'; inside 'matrix' it is called '{SHORTHANDS[name]}'")

@@ -8,7 +8,7 @@ from specrun.spec.problems import Invalid
 from specrun.spec.yaml.nodes import List, Map, Node, Scalar, as_list, children, is_null
 from specrun.util.wording import shorten
 
-_NAMED = ("tensors", "args", "options", "env", "expect")
+_NAMED = ("tensors", "args", "options", "env", "expect", "vary")
 
 
 def merge(layers: Sequence[Map]) -> Map:

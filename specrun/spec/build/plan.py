@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from specrun.model.case import Argument, Case, IrRule, RaisesRule, ReasonRule, ToleranceRule, WaiveRule
 from specrun.model.location import Location
+from specrun.model.sizes import Range
 from specrun.spec.build import rules
 from specrun.spec.build.code import Piece, PythonFiles, kernel_piece, setup_piece
 from specrun.spec.build.expressions import Formula, formula
@@ -47,6 +48,8 @@ class Plan:
     upcast: bool
     guard_allocations: bool
     timeout: float
+    config: str | None
+    vary: Table[tuple[Range, ...]] | None = None
     unread_axes: tuple[str, ...] = ()
 
     @property
@@ -81,6 +84,8 @@ class Plan:
             skip=tuple([rule(axes) for rule in self.skip]),
             xfail=tuple([rule(axes) for rule in self.xfail]),
             waive=tuple([rule(axes) for rule in self.waive]),
+            vary=self.vary(axes) if self.vary else (),
+            config=self.config,
             guard_allocations=self.guard_allocations,
             timeout=self.timeout,
         )
@@ -120,6 +125,7 @@ def make_plan(family: Family, keys: Map, own_keys: Map, files: PythonFiles) -> P
         upcast=keys.flag("upcast", True),
         guard_allocations=keys.flag("guard_allocations", True),
         timeout=_timeout(family, keys.scalar("timeout")),
+        config=keys.text("config"),
     )
 
 

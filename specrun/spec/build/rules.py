@@ -9,6 +9,7 @@ from specrun.conditions.comparisons import equalities
 from specrun.conditions.language import ConditionError
 from specrun.model.case import IrRule, RaisesRule, ReasonRule, ToleranceRule, WaiveRule
 from specrun.model.checks import CHECK_NAMES
+from specrun.model.sizes import SIZES_CHECK
 from specrun.model.target import TARGET_NAMES, Mode, Target
 from specrun.spec.build.expressions import Formula, formula
 from specrun.spec.build.family import AxisValues, Family, Table
@@ -135,9 +136,10 @@ def reason_rule(family: Family, rule: Map) -> Callable[[AxisValues], ReasonRule]
 
 def waive_rule(family: Family, rule: Map) -> Callable[[AxisValues], WaiveRule]:
     when, reason, names = _when(family, rule), _reason(family, rule), rule.scalars("check")
+    known = (*CHECK_NAMES, SIZES_CHECK)
     for name in names:
-        if name.text not in CHECK_NAMES:
-            hint = did_you_mean(name.text, CHECK_NAMES, or_list=True)
+        if name.text not in known:
+            hint = did_you_mean(name.text, known, or_list=True)
             family.report(name.at, f"unknown check '{shorten(name.text)}'{hint}")
     checks = tuple(name.text for name in names)
     return lambda axes: WaiveRule(at=rule.at, when=when, checks=checks, reason=reason(axes))

@@ -1,5 +1,6 @@
 """Rendering a spec's texts with Jinja."""
 
+import copy
 import re
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
@@ -99,6 +100,12 @@ class Renderer:
         self._templates: dict[tuple[str, bool], Template] = {}
         self._readings: dict[Scalar, Reading] = {}
         self._origins: dict[tuple[Location, ...], tuple[Location, ...]] = {}
+
+    def with_fresh_budget(self) -> "Renderer":
+        """For cases beyond those that the file lists. It shares all that has been read and compiled."""
+        fresh = copy.copy(self)
+        fresh.spent = 0
+        return fresh
 
     def reading(self, text: Scalar) -> Reading:
         """Must come before rendering: it finds the files that the text includes."""

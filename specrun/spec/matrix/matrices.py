@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from specrun.conditions.comparisons import is_dtype_axis, is_layout_axis
 from specrun.model.location import Location
+from specrun.model.sizes import Sizes
 from specrun.spec import limits
-from specrun.spec.matrix.axes import Axes, Row, read_axes, split_names
+from specrun.spec.matrix.axes import Axes, Cell, Row, read_axes, split_names
+from specrun.spec.matrix.labels import label_of
 from specrun.spec.problems import Invalid, Problems
 from specrun.spec.yaml.nodes import List, Map, Node, is_null
 
@@ -36,9 +38,18 @@ class Matrix:
         kept = tuple(rest for key in lower.keys if (rest := key.without(own)))
         return Matrix((*kept, *self.keys) if lower_first else (*self.keys, *kept), self.hidden | (lower.hidden - own))
 
+    def only(self, rows: Sequence[Row], sizes: Sizes) -> "Matrix":
+        """The one case that `expand` made of these rows, as if it listed `sizes`."""
+        chosen = {key.names: row for key, row in zip(self._keys_by_rank(), rows, strict=True)}
+        keys = tuple(replace(key, rows=(_resized(key.names, chosen[key.names], sizes),)) for key in self.keys)
+        return Matrix(keys, self.hidden.difference(sizes))
+
+    def _keys_by_rank(self) -> list[Axes]:
+        return sorted(self.keys, key=lambda key: min(map(_rank, key.names)))
+
     def expand(self) -> Iterator[tuple[dict[str, object], str, tuple[Row, ...]]]:
         """Each case's axes, the part of its id in brackets, and the rows that it is made of."""
-        keys = sorted(self.keys, key=lambda key: min(map(_rank, key.names)))
+        keys = self._keys_by_rank()
         place = {name: (outer, inner) for outer, key in enumerate(keys) for inner, name in enumerate(key.names)}
         places = [(name, *place[name]) for name in self.names]
         shown = [(outer, inner) for name, outer, inner in places if name not in self.hidden]
@@ -51,6 +62,16 @@ class Matrix:
                 if rows[outer].label is None or first[outer] == inner
             ]
             yield axes, "-".join(labels), rows
+
+
+def _resized(names: tuple[str, ...], row: Row, sizes: Sizes) -> Row:
+    if sizes.keys().isdisjoint(names):
+        return row
+    cells = (
+        Cell(sizes[name], label_of(sizes[name])) if name in sizes else cell
+        for name, cell in zip(names, row.cells, strict=True)
+    )
+    return Row(tuple(cells), row.at)
 
 
 def _rank(name: str) -> int:

@@ -25,6 +25,7 @@ from specrun.subjects.context import Context
 from specrun.subjects.device import device_fault, seed_torch
 from specrun.subjects.isolation import settings_kept
 from specrun.subjects.spec.module import CaseModule
+from specrun.subjects.spec.observed import ObservedSubject
 from specrun.subjects.spec.subject import SpecSubject
 
 MUCH_MEMORY = 2**24  # bytes
@@ -47,7 +48,7 @@ def confirm_case(case: Case, context: Context, interpreted: Outcome | None) -> O
     if confirmed.verdict is Verdict.SKIPPED and _is_proven_wrong(interpreted):
         confirmed = replace(interpreted, seconds=confirmed.seconds)
     seconds = interpreted.seconds + confirmed.seconds
-    said = {name: getattr(interpreted, name) for name in ("stdout", "stderr", "warnings", "launches")}
+    said = {name: getattr(interpreted, name) for name in ("stdout", "stderr", "warnings", "launches", "workload")}
     return replace(confirmed, seconds=seconds, **said)
 
 
@@ -76,7 +77,7 @@ def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSu
             backend = backend_named(case.backend)
             seed_torch(case.seed_under(context.settings.seed), context)
             with module.loaded(context, backend):
-                subject = SpecSubject(case, context, module, backend, depth)
+                subject = ObservedSubject(case, context, module, backend, depth)
                 outcome = judge(subject)
         except KeyboardInterrupt:
             raise
@@ -98,6 +99,7 @@ def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSu
         stdout=printed.stdout,
         stderr=printed.stderr,
         warnings=tuple(dict.fromkeys(_portable(each, module) for each in caught)),
+        workload=subject.workload if subject else None,
         launches=runs[0].count if runs else 0,
         cache_hits=sum(run.cache_hits for run in runs),
         cache_misses=sum(run.cache_misses for run in runs),

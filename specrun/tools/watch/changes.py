@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from specrun.model.case import Case
 from specrun.model.location import display_path
 from specrun.model.record import fingerprint
-from specrun.spec import Problem, Spec
+from specrun.spec import CaseRef, Problem, Spec
 from specrun.tools.watch.dependencies import Dependencies
 
 Stamp = tuple[int, int, int] | None
@@ -18,7 +17,7 @@ Stamp = tuple[int, int, int] | None
 
 @dataclasses.dataclass
 class Changes:
-    cases: dict[str, Case] = dataclasses.field(default_factory=dict)  # by id
+    cases: dict[str, CaseRef] = dataclasses.field(default_factory=dict)  # by id
     problems: list[Problem] = dataclasses.field(default_factory=list)
 
 
@@ -49,7 +48,7 @@ class Tracker:
                 changes.cases |= self._affected(spec, dependencies, before)
         return changes
 
-    def _affected(self, spec: Spec, dependencies: Dependencies, before: Mapping[Path, Stamp]) -> dict[str, Case]:
+    def _affected(self, spec: Spec, dependencies: Dependencies, before: Mapping[Path, Stamp]) -> dict[str, CaseRef]:
         earlier, stamps = self._essences.get(spec.path, {}), self._stamps[spec.path]
         essences = self._essences[spec.path] = {}
         affected = {}
@@ -59,7 +58,7 @@ class Tracker:
             words = [*_essence(case), *(f"{file}{stamps[file]}" for file in files)]
             essences[ref.name] = hashlib.sha256("\0".join(words).encode(errors="replace")).digest()
             if essences[ref.name] != earlier.get(ref.name):
-                affected[f"{display_path(spec.path)}::{ref.name}"] = case
+                affected[f"{display_path(spec.path)}::{ref.name}"] = ref
         return affected
 
 

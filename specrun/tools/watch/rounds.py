@@ -9,7 +9,7 @@ from specrun.model.outcome import Outcome
 from specrun.model.target import Target
 from specrun.pool.backlog import Job
 from specrun.pool.fork_servers import ForkServers, in_background
-from specrun.pool.pool import Pool
+from specrun.pool.pool import Pool, weight_of
 
 FEW_CASES = 12  # for more, starting further children pays
 
@@ -28,24 +28,17 @@ class Rounds:
     def target(self) -> Target:
         return self._pool.target()
 
-    def run(self, cases: Sequence[Case]) -> Iterator[Outcome]:
-        if len(cases) > FEW_CASES:
+    def run(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
+        if weight_of(jobs) > FEW_CASES:
             self._pool.close()
-            self._pool = Pool(self._servers, len(cases))
+            self._pool = Pool(self._servers, weight_of(jobs))
         else:
             self._warm.result()
-        jobs = [Job(partial(_same, case)) for case in cases]
         try:
-            self._pool.compile_ahead(jobs[1:])
-            self._pool.plan(jobs)
-            yield from map(self._pool.outcome, jobs)
+            yield from self._pool.run(jobs)
         finally:
             self._pool.close()
         self._stand_by()
-
-
-def _same(case: Case) -> Case:
-    return case
 
 
 def _warm_up_case() -> Case:

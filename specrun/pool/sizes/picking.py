@@ -1,0 +1,100 @@
+"""Which sizes are worth a run, given what the kernels were seen to launch."""
+
+import random
+from collections.abc import Iterable, Iterator
+from itertools import combinations, islice
+
+from specrun.conditions.domain import Domain, Point, moved
+from specrun.model.sizes import Range, Workload
+
+COMMON_BLOCKS = (32, 128, 1024)  # where a backend cannot tell
+FEW_SIZES = 16  # of a range that has no more, all are tried
+SPECIALISED = 16  # Triton compiles apart for its multiples, and for 1
+
+
+def blocks_of(seen: Workload) -> list[int]:
+    """The largest first. A kernel without constexprs has its blocks in its code, as in `tl.arange(0, 128)`."""
+    literal = {size for size in seen.constants if size.bit_count() == 1 and size >= 8}
+    return sorted(seen.blocks or literal or COMMON_BLOCKS, reverse=True)
+
+
+def one_at_a_time(domain: Domain, seen: Workload, chance: random.Random, most: int) -> Iterator[Point]:
+    """For each range, points in which the other sizes stay as listed if the conditions let them."""
+    for index, each in enumerate(domain.ranges):
+        needed = _points(domain, index, _needed_sizes(each, blocks_of(seen)))
+        further = _points(domain, index, _further_sizes(each, seen, chance))
+        yield from needed
+        yield from islice((point for point in further if point not in needed), most)
+
+
+def edges_of(domain: Domain, blocks: Iterable[int]) -> Iterator[Point]:
+    for index in range(len(domain.ranges)):
+        yield from _points(domain, index, [size for block in blocks for size in (block + 1, 2 * block + 1, block)])
+
+
+def _points(domain: Domain, index: int, sizes: Iterable[int]) -> list[Point]:
+    each = domain.ranges[index]
+    wanted = (moved(domain.listed, index, size) for size in dict.fromkeys(sizes) if each.low <= size <= each.high)
+    return list(dict.fromkeys(point for start in wanted for point in domain.around(start, index)))
+
+
+def _needed_sizes(each: Range, blocks: list[int]) -> Iterator[int]:
+    if (each.high - each.low) // each.step < FEW_SIZES:
+        yield from range(each.low, each.high + 1, each.step)
+        return
+    yield from (each.low, each.high, 1, 2, 3, SPECIALISED, 3 * SPECIALISED)
+    for block in blocks:  # a mask that is partial and one that is full; a loop that runs never, once and twice
+        yield from (block - 1, block, block + 1)
+    for block in [size for size in blocks if 2 * size < each.high][:1]:
+        yield from (2 * block, 2 * block + 1, 3 * block)
+    yield (1 << (each.high - 1).bit_length() - 1) + 1
+
+
+def _further_sizes(each: Range, seen: Workload, chance: random.Random) -> Iterator[int]:
+    """The likeliest first."""
+    blocks = blocks_of(seen)
+    yield chance.randint(each.low, each.high)
+    yield round((each.low + 1) * (each.high / (each.low + 1)) ** chance.random())  # each magnitude is as likely
+    for constant in sorted(seen.constants - seen.blocks, reverse=True):
+        yield from (constant + 1, constant)
+    # Where a grid that is capped wraps around, and where a group of blocks ends.
+    yield from (length * block + 1 for length in sorted(seen.grids, reverse=True) for block in blocks[:2])
+    yield from (first * second + 1 for first, second in combinations(blocks, 2))
+    # Code around a kernel tends to change its ways at powers of two.
+    for offset in (1, 0, -1):
+        yield from (2**power + offset for power in range(each.high.bit_length(), 1, -1))
+    yield from (count * block + offset for count in (3, 4, 5) for block in blocks for offset in (1, 0))
+
+
+def several_programs(domain: Domain, seen: Workload, remainder: int) -> Point:
+    """Every size spans several blocks, and each another number of them, so that no two grid axes can be confused."""
+    sizes = []
+    for index, each in enumerate(domain.ranges):
+        fitting = [(2 + index) * block + remainder for block in blocks_of(seen)]
+        sizes.append(next((size for size in fitting if size <= each.high), each.high - index))
+    return _valid(domain, sizes)
+
+
+def together(domain: Domain, seen: Workload, chance: random.Random, mixes: int) -> Iterator[Point]:
+    """Points in which all sizes move at once."""
+    if len(domain.ranges) < 2:
+        return
+    yield _valid(domain, [each.low for each in domain.ranges])
+    yield several_programs(domain, seen, remainder=0)
+    edges = [1, 2, 3, *(size for block in blocks_of(seen) for size in (block - 1, block, block + 1, 2 * block + 1))]
+    choices = [
+        [size for size in edges if each.low <= size <= each.high] + [min(each.high, each.low + 4 * each.step)]
+        for each in domain.ranges
+    ]
+    for _ in range(mixes):
+        yield _valid(domain, [chance.choice(sizes) for sizes in choices])
+
+
+def _valid(domain: Domain, sizes: list[int]) -> Point:
+    """As near to these sizes as the conditions allow."""
+    if domain.allows(tuple(sizes)):
+        return tuple(sizes)
+    point = domain.listed
+    for index, size in enumerate(sizes):
+        point = [point, *domain.around(moved(point, index, size), index)][-1]
+    return point

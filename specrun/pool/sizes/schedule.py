@@ -1,0 +1,100 @@
+"""The order in which a case's sizes are run. Each run may show that more are worth it, or that some are too large."""
+
+import math
+import random
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from specrun.conditions.domain import Domain, Point, moved
+from specrun.model.case import Case
+from specrun.model.checks import Level
+from specrun.model.sizes import Workload
+from specrun.model.target import Mode
+from specrun.pool.sizes import picking
+from specrun.pool.sizes.budget import Budget
+
+FURTHER_SIZES = {Level.STANDARD: 12, Level.THOROUGH: 40}  # of each range, beyond its ends and its blocks' edges
+MIXES = {Level.STANDARD: 6, Level.THOROUGH: 24}
+LATE_BLOCKS = 4  # of those that show only at other sizes
+CHEAP = 1 / 16  # of the budget: `thorough` probes every size that takes no more
+SMALL = 3
+
+
+class Trial(NamedTuple):
+    point: Point
+    probed: bool  # with every check of the level; else with the basic ones
+
+
+class Schedule:
+    def __init__(self, case: Case, domain: Domain, first: Workload, level: Level, mode: Mode, seed: int) -> None:
+        self._domain, self._level = domain, level
+        self._chance = random.Random(case.seed_under(seed))
+        # An axis that does not vary may be a window, or a block of a backend that cannot tell.
+        varied = {each.axis for each in case.vary}
+        fixed = {value for name, value in case.axes.items() if type(value) is int and value > 1 and name not in varied}
+        self._first = replace(first, constants=first.constants | fixed)
+        self._budget = Budget(mode, domain.listed, first)
+        self._blocks, self._probed_paths = set(first.blocks), set(first.paths)
+        self._seen: dict[Point, Workload] = {}
+        self.tried = {domain.listed}
+        self.too_large: list[Point] = []
+
+    def note(self, point: Point, workload: Workload) -> None:
+        """What a trial launched, before the next is asked for."""
+        self._seen[point] = workload
+        self._blocks |= workload.blocks
+        self._budget.note(point, workload)
+
+    def __iter__(self) -> Iterator[Trial]:
+        domain, first = self._domain, self._first
+        spanning = picking.several_programs(domain, first, remainder=1)
+        alone = picking.one_at_a_time(domain, first, self._chance, FURTHER_SIZES[self._level])
+        mixed = picking.together(domain, first, self._chance, MIXES[self._level])
+        yield from self._smallest_first([*alone, *mixed, spanning], spanning)
+        # A block that is a size itself, or the power of two above one, has had its turn.
+        followers = {block for point in self.tried for size in point for block in (size, 1 << (size - 1).bit_length())}
+        late = sorted(self._blocks - first.blocks - followers, reverse=True)[:LATE_BLOCKS]
+        yield from self._smallest_first(picking.edges_of(domain, late), spanning)
+
+    def _smallest_first(self, points: Iterable[Point], spanning: Point) -> Iterator[Trial]:
+        for wanted in sorted(set(points), key=lambda point: (math.prod(point), point)):
+            for point in self._way_to(wanted):
+                self.tried.add(point)
+                is_cheap = self._budget.share(point) <= CHEAP
+                probed = point == spanning or (self._level is Level.THOROUGH and is_cheap)
+                yield Trial(point, probed)
+                paths = self._seen.get(point, Workload()).paths
+                if not probed and not paths <= self._probed_paths:  # other code runs here, which no probe has met
+                    yield Trial(point, probed=True)
+                self._probed_paths |= paths
+
+    def _way_to(self, wanted: Point) -> Iterator[Point]:
+        """The point if the budget allows; else its largest size with the others small; else as near as possible."""
+        largest = wanted.index(max(wanted, key=lambda size: (size not in self._domain.listed, size)))
+        for point in dict.fromkeys((wanted, self._with_small_others(wanted, largest))):
+            while point not in self.tried and self._budget.share(point) > 1:
+                if not (halfway := self._halfway(point, largest)):
+                    break
+                yield halfway
+            if point in self.tried:
+                return
+            if self._budget.share(point) <= 1:
+                yield point
+                return
+        if not any(point[largest] == wanted[largest] for point in self.tried):
+            self.too_large.append(moved(self._domain.listed, largest, wanted[largest]))
+
+    def _with_small_others(self, point: Point, kept: int) -> Point:
+        for index in range(len(point)):
+            if index != kept and (small := self._domain.nearest(moved(point, index, SMALL), index, upwards=True)):
+                point = min(point, small)
+        return point
+
+    def _halfway(self, point: Point, index: int) -> Point | None:
+        """The largest step towards the point that the budget allows, unless it has been taken. It betters the guess."""
+        for power in reversed(range((point[index] - 1).bit_length())):
+            step = self._domain.nearest(moved(point, index, 2**power + 1), index, upwards=False)
+            if step and self._budget.share(step) <= 1:
+                return None if step in self.tried else step
+        return None

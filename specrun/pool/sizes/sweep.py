@@ -1,0 +1,136 @@
+"""Runs a case at each size of its schedule, up to the first that fails. Each is judged as if the spec listed it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from specrun.conditions.domain import Domain, describe_sizes
+from specrun.conditions.rules import applying, covering, outcome_by_skip, with_xfail
+from specrun.model.case import Case, Resize, Resized, WaiveRule
+from specrun.model.checks import CHECKS, Level
+from specrun.model.outcome import Outcome, Verdict
+from specrun.model.record import fingerprint
+from specrun.model.settings import Settings
+from specrun.model.signals import SpecError
+from specrun.model.sizes import SIZES_CHECK, Sizes, Workload
+from specrun.model.target import Target
+from specrun.pool.sizes.budget import growth
+from specrun.pool.sizes.schedule import Schedule, Trial
+
+REMEMBERED = 10_000
+_BASIC = {check.name for check in CHECKS if check.level is Level.BASIC}
+PROBES = tuple(dict.fromkeys(check.name for check in CHECKS if check.name not in _BASIC))
+_SUMMED = ("seconds", "compile_seconds", "cache_hits", "cache_misses")
+_RIGHT = (Verdict.PASSED, Verdict.COMPILED)
+
+Run = Callable[[Case], Outcome]
+
+
+class Sweeper:
+    """Cases that differ only in a varied axis meet at the same sizes, so what passed is remembered."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._passed: dict[tuple[object, ...], Outcome] = {}
+
+    def finish(self, case: Case, resize: Resize | None, outcome: Outcome, target: Target, run: Run) -> Outcome:
+        """The case's last outcome, from the one at its listed sizes. `run` knows nothing of skip and xfail."""
+        if not (case.vary and resize and outcome.verdict in _RIGHT and self.settings.level.includes(Level.STANDARD)):
+            return with_xfail(outcome, case, target)
+        if waiver := _waiver(case, target):
+            return with_xfail(replace(outcome, waived=(*outcome.waived, (SIZES_CHECK, waiver.reason))), case, target)
+        try:
+            return _Sweep(self, case, resize, outcome, target, run).outcome()
+        except SpecError as error:
+            return replace(outcome, verdict=Verdict.ERROR, findings=(error.finding,))
+
+    def run_once(self, case: Case, run: Run) -> Outcome:
+        key = (case.at, case.name, fingerprint(tuple(case.axes.items())), len(case.waive))
+        if known := self._passed.get(key):
+            return known
+        outcome = run(case)
+        if outcome.verdict in _RIGHT:
+            if len(self._passed) >= REMEMBERED:
+                self._passed.clear()
+            self._passed[key] = Outcome(outcome.verdict, unchecked=outcome.unchecked, workload=outcome.workload)
+        return outcome
+
+
+class _Sweep:
+    def __init__(self, sweeper: Sweeper, case: Case, resize: Resize, first: Outcome, target: Target, run: Run) -> None:
+        self._sweeper, self._case, self._resize, self._target, self._run = sweeper, case, resize, target, run
+        self._total = first
+        self._domain = Domain(case.vary, {**target.names, **case.axes})
+        level, seed = sweeper.settings.level, sweeper.settings.seed
+        self._schedule = Schedule(case, self._domain, first.workload or Workload(), level, target.mode, seed)
+
+    def outcome(self) -> Outcome:
+        for trial in self._schedule:
+            if failure := self._failure(trial):
+                return failure
+        for index, each in enumerate(self._case.vary):
+            reached = {point[index] for point in self._schedule.tried}
+            if any(point[index] > max(reached) for point in self._schedule.too_large):
+                self._not_checked(f"{each.name} above {max(reached)}, which is too much work for this target")
+            elif len(reached) == 1:
+                self._not_checked(f"no other size of {each.name} was found that meets the conditions")
+        return with_xfail(self._total, self._case, self._target)
+
+    def _failure(self, trial: Trial) -> Outcome | None:
+        sizes = self._domain.sizes(trial.point)
+        resized = self._resize(sizes)
+        case, target = resized.case, self._target
+        outcome = outcome_by_skip(case, target)
+        if outcome is None:
+            if waiver := _waiver(case, target):
+                waived = dict(self._total.waived) | {SIZES_CHECK: waiver.reason}
+                self._total = replace(self._total, waived=tuple(waived.items()))
+                return None
+            outcome = self._sweeper.run_once(self._prepared(case, trial), self._run)
+        self._add(outcome, trial)
+        if outcome.out_of_memory or outcome.verdict is Verdict.SKIPPED:
+            self._not_checked(f"some were skipped: {'memory is short' if outcome.out_of_memory else outcome.reason}")
+            return None
+        if not outcome.verdict.is_failure:
+            return None
+        failure = with_xfail(self._reported(outcome, resized, sizes), case, target)
+        if failure.verdict is Verdict.XFAILED and not covering(applying(self._case.xfail, self._case, target), failure):
+            self._not_checked(f"some are known to fail: {failure.reason}")  # and must not hide what else fails
+            return None
+        return failure
+
+    def _prepared(self, case: Case, trial: Trial) -> Case:
+        # A tight `timeout` was meant for the listed size.
+        longer = min(case.timeout * growth(self._domain.listed, trial.point), Case.timeout)
+        case = replace(case, timeout=max(case.timeout, longer))
+        return case if trial.probed else without_checks(case, PROBES)
+
+    def _add(self, outcome: Outcome, trial: Trial) -> None:
+        if outcome.workload:
+            self._schedule.note(trial.point, outcome.workload)
+        sums = {name: getattr(self._total, name) + getattr(outcome, name) for name in _SUMMED}
+        unchecked = tuple(dict.fromkeys((*self._total.unchecked, *outcome.unchecked)))
+        self._total = replace(self._total, unchecked=unchecked, **sums)
+
+    def _not_checked(self, why: str) -> None:
+        unchecked = dict.fromkeys((*self._total.unchecked, f"{SIZES_CHECK}: {why}"))
+        self._total = replace(self._total, unchecked=tuple(unchecked))
+
+    def _reported(self, outcome: Outcome, resized: Resized, sizes: Sizes) -> Outcome:
+        first, *rest = outcome.findings
+        hints = (
+            f"to make it an ordinary case, add to the entry's axes: {resized.listing}",
+            "if that size is not valid, narrow `vary`",
+        )
+        first = replace(
+            first, message=f"{first.message}; at {describe_sizes(sizes)}, from vary", hints=(*first.hints, *hints)
+        )
+        sums = {name: getattr(self._total, name) for name in _SUMMED}
+        return replace(outcome, findings=(first, *rest), sizes=sizes, waived=self._total.waived, **sums)
+
+
+def _waiver(case: Case, target: Target) -> WaiveRule | None:
+    return next((rule for rule in applying(case.waive, case, target) if SIZES_CHECK in rule.checks), None)
+
+
+def without_checks(case: Case, checks: tuple[str, ...]) -> Case:
+    return replace(case, waive=(*case.waive, WaiveRule(at=case.at, checks=checks, reason="made in another run")))

@@ -1,0 +1,34 @@
+"""A spec's case under the keys `config` and `vary`, which no check needs to know of."""
+
+from dataclasses import replace
+
+from specrun.backends.workload import Tally, counting
+from specrun.engine.run import Run
+from specrun.model.change import Change
+from specrun.model.sizes import Workload
+from specrun.model.target import Mode
+from specrun.subjects.spec.subject import SpecSubject
+
+
+class ObservedSubject(SpecSubject):
+    workload: Workload | None = None  # of the first run, if the case has `vary`
+
+    def run(self, change: Change, limit: int | None = None) -> Run:
+        if not self.case.vary or self.workload:
+            return self._under_config(change, limit)
+        if self.case.backend == "triton":
+            from specrun.backends.triton import tiling
+
+            tiling.install(self.runs_on.mode is Mode.INTERPRETER)
+        with counting(tally := Tally()):
+            run = self._under_config(change, limit)
+        self.workload = tally.workload(tensor.geometry.shape for tensor in self.tensors.values())
+        return run
+
+    def _under_config(self, change: Change, limit: int | None) -> Run:
+        """To the checks, a kernel that is held to one config is not tuned at all."""
+        if self.case.config is None or change.config is not None:
+            return super().run(change, limit)
+        run = super().run(replace(change, config=self.case.config), limit)
+        run.change = change
+        return run
