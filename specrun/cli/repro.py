@@ -6,10 +6,14 @@ from pathlib import Path
 
 from specrun.cli.lookup import case_id, find_case, project_of
 from specrun.cli.reports import write
+from specrun.cli.shrink import add_search_options, listed_outcome, shrunk
+from specrun.conditions.domain import describe_sizes
+from specrun.model.case import Case
 from specrun.model.options import DECIDING, add_options, rerun_command
 from specrun.pool.messages import CannotRun
 from specrun.pool.settings import settings_from
 from specrun.report.files import ReportError, check_replaceable
+from specrun.spec import CaseRef, Spec
 from specrun.tools.repro import reproduce
 from specrun.tools.repro.script import DATA_MARK, SCRIPT_MARK, Script
 from specrun.util.errors import CommandError
@@ -24,18 +28,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
     add_options(parser.add_argument, DECIDING)
     parser.add_argument("--no-guards", action="store_true", help="no guard zones, for a fault that is no stray access")
+    parser.add_argument("--shrink", action="store_true", help="write the smallest case that fails in the same way")
+    add_search_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if not arguments.shrink and (arguments.axis or arguments.budget):
+        raise CommandError("--axis and --budget need --shrink", status=2)
     spec, ref = find_case(arguments.id)
     project = project_of(spec.path)
     try:
         settings = settings_from(arguments, project.root, project.level)
     except ValueError as error:
         raise CommandError(str(error), status=2) from None
-    title = rerun_command(case_id(spec, ref), arguments)
+    case, remark = _case_to_write(spec, ref, arguments)
+    title = rerun_command(case_id(spec, ref), arguments) + remark
     try:
-        script = reproduce(ref.build(), title, settings, project, guards=not arguments.no_guards)
+        script = reproduce(case, title, settings, project, guards=not arguments.no_guards)
     except CannotRun as error:
         raise CommandError(str(error)) from None
     if arguments.output:
@@ -45,6 +54,18 @@ def run(arguments: argparse.Namespace) -> int:
     for note in script.notes:
         print(printable(note), file=sys.stderr)
     return 0
+
+
+def _case_to_write(spec: Spec, ref: CaseRef, arguments: argparse.Namespace) -> tuple[Case, str]:
+    """With what the script's heading must add to the id."""
+    if arguments.spec_target == "gpu":  # a script may be written for a GPU that is not here
+        arguments = argparse.Namespace(**{**vars(arguments), "spec_target": "auto"})
+    if arguments.shrink:
+        case = shrunk(spec, ref, arguments).best.written.case
+        return case, f"  # shrunk to {case.name}"
+    if ref.varies and (sizes := listed_outcome(spec, ref, arguments).sizes):
+        return ref.resize(sizes).case, f"  # at {describe_sizes(sizes)}, from vary"
+    return ref.build(), ""
 
 
 def save(script: Script, path: Path) -> None:

@@ -15,7 +15,8 @@ from specrun.util.errors import CommandError
 @contextmanager
 def serving(project: Project, arguments: argparse.Namespace) -> Iterator[ForkServers]:
     # What pytest would put on the path: its `pythonpath`, and the root for a conftest or `python -m pytest`.
-    sys.path[:] = [*map(str, project.python_path), *sys.path, str(project.root)]
+    path = sys.path[:]
+    sys.path[:] = [*map(str, project.python_path), *path, str(project.root)]
     try:
         servers = ForkServers(settings_from(arguments, project.root, project.level))
     except (ValueError, CannotRun) as error:
@@ -26,3 +27,4 @@ def serving(project: Project, arguments: argparse.Namespace) -> Iterator[ForkSer
         raise CommandError(str(error)) from None
     finally:
         servers.close()
+        sys.path[:] = path

@@ -97,6 +97,6 @@ class Domain:
         return any(axes <= names_in(condition.text) for each in self.ranges for condition in each.conditions)
 
 
-def describe_sizes(sizes: Sizes) -> str:
+def describe_sizes(sizes: Mapping[str, object]) -> str:
     shown = {name: list(size) if isinstance(size, tuple) else size for name, size in sizes.items()}
     return " ".join(f"{name}={str(size).replace(' ', '')}" for name, size in shown.items())

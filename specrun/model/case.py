@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from specrun.model.checks import Level
 from specrun.model.location import Location
 from specrun.model.sizes import Range, Sizes
 
@@ -168,6 +169,7 @@ class Case:
     waive: tuple[WaiveRule, ...] = ()
     vary: tuple[Range, ...] = ()
     config: str | None = None  # an autotune config, to be used alone in every run
+    level: Level | None = None  # in place of the run's, for one of many tries of the same entry
     guard_allocations: bool = True
     timeout: float = 300.0
 

@@ -114,4 +114,5 @@ class Outcome:
     spoils_process: bool = False  # a device fault lasts for the life of the process
     out_of_memory: bool = False
     workload: Workload | None = None  # only of a case that has `vary`
+    sizes_passed: int = 0  # beyond those that the case lists
     sizes: Sizes | None = None  # those at which the findings were made, if the case does not list them

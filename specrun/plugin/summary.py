@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from specrun.model.outcome import Outcome
 
 MOST_UNCHECKED = 8
-_SUMMED = ("seconds", "compile_seconds", "cache_hits", "cache_misses")
+_SUMMED = ("seconds", "compile_seconds", "cache_hits", "cache_misses", "sizes_passed")
 
 
 def digest(outcome: "Outcome", report: pytest.TestReport) -> dict[str, Any]:
@@ -75,6 +75,8 @@ class Summary:
         for target, verdicts in self._verdicts.items():
             counts = ", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common())
             terminalreporter.write_line(f"specrun: on {target}; {counts}", bold=True)
+        if more_sizes := int(self._totals["sizes_passed"]):
+            terminalreporter.write_line(f"specrun: vary: {counted(more_sizes, 'more size')} passed")
         for check, count in self._unchecked.most_common(MOST_UNCHECKED):
             terminalreporter.write_line(f"specrun: not checked in {counted(count, 'case')}: {check}")
         if len(self._unchecked) > MOST_UNCHECKED:

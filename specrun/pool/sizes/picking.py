@@ -14,7 +14,7 @@ SPECIALISED = 16  # Triton compiles apart for its multiples, and for 1
 
 def blocks_of(seen: Workload) -> list[int]:
     """The largest first. A kernel without constexprs has its blocks in its code, as in `tl.arange(0, 128)`."""
-    literal = {size for size in seen.constants if size.bit_count() == 1 and size >= 8}
+    literal = {size for size in seen.constants if size.bit_count() == 1 and size >= 4}
     return sorted(seen.blocks or literal or COMMON_BLOCKS, reverse=True)
 
 
@@ -81,6 +81,9 @@ def together(domain: Domain, seen: Workload, chance: random.Random, mixes: int) 
         return
     yield _valid(domain, [each.low for each in domain.ranges])
     yield several_programs(domain, seen, remainder=0)
+    lowest_high = min(each.high for each in domain.ranges)
+    square = next((2 * block for block in blocks_of(seen) if 2 * block <= lowest_high), lowest_high)
+    yield _valid(domain, [square] * len(domain.ranges))
     edges = [1, 2, 3, *(size for block in blocks_of(seen) for size in (block - 1, block, block + 1, 2 * block + 1))]
     choices = [
         [size for size in edges if each.low <= size <= each.high] + [min(each.high, each.low + 4 * each.step)]

@@ -58,7 +58,7 @@ class Schedule:
         yield from self._smallest_first(picking.edges_of(domain, late), spanning)
 
     def _smallest_first(self, points: Iterable[Point], spanning: Point) -> Iterator[Trial]:
-        for wanted in sorted(set(points), key=lambda point: (math.prod(point), point)):
+        for wanted in sorted(set(points) - self.tried, key=lambda point: (math.prod(point), point)):
             for point in self._way_to(wanted):
                 self.tried.add(point)
                 is_cheap = self._budget.share(point) <= CHEAP
@@ -71,12 +71,13 @@ class Schedule:
 
     def _way_to(self, wanted: Point) -> Iterator[Point]:
         """The point if the budget allows; else its largest size with the others small; else as near as possible."""
-        largest = wanted.index(max(wanted, key=lambda size: (size not in self._domain.listed, size)))
+        changed = [index for index, listed in enumerate(self._domain.listed) if wanted[index] != listed]
+        largest = max(changed, key=lambda index: wanted[index])
         for point in dict.fromkeys((wanted, self._with_small_others(wanted, largest))):
             while point not in self.tried and self._budget.share(point) > 1:
-                if not (halfway := self._halfway(point, largest)):
+                if not (step := self._step_towards(point)):
                     break
-                yield halfway
+                yield step
             if point in self.tried:
                 return
             if self._budget.share(point) <= 1:
@@ -91,10 +92,16 @@ class Schedule:
                 point = min(point, small)
         return point
 
-    def _halfway(self, point: Point, index: int) -> Point | None:
-        """The largest step towards the point that the budget allows, unless it has been taken. It betters the guess."""
-        for power in reversed(range((point[index] - 1).bit_length())):
-            step = self._domain.nearest(moved(point, index, 2**power + 1), index, upwards=False)
-            if step and self._budget.share(step) <= 1:
-                return None if step in self.tried else step
-        return None
+    def _step_towards(self, point: Point) -> Point | None:
+        """The longest step that the budget allows, unless it has been taken. Its work betters the guess."""
+        step: Point | None = point
+        while step and self._budget.share(step) > 1:
+            ratios = [size / max(known, 1) for size, known in zip(step, self._budget.nearest(step), strict=True)]
+            index = ratios.index(max(ratios))
+            step = self._domain.nearest(moved(step, index, _edge_below(step[index])), index, upwards=False)
+        return None if step in self.tried else step
+
+
+def _edge_below(size: int) -> int:
+    """One past a power of two, so that steps towards different points coincide."""
+    return (1 << (size - 2).bit_length() - 1) + 1 if size > 2 else size - 1

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from specrun.conditions.domain import Domain, describe_sizes
+from specrun.conditions.domain import Domain, Point, describe_sizes
 from specrun.conditions.rules import applying, covering, outcome_by_skip, with_xfail
 from specrun.model.case import Case, Resize, Resized, WaiveRule
-from specrun.model.checks import CHECKS, Level
+from specrun.model.checks import Level
 from specrun.model.outcome import Outcome, Verdict
 from specrun.model.record import fingerprint
 from specrun.model.settings import Settings
@@ -17,8 +17,6 @@ from specrun.pool.sizes.budget import growth
 from specrun.pool.sizes.schedule import Schedule, Trial
 
 REMEMBERED = 10_000
-_BASIC = {check.name for check in CHECKS if check.level is Level.BASIC}
-PROBES = tuple(dict.fromkeys(check.name for check in CHECKS if check.name not in _BASIC))
 _SUMMED = ("seconds", "compile_seconds", "cache_hits", "cache_misses")
 _RIGHT = (Verdict.PASSED, Verdict.COMPILED)
 
@@ -44,7 +42,7 @@ class Sweeper:
             return replace(outcome, verdict=Verdict.ERROR, findings=(error.finding,))
 
     def run_once(self, case: Case, run: Run) -> Outcome:
-        key = (case.at, case.name, fingerprint(tuple(case.axes.items())), len(case.waive))
+        key = (case.at, case.name, fingerprint(tuple(case.axes.items())), case.level)
         if known := self._passed.get(key):
             return known
         outcome = run(case)
@@ -59,6 +57,7 @@ class _Sweep:
     def __init__(self, sweeper: Sweeper, case: Case, resize: Resize, first: Outcome, target: Target, run: Run) -> None:
         self._sweeper, self._case, self._resize, self._target, self._run = sweeper, case, resize, target, run
         self._total = first
+        self._passed: set[Point] = set()
         self._domain = Domain(case.vary, {**target.names, **case.axes})
         level, seed = sweeper.settings.level, sweeper.settings.seed
         self._schedule = Schedule(case, self._domain, first.workload or Workload(), level, target.mode, seed)
@@ -73,11 +72,14 @@ class _Sweep:
                 self._not_checked(f"{each.name} above {max(reached)}, which is too much work for this target")
             elif len(reached) == 1:
                 self._not_checked(f"no other size of {each.name} was found that meets the conditions")
-        return with_xfail(self._total, self._case, self._target)
+        return with_xfail(replace(self._total, sizes_passed=len(self._passed)), self._case, self._target)
 
     def _failure(self, trial: Trial) -> Outcome | None:
         sizes = self._domain.sizes(trial.point)
-        resized = self._resize(sizes)
+        try:
+            resized = self._resize(sizes)
+        except SpecError as error:
+            raise SpecError(f"{error}; at {describe_sizes(sizes)}, from vary", error.finding.at) from None
         case, target = resized.case, self._target
         outcome = outcome_by_skip(case, target)
         if outcome is None:
@@ -91,18 +93,19 @@ class _Sweep:
             self._not_checked(f"some were skipped: {'memory is short' if outcome.out_of_memory else outcome.reason}")
             return None
         if not outcome.verdict.is_failure:
+            self._passed.add(trial.point)
             return None
-        failure = with_xfail(self._reported(outcome, resized, sizes), case, target)
-        if failure.verdict is Verdict.XFAILED and not covering(applying(self._case.xfail, self._case, target), failure):
-            self._not_checked(f"some are known to fail: {failure.reason}")  # and must not hide what else fails
+        failure = self._reported(outcome, resized, sizes)
+        is_listed_as_failing = covering(applying(self._case.xfail, self._case, target), failure)
+        if not is_listed_as_failing and (known := with_xfail(failure, case, target)).verdict is Verdict.XFAILED:
+            self._not_checked(f"some are known to fail: {known.reason}")  # and must not hide what else fails
             return None
-        return failure
+        return with_xfail(failure, self._case, target)
 
     def _prepared(self, case: Case, trial: Trial) -> Case:
         # A tight `timeout` was meant for the listed size.
         longer = min(case.timeout * growth(self._domain.listed, trial.point), Case.timeout)
-        case = replace(case, timeout=max(case.timeout, longer))
-        return case if trial.probed else without_checks(case, PROBES)
+        return replace(case, timeout=max(case.timeout, longer), level=None if trial.probed else Level.BASIC)
 
     def _add(self, outcome: Outcome, trial: Trial) -> None:
         if outcome.workload:
@@ -130,7 +133,3 @@ class _Sweep:
 
 def _waiver(case: Case, target: Target) -> WaiveRule | None:
     return next((rule for rule in applying(case.waive, case, target) if SIZES_CHECK in rule.checks), None)
-
-
-def without_checks(case: Case, checks: tuple[str, ...]) -> Case:
-    return replace(case, waive=(*case.waive, WaiveRule(at=case.at, checks=checks, reason="made in another run")))

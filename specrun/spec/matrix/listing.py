@@ -1,30 +1,33 @@
 """The keys with which an entry lists one case."""
 
 from collections.abc import Collection
+from typing import Any
 
 from specrun.model.record import Record
 from specrun.spec.matrix.axes import Axes
-from specrun.spec.matrix.matrices import SHORTHANDS, Matrix
+from specrun.spec.matrix.matrices import PER_TENSOR, SHORTHANDS, Matrix
 from specrun.spec.yaml.nodes import Map, Scalar
 
 
-def listing(matrix: Matrix, axes: Collection[str], entry: Map) -> dict[str, object]:
+def listing(matrix: Matrix, axes: Collection[str], entry: Map) -> dict[str, Any]:
     """`matrix` has one case. An axis goes under the shorthand that `entry` uses for it, else under `matrix`."""
-    shorthands = {
-        axis: key
-        for key, axis in SHORTHANDS.items()
-        if entry.get(key) and not (key in ("dtypes", "layouts") and isinstance(entry.get(key), Map))
-    }
-    keys: dict[str, object] = {}
-    inside: dict[str, object] = {}
+    keys: dict[str, Any] = {}
     for key in matrix.keys:
-        if not any(name in axes for name in key.names):
-            continue
-        if len(key.names) == 1 and key.names[0] in shorthands:
-            keys[shorthands[key.names[0]]] = _values(key)
-        else:
-            inside[", ".join(key.names)] = _values(key)
-    return keys | {"matrix": inside} if inside else keys
+        if any(name in axes for name in key.names):
+            outer, inner = _place(key.names, entry)
+            keys[outer] = {**keys.get(outer, {}), inner: _values(key)} if inner else _values(key)
+    return keys
+
+
+def _place(names: tuple[str, ...], entry: Map) -> tuple[str, str | None]:
+    for shorthand, axis in SHORTHANDS.items():
+        written = entry.get(shorthand)
+        if shorthand in PER_TENSOR and isinstance(written, Map):
+            if all(name.startswith(f"{axis}_") for name in names):
+                return shorthand, ", ".join(name.removeprefix(f"{axis}_") for name in names)
+        elif written and names == (axis,):
+            return shorthand, None
+    return "matrix", ", ".join(names)
 
 
 def _values(key: Axes) -> object:

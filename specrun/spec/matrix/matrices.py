@@ -15,7 +15,7 @@ from specrun.spec.problems import Invalid, Problems
 from specrun.spec.yaml.nodes import List, Map, Node, is_null
 
 SHORTHANDS = {"ops": "op", "dtypes": "dtype", "shapes": "shape", "layouts": "layout"}
-_PER_TENSOR = ("dtypes", "layouts")
+PER_TENSOR = ("dtypes", "layouts")
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class MatrixReader:
         shorthands = []
         for key, name in SHORTHANDS.items():
             if key not in ignored and (node := layer.get(key)):
-                if key in _PER_TENSOR and isinstance(node, Map) and node.items:
+                if key in PER_TENSOR and isinstance(node, Map) and node.items:
                     shorthands += self._keys(node, f"{name}_")
                 else:
                     shorthands += self._key(name, layer.key_at[key], node)
@@ -145,7 +145,7 @@ def _drops(key: str, upper: Map, template: Map) -> bool:
     """A template's `dtype_x` must not win over the `dtypes: [...]` of its user."""
     if key not in upper.items:
         return False
-    per_tensor = key in _PER_TENSOR and isinstance(template.items[key], Map)
+    per_tensor = key in PER_TENSOR and isinstance(template.items[key], Map)
     return (is_null(upper.items[key]) and key != "matrix") or (per_tensor and not isinstance(upper.items[key], Map))
 
 

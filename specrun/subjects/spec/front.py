@@ -25,7 +25,7 @@ from specrun.subjects.context import Context
 from specrun.subjects.device import device_fault, seed_torch
 from specrun.subjects.isolation import settings_kept
 from specrun.subjects.spec.module import CaseModule
-from specrun.subjects.spec.observed import ObservedSubject
+from specrun.subjects.spec.observed import ObservedSubject, under_config
 from specrun.subjects.spec.subject import SpecSubject
 
 MUCH_MEMORY = 2**24  # bytes
@@ -70,6 +70,8 @@ def compile_case_ahead(case: Case, context: Context) -> Outcome:
 
 
 def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSubject], Outcome]) -> Outcome:
+    if case.level:
+        context = replace(context, settings=replace(context.settings, level=case.level))
     started, module, subject = time.perf_counter(), CaseModule(case, context), None
     with warnings.catch_warnings(record=True) as caught, settings_kept():
         warnings.simplefilter("always")
@@ -92,6 +94,7 @@ def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSu
     context.capture.forget_since()
     return replace(
         outcome,
+        findings=tuple(under_config(finding, case.config) for finding in outcome.findings),
         waived=tuple(waivers(case, context.target, context.settings.level).items()),
         target=context.target,
         kernel_file=module.file if case.sources else None,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from specrun.backends.workload import Tally, counting
 from specrun.engine.run import Run
 from specrun.model.change import Change
+from specrun.model.outcome import Finding
 from specrun.model.sizes import Workload
 from specrun.model.target import Mode
 from specrun.subjects.spec.subject import SpecSubject
@@ -32,3 +33,10 @@ class ObservedSubject(SpecSubject):
         run = super().run(replace(change, config=self.case.config), limit)
         run.change = change
         return run
+
+
+def under_config(finding: Finding, config: str | None) -> Finding:
+    """So that whoever replays the finding's run knows of the config, though the checks did not."""
+    if config is None or finding.change is None or finding.change.config:
+        return finding
+    return replace(finding, change=replace(finding.change, config=config))

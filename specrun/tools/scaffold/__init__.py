@@ -8,6 +8,9 @@ from specrun.spec.yaml.nodes import List, Node, Scalar
 from specrun.spec.yaml.scalars import plain_value
 
 SIZES_REMARK = "# The sizes that catch bugs: 1, 3, and a block plus one."
+VARY_REMARK = "# Where each size is valid. specrun picks more sizes from there, around the kernel's blocks."
+HIGHEST_SIZE = 5000
+HIGHEST_OF_SEVERAL = 300  # work grows with their product
 
 
 def quoted(text: str) -> str:
@@ -33,6 +36,17 @@ def comment(text: str) -> list[str]:
 
 def indented(key: str, lines: list[str]) -> list[str]:
     return [f"{key}:", *(f"  {line}" for line in lines)] if lines else []
+
+
+def vary_lines(ranges: dict[str, object]) -> list[str]:
+    text = ", ".join(f"{quoted(axis)}: {bounds}" for axis, bounds in ranges.items())
+    return [VARY_REMARK, f"vary: {{{text}}}"] if ranges else []
+
+
+def size_ranges(names: list[str], block: int) -> dict[str, object]:
+    """Several blocks fit in each."""
+    highest = max(HIGHEST_SIZE if len(names) == 1 else HIGHEST_OF_SEVERAL, 4 * block)
+    return {name: [1, highest] for name in names}
 
 
 def size_axes(names: list[str], block: int) -> str:

@@ -8,7 +8,7 @@ from specrun.model.location import Location, display_path
 from specrun.spec.build.syntax import PARSE_ERRORS, syntax_problem
 from specrun.spec.files import read_bytes
 from specrun.spec.matrix.axes import PLACEHOLDER
-from specrun.tools.scaffold import SIZES_REMARK, indented, quoted, size_axes
+from specrun.tools.scaffold import SIZES_REMARK, indented, quoted, size_axes, size_ranges, vary_lines
 from specrun.tools.scaffold.signature import Parameter, Use, parameters_of
 from specrun.util.errors import CommandError
 from specrun.util.wording import did_you_mean
@@ -26,10 +26,12 @@ def kernel_entry(file: Path, name: str, folder: Path) -> tuple[str, list[str]]:
     sizes, blocks, tuned = (_named(parameters, use) for use in (Use.SIZE, Use.BLOCK, Use.TUNED))
     outputs = [one.name for one in pointers if one.use is not Use.INPUT]
     hint = f"# the right value, in torch, from {', '.join(_named(pointers, Use.INPUT)) or 'the args'}"
+    axes, block = sizes or ["size"], _TUNED_BLOCK if tuned else _BLOCK
     return function.name, [
         f"kernel: {quoted(f'{Path(os.path.relpath(file, folder)).as_posix()}:{function.name}')}",
         *(["dtypes: [float16, float32]"] if pointers else []),
-        *indented("matrix", [SIZES_REMARK, size_axes(sizes or ["size"], _TUNED_BLOCK if tuned else _BLOCK)]),
+        *indented("matrix", [SIZES_REMARK, size_axes(axes, block)]),
+        *vary_lines(size_ranges(axes, block)),
         *indented("tensors", [_tensor(pointer, sizes) for pointer in pointers]),
         *indented("args", [line for parameter in parameters if (line := _arg(parameter, pointers))]),
         _grid(sizes, blocks, [one for one in tuned if "block" in one.lower()]),

@@ -15,13 +15,14 @@ from specrun.spec.project import Project
 from specrun.spec.templates import KernelTemplate, Templates
 from specrun.spec.yaml.document import read_document
 from specrun.spec.yaml.nodes import List, Map, Node, Scalar, children, has_flaw
-from specrun.tools.scaffold import SIZES_REMARK, comment, flow, indented, quoted, size_axes
+from specrun.tools.scaffold import SIZES_REMARK, comment, flow, indented, quoted, size_axes, size_ranges, vary_lines
 from specrun.util.errors import CommandError
 from specrun.util.resources import data_folder
 from specrun.util.wording import did_you_mean
 
 _UNKNOWN_BLOCK = 1024  # one past it is also one past a multiple of every smaller power of two
 _EXAMPLE_VALUES = 3
+_HIGHEST_ROWS = 8
 _AXIS_KEYS = {"name", "description", "marks", "template", "matrix", *SHORTHANDS}
 
 
@@ -42,7 +43,10 @@ def template_entry(name: str, folder: Path, project: Project) -> list[str]:
     covered = _first_values(Map(template.source.at, given, dict.fromkeys(given, template.source.at)))
     matrix = [f"{axis}: {_start(axis)}" for axis in needed if axis not in covered]
     matrix += [SIZES_REMARK, size_axes(sizes, block)] if sizes else []
-    lines += [*_shapes(template.keys, own, block), *indented("matrix", matrix)]
+    rank = _free_rank(template.keys, own)
+    lines += [*_shapes(rank, block), *indented("matrix", matrix)]
+    ranges = _shape_range(rank, block) | size_ranges(sizes, block)
+    lines += vary_lines({axis: bounds for axis, bounds in ranges.items() if not template.keys.map("vary").get(axis)})
     others = [f"{axis} ({value})" for axis, value in own.items() if axis not in {*sizes, *covered, "shape"}]
     return lines + comment(f"More axes for 'matrix', with their defaults: {', '.join(others)}." if others else "")
 
@@ -129,11 +133,22 @@ def _is_tiled(keys: Map, own: dict[str, object]) -> bool:
     return any("block" in name.lower() for name in (*own, *keys.map("args").items))
 
 
-def _shapes(keys: Map, own: dict[str, object], block: int) -> list[str]:
+def _free_rank(keys: Map, own: dict[str, object]) -> int:
+    """Of the axis `shape`; 0 unless the template's user may choose any."""
     tensors = keys.map("tensors")
     if "shape" not in own and all(tensors.map(name).get("shape") for name in tensors.items):
-        return []
+        return 0
     if "shape" in own and not _is_tiled(keys, own):
-        return []
-    rank = len(shape) if isinstance(shape := own.get("shape"), tuple) else 1
+        return 0
+    return len(shape) if isinstance(shape := own.get("shape"), tuple) else 1
+
+
+def _shapes(rank: int, block: int) -> list[str]:
     return [SIZES_REMARK, f"shapes: {[[1] * rank, [3] * rank, [*[3] * (rank - 1), block + 1]]}"] if rank else []
+
+
+def _shape_range(rank: int, block: int) -> dict[str, object]:
+    last = size_ranges(["shape"], block)
+    if rank > 1:
+        return {"shape": [*[[1, _HIGHEST_ROWS]] * (rank - 1), last["shape"]]}
+    return last if rank else {}
