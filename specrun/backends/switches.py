@@ -1,11 +1,13 @@
 """Settings of the whole process that a case can switch, and that must not reach the next case."""
 
 import builtins
+import importlib
 import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 UNSET: Any = object()
@@ -44,23 +46,30 @@ def kept() -> Iterator[None]:
 
 
 @contextmanager
-def imports_switching_again() -> Iterator[None]:
+def kept_around_case() -> Iterator[None]:
     """A library that sets an allocator at import does so once in a process, but each case that imports it needs it."""
     original = builtins.__import__
-
-    def import_(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        package = (globals.get("__package__") or "" if level else name).partition(".")[0]
-        if package in _NO_SWITCHERS or package in _being_imported:
-            return original(name, globals, locals, fromlist, level)
-        with importing(package):
-            return original(name, globals, locals, fromlist, level)
-
-    _imported_by_case.clear()
-    builtins.__import__ = import_
-    try:
+    if isinstance(original, partial) and original.func is _import:  # a caller has done it
         yield
+        return
+    importlib.import_module("specrun.backends.triton.settings")  # not sooner: Triton must first learn its target
+    _imported_by_case.clear()
+    builtins.__import__ = partial(_import, original)
+    try:
+        with kept():
+            yield
     finally:
         builtins.__import__ = original
+
+
+def _import(
+    original: Any, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+) -> Any:
+    package = (globals.get("__package__") or "" if level else name).partition(".")[0]
+    if package in _NO_SWITCHERS or package in _being_imported:
+        return original(name, globals, locals, fromlist, level)
+    with importing(package):
+        return original(name, globals, locals, fromlist, level)
 
 
 @contextmanager

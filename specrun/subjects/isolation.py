@@ -81,7 +81,7 @@ switches.KNOWN.append(
 
 @contextmanager
 def settings_kept() -> Iterator[None]:
-    with chdir(os.getcwd()), switches.kept(), _random_state_kept(), _stream_kept():
+    with chdir(os.getcwd()), switches.kept_around_case(), _random_state_kept(), _stream_kept():
         try:
             yield
         finally:

@@ -7,7 +7,6 @@ It omits the body of a `@core.builtin` and some knobs, and spells the constants 
 import hashlib
 import inspect
 import linecache
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -21,8 +20,12 @@ from triton.runtime.jit import JITCallable
 
 from specrun.backends.triton.state import wrap
 
-# Dumping and overriding find each other's files by the source's hash.
-_NOT_IN_THE_HASH = ("dump_ir", "override", "always_compile")
+_KNOBS = [
+    (group, name, knob.key)
+    for group in (knobs.compilation, knobs.language, knobs.nvidia, knobs.amd)
+    for name, knob in group.knob_descriptors.items()
+    if name not in ("dump_ir", "override", "always_compile")  # which find each other's files by the source's hash
+]
 _LIBRARIES = sys.stdlib_module_names | {"triton", "torch", "numpy"}
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
@@ -44,11 +47,9 @@ def _key(original: Callable[..., str], *args: Any, **kwargs: Any) -> str:
 
 
 def _knobs() -> Iterator[str]:
-    for group in (knobs.compilation, knobs.language, knobs.nvidia, knobs.amd):
-        for name, knob in group.knob_descriptors.items():
-            value = vars(group).get(name, os.environ.get(knob.key))
-            if value is not None and name not in _NOT_IN_THE_HASH:
-                yield f"{name}={value}"
+    for group, name, variable in _KNOBS:
+        if (value := vars(group).get(name, knobs.getenv(variable))) is not None:
+            yield f"{name}={value}"
 
 
 def _describe(value: Any, names: frozenset[str], seen: dict[int, Any]) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-import importlib
 import linecache
 import math
 import sys
@@ -45,10 +44,9 @@ class CaseModule:
     @contextmanager
     def loaded(self, context: Context, backend: Backend) -> Iterator[None]:
         """A module of its own keeps a case from meeting another's state, or another's kernels in Triton's memory."""
-        importlib.import_module("specrun.backends.triton.settings")  # any case has `triton`; too early at the top
         module = sys.modules[self.name] = ModuleType(self.name)
         try:
-            with switches.kept(), switches.imports_switching_again(), imports.neighbours_importable(self.case):
+            with switches.kept_around_case(), imports.neighbours_importable(self.case):
                 vars(module).update(_common_names(context), **backend.begin_case(context.runs_on))
                 self._run(module, backend)
                 yield
