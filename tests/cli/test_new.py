@@ -42,6 +42,8 @@ tests:
     matrix:
       # The sizes that catch bugs: 1, 3, and a block plus one.
       M, N: [[1, 1], [3, 3], [1025, 1025]]
+    # Where each size is valid. specrun picks more sizes from there, around the kernel's blocks.
+    vary: {M: [1, 4096], N: [1, 4096]}
     tensors:
       X: {shape: TODO}  # such as [M, N]
       total: {shape: TODO, values: normal()}  # such as [M, N]
@@ -85,13 +87,15 @@ def test_a_users_template(specrun):
         "    matrix:",
         "      dtype: [float16, float32]",
         "      op: [TODO]",
+        "    # Where each size is valid. specrun picks more sizes from there, around the kernel's blocks.",
+        "    vary: {shape: [1, 5000]}",
         "    # More axes for 'matrix', with their defaults: BLOCK (64).",
     ]
 
 
 def test_a_kernels_scaffold_fails_until_it_is_filled_in(specrun):
     Path("my #1 kernels.py").write_text(KERNELS)
-    out = "wrote specs/add.yaml; left to do:\nspecs/add.yaml:17:12: fill in this TODO\n"
+    out = "wrote specs/add.yaml; left to do:\nspecs/add.yaml:19:12: fill in this TODO\n"
     assert specrun("new", "my #1 kernels.py:add") == (0, out, "")
     spec = Path("specs/add.yaml")
     assert specrun("validate", str(spec)).status == 1
