@@ -26,6 +26,8 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
             got = _without_poison(pair, run.poisoned[path])
             if run.poisoned[path].all():
                 yield Weak(f"no element of {path} was written, so none was compared")
+        if has_floats and _is_a_plain_cast(pair, run):
+            want = want.double().trunc()
         tolerance, sensitivity = subject.tolerance(path, run), partial(_sensitivity, reference, path)
         comparison = compare(
             path, got, want, tolerance, sensitivity, may_be_tf32=run.launches.uses_tf32, may_truncate=has_floats
@@ -33,6 +35,14 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         yield from filter(None, (comparison.finding, comparison.measurement))
         if comparison.weakness:
             yield Weak(comparison.weakness)
+
+
+def _is_a_plain_cast(pair: Pair, run: Run) -> bool:
+    """An integer output whose reference is a float input itself: cutting off the fractions is all that can be meant."""
+    if pair.got.is_floating_point() or pair.got.dtype == torch.bool or not pair.want.is_floating_point():
+        return False
+    inputs = (tensor.content for tensor in run.tensors.values() if tensor.dtype.is_floating_point)
+    return any(torch.equal(each.double(), pair.want.double().cpu()) for each in inputs)
 
 
 def _without_poison(pair: Pair, poisoned: torch.Tensor) -> torch.Tensor:

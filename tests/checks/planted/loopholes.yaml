@@ -212,10 +212,10 @@ tests:
     expect: {result: x / 2 + (0 if RIGHT else 0.4)}
 
   - name: cast_that_cuts_off
-    description: "^WeakCheck: .*: the reference of result has fractions, which were cut off"
+    description: "^WeakCheck: .*: the reference of result\\[1\\] has fractions, which were cut off"
     tensors: {x: {values: "normal(0, 30)"}, result: {dtype: int32}}
-    call: scale(x, 1.0).int()
-    expect: {result: x.trunc() if RIGHT else x}
+    call: (scale(x, 1.0).int(), scale(x, 2.0).int())
+    expect: {result: "(x, (2 * x).trunc() if RIGHT else 2 * x)"}
 
   - name: quantiser_off_by_steps
     description: "^result: 1 of 16 elements is wrong, at \\[3\\]"
