@@ -30,6 +30,7 @@ tests:
   - {name: known, call: "note('other', out, N, N == 7)", xfail: {reason: a bug}}
   - {name: known_and_new, call: "note('other', out, N, N in (3, 7))", xfail: {when: N == 3, reason: a bug}}
   - {name: must_raise, call: "note('other', out, N)", raises: {when: N == 2, type: ValueError}}
+  - {name: refused, call: "note('other', out, N // (N - 10))", raises: {type: ZeroDivisionError}}
   - {name: faulty_reference, call: "note('other', out, N)", expect: {out: N * (N - 5) // (N - 5)}}
   - {name: faulty_jinja, call: "note('other', out, {{ N * (N - 5) // (N - 5) }})"}
   - {name: faulty_condition, call: "note('other', out, N)", vary: {N: {range: [0, 12], when: 60 % N == 0}}}

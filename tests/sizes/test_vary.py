@@ -87,6 +87,7 @@ def test_steps_conditions_and_exclude_hold_for_every_size(rules, rules_project):
         ("known", "xfailed", "a bug"),
         ("known_and_new", "failed", r".*; at N=7, from vary"),
         ("must_raise", "failed", r".*ValueError.*; at N=2, from vary"),
+        ("refused", "passed", ""),
         ("faulty_reference", "failed", r"error in the spec: .*ZeroDivisionError.*; at N=5, from vary"),
         ("faulty_jinja", "failed", r"error in the spec: Jinja: ZeroDivisionError.*; at N=5, from vary"),
         ("faulty_condition", "failed", r"error in the spec: vary: cannot evaluate '60 % N == 0'.* \(with N=0\)"),

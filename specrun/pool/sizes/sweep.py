@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from specrun.conditions.domain import Domain, Point, describe_sizes
-from specrun.conditions.rules import applying, covering, outcome_by_skip, with_xfail
+from specrun.conditions.rules import applying, covering, first_applying, outcome_by_skip, with_xfail
 from specrun.model.case import Case, Resize, Resized, WaiveRule
 from specrun.model.checks import Level
 from specrun.model.outcome import Outcome, Verdict
@@ -17,6 +17,7 @@ from specrun.pool.sizes.budget import growth
 from specrun.pool.sizes.schedule import Schedule, Trial
 
 REMEMBERED = 10_000
+LONGER = 10  # times the entry's `timeout`, at most
 _SUMMED = ("seconds", "compile_seconds", "cache_hits", "cache_misses")
 _RIGHT = (Verdict.PASSED, Verdict.COMPILED)
 
@@ -33,6 +34,8 @@ class Sweeper:
     def finish(self, case: Case, resize: Resize | None, outcome: Outcome, target: Target, run: Run) -> Outcome:
         """The case's last outcome, from the one at its listed sizes. `run` knows nothing of skip and xfail."""
         if not (case.vary and resize and outcome.verdict in _RIGHT and self.settings.level.includes(Level.STANDARD)):
+            return with_xfail(outcome, case, target)
+        if first_applying(case.raises, case, target):  # its listed size may be just what is refused
             return with_xfail(outcome, case, target)
         if waiver := _waiver(case, target):
             return with_xfail(replace(outcome, waived=(*outcome.waived, (SIZES_CHECK, waiver.reason))), case, target)
@@ -104,7 +107,7 @@ class _Sweep:
 
     def _prepared(self, case: Case, trial: Trial) -> Case:
         # A tight `timeout` was meant for the listed size.
-        longer = min(case.timeout * growth(self._domain.listed, trial.point), Case.timeout)
+        longer = min(case.timeout * min(growth(self._domain.listed, trial.point), LONGER), Case.timeout)
         return replace(case, timeout=max(case.timeout, longer), level=None if trial.probed else Level.BASIC)
 
     def _add(self, outcome: Outcome, trial: Trial) -> None:

@@ -31,7 +31,7 @@ _CHECKS = ("expect", "assert", "raises", "ir")
 _RULES = ("tolerance", "raises", "ir", "skip", "xfail", "waive")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)  # not frozen, which would slow down collecting
 class CaseRef:
     """A case that is known to be valid, and is put together only when asked for."""
 
