@@ -63,6 +63,7 @@ class Shrinker:
             return self._fails(replace(self._draft, sizes=domain.sizes(point)))
 
         SizeSearch(domain, start, blocks, fails_at).run()
+        self._stated_inputs()
         self._simpler_values()
 
     @property
@@ -80,24 +81,33 @@ class Shrinker:
             self._fails(replace(self._draft, config=change.config))
 
     def _one_probe(self, level: Level) -> None:
-        """Best is an entry that needs no probe, because it states the probe's inputs itself."""
-        finding, draft = self._attempt.outcome.findings[0], self._draft
-        if probe := getattr(finding.change, "probe", None):
+        if self._fails_unprobed(self._draft):
+            return
+        basic = {check.name for check in CHECKS if check.level is Level.BASIC}
+        probes = dict.fromkeys(each.name for each in CHECKS if level.includes(each.level) and each.name not in basic)
+        # A crash names no check, so each probe may be the one.
+        for kept in dict.fromkeys((self._attempt.outcome.findings[0].check, *probes)):
+            if self._fails(replace(self._draft, waived=tuple(name for name in probes if name != kept))):
+                return
+
+    def _stated_inputs(self) -> None:
+        """An entry that states a probe's inputs needs no probe.
+
+        This waits for the sizes: only the probe knows which errors any kernel would make on such inputs.
+        """
+        if probe := getattr(self._attempt.outcome.findings[0].change, "probe", None):
+            draft = replace(self._draft, waived=())
             for key, fields in (("values", probe.values), ("layout", probe.layouts)):
                 for tensor, text in fields:
                     draft = draft.with_field(tensor, key, text)
+            self._fails_unprobed(draft)
+
+    def _fails_unprobed(self, draft: Draft) -> bool:
+        """If so, later attempts make only the basic checks too."""
         self._level = Level.BASIC
-        if self._fails(draft):
-            return
-        self._level = None
-        basic = {check.name for check in CHECKS if check.level is Level.BASIC}
-        probes = dict.fromkeys(
-            check.name for check in CHECKS if level.includes(check.level) and check.name not in basic
-        )
-        # A crash names no check, so each probe may be the one.
-        for kept in dict.fromkeys((finding.check, *probes)):
-            if self._fails(replace(self._draft, waived=tuple(name for name in probes if name != kept))):
-                return
+        if not (fails := self._fails(draft)):
+            self._level = None
+        return fails
 
     def _simpler_values(self) -> None:
         """Values that the spec gives are a domain, outside of which any failure would mean nothing."""
