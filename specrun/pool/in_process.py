@@ -1,6 +1,8 @@
 """Runs cases in the caller's own process, for debuggers and coverage. There is no deadline; a crash ends the run."""
 
+import importlib
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -108,6 +110,8 @@ def _choose(target: Target | None) -> Target:
 
 def _enter(target: Target) -> Target:
     if target.mode is not Mode.INTERPRETER:
+        if "triton" in sys.modules:  # so that a knob which a conftest has set is among those kept
+            importlib.import_module("specrun.backends.triton.settings")
         with switches.kept():
             return tasks.enter(target)
     # Imported as the user's other tests would: the backend interprets also what was made for the compiler.
