@@ -37,6 +37,8 @@ class Kind(StrEnum):
     STRAY_WRITE = "stray-write"
     STRAY_READ = "stray-read"
     INPUT_CHANGED = "input-changed"
+    RACE = "race"
+    BARRIER = "missing-barrier"
     ASSERT = "assert"
     IR = "ir"
     RAISES = "raises"

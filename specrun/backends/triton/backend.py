@@ -50,6 +50,9 @@ class TritonBackend(Backend):
             cache_key.install()
             compiling.install()
             unloading.install()
+        from specrun.backends.triton import trace
+
+        trace.install(target)
 
     def end_case(self, module_name: str) -> None:
         state.in_case = state.offline = False

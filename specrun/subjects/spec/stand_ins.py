@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from specrun.backends.protocol import Depth, Launches
 from specrun.backends.registry import backend_named
+from specrun.conditions.rules import waivers
 from specrun.model.case import Case
 from specrun.model.dtypes import DTYPES, DType
 from specrun.model.outcome import Outcome, Verdict
@@ -77,7 +78,9 @@ def stand_in_for_torch() -> None:
 
 def compile_without_torch(case: Case, context: Context) -> Outcome:
     """`skipped` asks for another try with torch."""
-    launches = Launches(context.runs_on, Depth.COMPILE_AHEAD, lock_file=context.lock_file)
+    level = context.settings.level
+    waived = frozenset(waivers(case, context.target, level))
+    launches = Launches(context.runs_on, Depth.COMPILE_AHEAD, lock_file=context.lock_file, level=level, waived=waived)
     module, backend, verdict = CaseModule(case, context), None, Verdict.COMPILED
     try:
         backend = backend_named(case.backend)
