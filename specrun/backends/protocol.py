@@ -12,6 +12,7 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from specrun.backends.sightings import Trace
 from specrun.compare.raises import Cause
 from specrun.model.case import OPTION_AXES
 from specrun.model.checks import Level
@@ -63,6 +64,7 @@ class Launches:
     can_hide_fills: bool = False  # a stray or poisoned value may have been dropped, as a maximum drops NaN
     uses_tf32: bool = False
     unchecked: list[str] = field(default_factory=list)
+    trace: Trace | None = None  # None if nothing records accesses to memory here
     generated_file: str | None = None
     cache_hits: int = 0
     cache_misses: int = 0

@@ -4,66 +4,53 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from types import FrameType
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from triton.runtime.interpreter import InterpreterBuilder
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.errors import TRITON_FOLDER
+from specrun.backends.triton.extents import Extent, extents_of, stray_finding
 from specrun.backends.triton.state import state, wrap
-from specrun.model.outcome import Finding, Kind
+from specrun.model.outcome import Kind
 from specrun.model.signals import Caught
-from specrun.tensors.layouts import Geometry
 
 _NOT_THE_KERNEL = (TRITON_FOLDER, os.path.dirname(os.path.dirname(__file__)) + os.sep)  # and all of backends/
 
 
-@dataclass(frozen=True)
-class Extent:
-    name: str
-    address: int
-    itemsize: int
-    geometry: Geometry
-    poison: int | None = None
+class Touch(NamedTuple):
+    """One access, with what its mask leaves of it."""
 
-    @property
-    def end(self) -> int:
-        return self.address + self.geometry.span * self.itemsize
-
-    def holds(self, addresses: Any, size: int) -> Any:
-        first, last = ((addresses + byte - self.address) // self.itemsize for byte in (0, size - 1))
-        return self.geometry.holds(first) & self.geometry.holds(last)
-
-    def distance(self, address: int) -> int:
-        return max(self.address - address, address - self.end, 0)
+    addresses: Any
+    lanes: Any  # the mask, or None if it leaves everything
+    size: int
+    extents: list[Extent]  # those that it touches
+    is_within_one: bool
 
 
 class Watch:
     def __init__(self, launches: Launches, extents: list[Extent]) -> None:
         self.launches, self.extents = launches, extents
         self.forged_pointers = False  # made from integers, they may lead to memory that no argument shows
+        self.last: Touch | None = None  # for the trace
+        self._is_strict = "bounds" not in launches.waived
 
-    def check(self, pointers: Any, mask: Any, kind: Kind) -> list[Extent]:
-        """Returns the tensors that the access touches."""
-        addresses = np.asarray(pointers.data).view(np.int64)
-        addresses = addresses if mask is None else addresses[np.broadcast_to(mask.data, addresses.shape).astype(bool)]
+    def check(self, pointers: Any, mask: Any, kind: Kind) -> Touch | None:
+        addresses, lanes = np.asarray(pointers.data).view(np.int64), None
+        if mask is not None and np.count_nonzero(mask.data) < mask.data.size:
+            lanes = np.broadcast_to(mask.data, addresses.shape).astype(bool, copy=False)
+        addresses = addresses.ravel() if lanes is None else addresses[lanes]
         if not addresses.size:
-            return []
+            return None
         size = max(1, pointers.get_element_ty().primitive_bitwidth // 8)
-        low, high = int(addresses.min()), int(addresses.max()) + size
+        low, high = int(addresses[addresses.argmin()]), int(addresses[addresses.argmax()]) + size
         touched = [extent for extent in self.extents if extent.address < high and low < extent.end]
-        if any(each.address <= low and high <= each.end and not each.geometry.has_gaps for each in touched):
-            return touched
-        stray = addresses.reshape(-1)
-        for extent in touched:
-            stray = stray[~extent.holds(stray, size)]
-        if stray.size and not (self.forged_pointers and self._nearest(int(stray[0])).distance(int(stray[0])) > 1024):
-            raise Caught(self._finding(stray, size, kind, touched))
-        return touched
+        around = [extent for extent in touched if extent.address <= low and high <= extent.end]
+        if self._is_strict and all(extent.has_gaps for extent in around):
+            self._refuse_strays(addresses, size, kind, touched)
+        return Touch(addresses, lanes, size, around[:1] or touched, bool(around))
 
     def note_poison(self, touched: list[Extent], loaded: Any) -> None:
         for extent in touched:
@@ -71,28 +58,18 @@ class Watch:
                 bits = np.asarray(loaded.data).view(f"int{8 * extent.itemsize}")
                 self.launches.can_hide_fills |= bool((bits == extent.poison).any())
 
-    def _nearest(self, address: int, among: list[Extent] | None = None) -> Extent:
-        return min(among or self.extents, key=lambda extent: extent.distance(address))
-
-    def _finding(self, stray: Any, size: int, kind: Kind, touched: list[Extent]) -> Finding:
-        address = int(stray[0])
-        wrapped = [extent for extent in self.extents if extent.holds(address + 2**32 * size, size)]
-        extent = self._nearest(address, wrapped or touched)
-        offset, geometry = (address - extent.address) // extent.itemsize, extent.geometry
-        verb, operation = ("read", "load") if kind is Kind.STRAY_READ else ("written", "store")
-        count = "1 element is" if stray.size == 1 else f"{stray.size} elements are"
-        cause = "; its offset overflowed int32" if wrapped else ""
-        message = f"{extent.name}: {count} {verb} out of bounds, {geometry.side_of(offset)}{cause}"
-        detail = (
-            f"the {operation} reaches address {address % 2**64:#x}, at offset {offset}; "
-            f"the tensor has shape {list(geometry.shape)} and strides {list(geometry.strides)}"
-        )
-        hint = f"check the mask {'and the strides ' * geometry.has_gaps}of this {operation}"
-        hints = ("cast the index to tl.int64 before multiplying it by the stride" if wrapped else hint,)
-        return Finding(kind, message, extent.name, self.launches.locate(*_kernel_line()), (), (detail,), hints)
+    def _refuse_strays(self, stray: Any, size: int, kind: Kind, touched: list[Extent]) -> None:
+        for extent in touched:
+            stray = stray[~extent.holds(stray, size)]
+        if stray.size and self.forged_pointers:
+            stray = stray[np.any([extent.guards(stray) for extent in self.extents], axis=0)]
+        if stray.size:
+            frame = kernel_frame()
+            at = self.launches.locate(frame.f_code.co_filename, frame.f_lineno)
+            raise Caught(stray_finding(self.extents, touched, stray, size, kind, at))
 
 
-_watch: Watch | None = None
+watch: Watch | None = None  # of the launch that is under way
 
 
 def install() -> None:
@@ -105,63 +82,39 @@ def install() -> None:
 
 @contextmanager
 def watched(arguments: object) -> Iterator[None]:
-    global _watch
+    global watch
     launches = state.launches
-    if launches and launches.memory and "bounds" not in launches.waived and (extents := _extents(launches, arguments)):
-        _watch = Watch(launches, extents)
+    if launches and launches.memory and (extents := extents_of(launches, arguments)):
+        watch = Watch(launches, extents)
     try:
         yield
     finally:
-        _watch = None
+        watch = None
 
 
-def _extents(launches: Launches, arguments: object) -> list[Extent]:
-    assert launches.memory
-    extents = {
-        block.address: Extent(block.name, block.address, block.dtype.itemsize, block.geometry, block.poison)
-        for block in launches.memory.blocks
-    }
-    for tensor in _tensors(arguments):
-        storage, itemsize = tensor.untyped_storage(), tensor.element_size()
-        whole = Geometry((storage.nbytes() // itemsize,), (1,))
-        name = f"an argument of shape {list(tensor.shape)}"
-        extents.setdefault(storage.data_ptr(), Extent(name, storage.data_ptr(), itemsize, whole))
-    return list(extents.values())
-
-
-def _tensors(value: Any) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _tensors(item)
-    elif isinstance(value, TensorDescriptor) or hasattr(value, "data_ptr"):
-        yield from _tensors(getattr(value, "base", None))
+def kernel_frame() -> FrameType:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_KERNEL):
+        frame = frame.f_back
+    return frame
 
 
 def _checked(kind: Kind, pointers: int, mask: int | None) -> Callable[..., Any]:
     """`pointers` and `mask` are positions among the method's arguments."""
 
     def access(original: Callable[..., Any], builder: Any, *args: Any, **kwargs: Any) -> Any:
-        if _watch is None:
+        if watch is None:
             return original(builder, *args, **kwargs)
-        touched = _watch.check(args[pointers], None if mask is None else args[mask], kind)
+        touch = watch.last = watch.check(args[pointers], None if mask is None else args[mask], kind)
         loaded = original(builder, *args, **kwargs)
-        if loaded is not None:
-            _watch.note_poison(touched, loaded)
+        if touch and loaded is not None and not watch.launches.can_hide_fills:
+            watch.note_poison(touch.extents, loaded)
         return loaded
 
     return access
 
 
 def _forge_pointer(original: Callable[..., Any], *args: Any) -> Any:
-    if _watch:
-        _watch.forged_pointers = True
+    if watch:
+        watch.forged_pointers = True
     return original(*args)
-
-
-def _kernel_line() -> tuple[str, int]:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_KERNEL):
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno

@@ -1,0 +1,64 @@
+"""The conflicts among the cells of one tensor: between programs, and between the warps of a program."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from specrun.backends.triton.trace import pairs
+from specrun.backends.triton.trace.records import ANY_WARP, EPOCH_SHIFT, Array, Op, Sites
+
+
+class Pairs(NamedTuple):
+    """Two arrays of records, row by row."""
+
+    stores: Array
+    others: Array
+
+    def where(self, chosen: Array) -> "Pairs":
+        return Pairs(self.stores[chosen], self.others[chosen])
+
+
+def between_programs(cells: Array, sites: Sites) -> Pairs:
+    """Those that only atomics can have ordered."""
+    cells = cells[np.lexsort((cells["time"], cells["address"]))]
+    group, program, op = pairs.numbered(cells["address"]), cells["program"], sites.of(cells, "op")
+    stores, others = _clashes(cells, sites, group, program)
+    # All atomics on one cell are ordered, whatever their `sem`: who has drawn the last ticket may reset the counter.
+    if stores.size and (draws := sites.of(cells, "polls") & (op == Op.ATOMIC_UPDATE)).any():
+        is_reset = pairs.follows_own(group, program, draws)[stores] & (op[others] == Op.ATOMIC_UPDATE)
+        stores, others = stores[~is_reset], others[~is_reset]
+    return Pairs(cells[stores], cells[others])
+
+
+def between_warps(cells: Array, sites: Sites, *, with_copies: bool, on_blind_spot: Callable[[], None]) -> Pairs:
+    """Those with no barrier between them.
+
+    Every warp loads its own copy of a scalar or a small tile, and one of them stores it. If the store comes second,
+    a slow warp may see it, but hardly ever does: that counts only `with_copies`.
+    """
+    cells = cells[np.lexsort((cells["moment"], cells["program"], cells["address"]))]
+    group = pairs.numbered(cells["address"], cells["program"], cells["moment"] >> EPOCH_SHIFT)
+    op, writes, is_blind = sites.of(cells, "op"), sites.writes(cells), cells["warp"] == ANY_WARP
+    if is_blind.any():
+        has_several = np.bincount(group, minlength=1) > 1
+        has_plain = np.bincount(group, op <= Op.STORE) > 0
+        if (has_several & has_plain & (np.bincount(group, writes) > 0))[group[is_blind]].any():
+            on_blind_spot()
+        cells, group, op, writes = (column[~is_blind] for column in (cells, group, op, writes))
+    warp, loads = cells["warp"], op == Op.LOAD
+    stores, others = _clashes(cells, sites, group, warp)
+    if stores.size and not with_copies:
+        is_copy = (others < stores) & loads[others] & pairs.follows_own(group, warp, loads)[stores]
+        stores, others = stores[~is_copy], others[~is_copy]
+    if (updates := writes & (op != Op.STORE)).any():
+        atomics, late = pairs.after_writes(group, warp, updates, loads & ~sites.of(cells, "is_volatile"))
+        stores, others = np.concatenate([stores, atomics]), np.concatenate([others, late])
+    return Pairs(cells[stores], cells[others])
+
+
+def _clashes(cells: Array, sites: Sites, group: Array, actor: Array) -> tuple[Array, Array]:
+    is_store = sites.of(cells, "op") == Op.STORE
+    unlike_any_other = ~np.arange(len(cells), dtype=np.uint64)
+    value = np.where(sites.of(cells, "has_value"), cells["low"], unlike_any_other)
+    return pairs.clashes(group, actor, value, is_store, sites.writes(cells) & ~is_store)

@@ -1,0 +1,136 @@
+"""Works out the bytes that a tensor descriptor's access touches: a traced kernel records only its coordinates."""
+
+import math
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specrun.backends.triton.extents import Extent
+from specrun.backends.triton.trace import records as limits
+from specrun.backends.triton.trace.cells import WIDEST
+from specrun.backends.triton.trace.ptx.survey import Role, Spot
+from specrun.backends.triton.trace.records import ANY_WARP, EVERY_PAGE, Array, Op, Sites, is_sampled
+
+_ITEMSIZES = dict(enumerate((1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4)))  # by PTX's `elemtype`
+_PIECES_AT_ONCE = 2**20
+
+
+class Descriptor(NamedTuple):
+    """The innermost dimension comes first."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes, so the first is the size of an element
+    box: tuple[int, ...]
+
+    @property
+    def end(self) -> int:
+        steps = ((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return self.address + sum(steps) + self.strides[0]
+
+    @property
+    def piece(self) -> int:
+        """The size of its records. A row starts on a multiple of 16 bytes, but may end anywhere."""
+        return math.gcd(WIDEST, self.shape[0] * self.strides[0])
+
+    @property
+    def pieces(self) -> int:
+        return math.prod(self.box) * self.strides[0] // self.piece
+
+
+class Boxes:
+    def __init__(self, spots: list[Spot], arguments: list[Any], host_metadata: list[dict[str, Any]]) -> None:
+        """Adds to `spots`, since the size of a record is its site's."""
+        self._spots, self.is_whole, self.has_unknown = spots, True, False
+        parameters = [number for number, spot in enumerate(spots) if spot.role is Role.PARAMETER]
+        self._from_host = {
+            number: _from_host(arguments[spots[number].owner or 0], metadata)
+            for number, metadata in zip(parameters, host_metadata, strict=False)
+        }
+
+    def expanded(self, records: Array, extents: list[Extent]) -> Array:
+        is_plain = np.array([spot.role in (Role.ACCESS, Role.COPY) for spot in self._spots])[records["site"]]
+        plain, special = records[is_plain], records[~is_plain]
+        uses = self._uses(special)
+        written = plain["address"][Sites([spot.site for spot in self._spots]).writes(plain)]
+        written = np.append(written, [each.address for each, site in uses if self._spots[site].site.op is not Op.LOAD])
+        quiet = [
+            extent
+            for extent in extents
+            if extent.poison is None
+            and not extent.has_gaps
+            and not ((written >= extent.address) & (written < extent.end)).any()
+        ]
+        uses = {
+            (descriptor, site): rows
+            for (descriptor, site), rows in uses.items()
+            if not any(each.address <= descriptor.address and descriptor.end <= each.end for each in quiet)
+        }
+        count = sum(descriptor.pieces * len(rows) for (descriptor, _), rows in uses.items())
+        self.is_whole = count <= limits.MOST_RECORDS
+        threshold = EVERY_PAGE if self.is_whole else EVERY_PAGE * limits.MOST_RECORDS // count
+        parts, sized = [plain], dict[tuple[int, int], int]()
+        for (descriptor, site), rows in uses.items():
+            if (site, descriptor.piece) not in sized:
+                sized[site, descriptor.piece] = len(self._spots)
+                spot = self._spots[site]
+                self._spots.append(spot._replace(site=spot.site._replace(size=descriptor.piece)))
+            for some in np.array_split(rows, 1 + descriptor.pieces * len(rows) // _PIECES_AT_ONCE):
+                parts.append(_pieces(descriptor, special[some], threshold))
+                parts[-1]["site"] = sized[site, descriptor.piece]
+        return np.concatenate(parts)
+
+    def _uses(self, special: Array) -> dict[tuple[Descriptor, int], list[int]]:
+        """The rows of each descriptor and site. The records are in the order of time."""
+        uses, rows = defaultdict(list), special[["site", "program", "address", "low"]].tolist()
+        fields: defaultdict[tuple[int, int], dict[str, int]] = defaultdict(dict)  # by program and shared address
+        known = {(program, at): self._from_host[site] for site, program, at, _ in rows if site in self._from_host}
+        for row, (site, program, address, value) in enumerate(rows):
+            role, instruction = self._spots[site].role, self._spots[site].instruction
+            if role is Role.FIELD:
+                dimension = int(instruction.operands[1], 0) if len(instruction.operands) > 2 else ""
+                fields[program, address][f"{instruction.words[3]}{dimension}"] = value
+            elif role is Role.PUBLISH:
+                known[program, address] = _from_fields(fields[program, value])
+            elif role is Role.BOX and (descriptor := known.get((program, address))):
+                uses[descriptor, site].append(row)
+            elif role is Role.BOX:
+                self.has_unknown = True
+        return uses
+
+
+def _from_host(argument: Any, metadata: dict[str, Any]) -> Descriptor | None:
+    if argument is None or metadata.get("fp4_padded") or len(metadata["block_size"]) != len(argument.shape):
+        return None
+    strides = [stride * metadata["elem_size"] for stride in argument.strides]
+    inner_first = (tuple(map(int, reversed(each))) for each in (argument.shape, strides, metadata["block_size"]))
+    return Descriptor(argument.base.data_ptr(), *inner_first)
+
+
+def _from_fields(fields: dict[str, int]) -> Descriptor | None:
+    try:
+        dimensions = range(fields["rank"] + 1)
+        strides = (_ITEMSIZES[fields["elemtype"]], *(fields[f"global_stride{each}"] for each in dimensions[:-1]))
+        shape, box = (tuple(fields[f"{name}{each}"] for each in dimensions) for name in ("global_dim", "box_dim"))
+        return Descriptor(fields["global_address"], shape, strides, box)
+    except KeyError:
+        return None
+
+
+def _pieces(descriptor: Descriptor, boxes: Array, threshold: int) -> Array:
+    """What lies outside the descriptor's shape is not touched."""
+    corners = np.stack([boxes["low"], boxes["high"]], axis=1).view(np.int32)
+    corners = np.column_stack([corners, boxes["began"]]).astype(np.int64)
+    rank, step = len(descriptor.shape), descriptor.piece // descriptor.strides[0]
+    within = np.indices((descriptor.box[0] // step, *descriptor.box[1:])).reshape(rank, -1)
+    within[0] *= step
+    offsets, inside = np.zeros((len(boxes), within.shape[1]), np.int64), np.ones((len(boxes), within.shape[1]), bool)
+    for dimension in range(rank):
+        index = corners[:, dimension, None] + within[dimension]
+        offsets += index * descriptor.strides[dimension]
+        inside &= (index >= 0) & (index < descriptor.shape[dimension])
+    inside &= is_sampled(offsets, threshold)
+    pieces = boxes[np.nonzero(inside)[0]]
+    pieces["address"], pieces["warp"], pieces["began"] = descriptor.address + offsets[inside], ANY_WARP, pieces["time"]
+    return pieces

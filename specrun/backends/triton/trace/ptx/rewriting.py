@@ -1,0 +1,179 @@
+"""Adds to a kernel's PTX the code that records its accesses.
+
+It writes to one buffer, whose address it finds in the variable `LOG_VARIABLE`, so the binary can be cached:
+
+    the count of records, which is also the clock
+    a window for each parameter, and one for any other address: start, end, and the threshold of its sample
+    for each outlet, a byte for each warp that passed it
+    the records
+
+The added code has no branches. An access outside its parameter's window is always recorded.
+"""
+
+import re
+from typing import NamedTuple
+
+from specrun.backends.triton.trace.ptx.survey import Role, Spot, Survey, is_barrier, width_of
+from specrun.backends.triton.trace.ptx.syntax import items_of
+from specrun.backends.triton.trace.records import EPOCH_SHIFT, PAGE_HASH, PAGE_SHIFT, RECORD, Op
+
+LOG_VARIABLE = "specrun_log"
+MOST_WARPS = 32
+WINDOW_BYTES = 32
+WINDOWS_START = 128  # apart from the count, which changes all the time
+
+# All added registers start with `~`, which becomes a prefix that no kernel uses.
+_PROLOGUE = """
+.reg .b64 ~log, ~marks, ~moment, ~work, ~polls, ~room; .reg .b32 ~program, ~warp, ~lane;
+{{ .reg .b32 ~a, ~b; .reg .b64 ~c;
+ld.global.u64 ~log, [{variable}]; ld.global.nc.u64 ~room, [~log+64];
+mov.b64 ~moment, 0; mov.b64 ~work, 1; mov.b64 ~polls, 0;
+mov.b32 ~program, %ctaid.z;
+mov.b32 ~a, %nctaid.y; mov.b32 ~b, %ctaid.y; mad.lo.u32 ~program, ~program, ~a, ~b;
+mov.b32 ~a, %nctaid.x; mov.b32 ~b, %ctaid.x; mad.lo.u32 ~program, ~program, ~a, ~b;
+mov.b32 ~a, %tid.x; and.b32 ~lane, ~a, 31; shr.u32 ~a, ~a, 5; shl.b32 ~warp, ~a, 16;
+cvt.u64.u32 ~c, ~a; add.s64 ~marks, ~log, ~c; }}
+"""
+_OPEN = """{ .reg .pred ~on, ~skip; .reg .b64 ~at, ~low, ~high, ~x, ~y, ~z; .reg .b32 ~began, ~a, ~b;
+mov.b64 ~low, 0; mov.b64 ~high, 0; mov.b32 ~began, 0; add.s64 ~moment, ~moment, 1;"""
+_SAMPLE = f"""
+ld.global.nc.v2.u64 {{{{~x, ~y}}}}, [~log+{{window}}]; ld.global.nc.u64 ~z, [~log+{{window}}+16];
+sub.s64 ~y, ~y, {{size}}; setp.ge.s64 ~skip, ~at, ~x; setp.le.and.s64 ~skip, ~at, ~y, ~skip;
+sub.s64 ~x, ~at, ~x; shr.u64 ~x, ~x, {PAGE_SHIFT}; cvt.u32.u64 ~a, ~x; mul.lo.u32 ~a, ~a, {PAGE_HASH};
+cvt.u64.u32 ~x, ~a; setp.ge.and.u64 ~skip, ~x, ~z, ~skip; not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
+"""
+# A poll that sees what it saw last time, with no plain access in between, is a spinning lock's.
+_ONLY_NEWS = """
+mad.lo.u64 ~x, {result}, 0x2545F4914F6CDD1D, ~at; mad.lo.u64 ~x, ~work, 0x14057B7EF767814F, ~x;
+mov.pred ~skip, ~on; setp.ne.and.u64 ~on, ~x, ~seen{number}, ~on; @~skip mov.b64 ~seen{number}, ~x;
+"""
+_APPEND = """
+mov.b64 ~x, 0; @~on atom.global.add.u64 ~x, [~log], 1; cvt.u32.u64 ~a, ~x; setp.lt.and.u64 ~on, ~x, ~room, ~on;
+mad.lo.u64 ~x, ~x, {record}, ~log; or.b32 ~b, ~warp, {number};
+@~on st.global.v2.b64 [~x+{start}], {{~at, ~moment}}; @~on st.global.v2.b64 [~x+{start}+16], {{~low, ~high}};
+@~on st.global.v4.b32 [~x+{start}+32], {{~program, ~began, ~a, ~b}}; }}
+"""
+_NEXT_EPOCH = f"or.b64 ~moment, ~moment, {2**EPOCH_SHIFT - 1}; add.s64 ~moment, ~moment, 1;"
+
+
+class Layout(NamedTuple):
+    """Offsets in the buffer."""
+
+    marks: int
+    records: int
+    room: int = 64  # how many records fit
+
+    @classmethod
+    def of(cls, survey: Survey) -> "Layout":
+        marks = WINDOWS_START + WINDOW_BYTES * (len(survey.parameters) + 1)
+        return cls(marks, marks + MOST_WARPS * len(survey.outlets))
+
+
+def rewritten(ptx: str, survey: Survey) -> str:
+    layout = Layout.of(survey)
+    seen = "".join(
+        f".reg .b64 ~seen{number}; mov.b64 ~seen{number}, 0;\n"
+        for number, spot in enumerate(survey.spots)
+        if _may_spin(spot)
+    )
+    # By position; at one position, what follows an instruction comes before what precedes the next.
+    additions = [(each.start, 0, _PROLOGUE.format(variable=LOG_VARIABLE) + seen) for each in survey.functions]
+    for function in survey.functions:
+        additions += [(each.end, 0, _NEXT_EPOCH) for each in function.instructions if is_barrier(each)]
+    for number, outlet in enumerate(survey.outlets):
+        guard = f"@{outlet.guard} " if outlet.guard else ""
+        additions.append((outlet.start, 1, f"{guard}st.global.u8 [~marks+{layout.marks + MOST_WARPS * number}], 1;\n"))
+    for number, spot in enumerate(survey.spots):
+        before, after = _recording(spot, number, survey)
+        after += _APPEND.format(record=RECORD.itemsize, number=number, start=layout.records)
+        if spot.role is Role.PARAMETER:
+            additions.append((spot.instruction.start, 2, before + after))
+        else:
+            additions += [(spot.instruction.start, 2, before), (spot.instruction.end, 0, after)]
+    pieces, done = [], 0
+    for position, _, code in sorted(additions, key=lambda addition: addition[:2]):
+        pieces += [ptx[done:position], code.replace("~", "%specrun_")]
+        done = position
+    text = "".join([*pieces, ptx[done:]])
+    return re.sub(r"\.address_size 64", rf"\g<0>\n.visible .global .align 8 .u64 {LOG_VARIABLE};", text, count=1)
+
+
+def _may_spin(spot: Spot) -> bool:
+    return spot.role is Role.ACCESS and (spot.site.op is Op.FENCE or (spot.site.polls and spot.site.size <= 8))
+
+
+def _recording(spot: Spot, number: int, survey: Survey) -> tuple[str, str]:
+    """The code before the instruction, and after it."""
+    operands, site = spot.instruction.operands, spot.site
+    before = f"{_OPEN} {_guard(spot.instruction.guard)}\n"
+    if spot.role is Role.PARAMETER:
+        return before, f"mov.b64 ~at, {spot.address}; cvta.param.u64 ~at, ~at; {_first_lane('~warp')}"
+    base, _, offset = spot.address.partition(",")[0].partition("+")
+    before += f"{_widened('~at', base.strip())} add.s64 ~at, ~at, {offset or 0};\n"
+    if spot.role is Role.FIELD:
+        return before, _widened("~low", operands[-1])
+    if spot.role is Role.PUBLISH:
+        return before, _widened("~low", operands[1].strip("[] ").partition("+")[0].strip()) + _first_lane()
+    if spot.role is Role.BOX:
+        coordinates = items_of(spot.address.partition(",")[2])
+        return before, _packed(coordinates[:4], 32) + "".join(f"mov.b32 ~began, {each};" for each in coordinates[4:])
+    if site.op is Op.FENCE:
+        return before, _first_lane() + _ONLY_NEWS.format(result="~polls", number=number)
+
+    after = _copied(spot) if spot.role is Role.COPY else ""
+    if site.op in (Op.ATOMIC_STORE, Op.ATOMIC_UPDATE):
+        before += "@~on ld.volatile.global.u32 ~began, [~log];\n"
+    if spot.role is Role.ACCESS and site.has_value:
+        width, position = width_of(spot.instruction), 2 if spot.instruction.words[0] == "atom" else 1
+        if site.op in (Op.LOAD, Op.ATOMIC_LOAD):
+            after += _packed(items_of(operands[0]), width)
+        else:
+            before += _packed(items_of(operands[position + 1 if "cas" in spot.instruction.words else position]), width)
+    if _may_spin(spot):
+        after += "mov.b64 ~z, 0;" + _packed(items_of(operands[0]), width_of(spot.instruction), ("~z",))
+        after += _ONLY_NEWS.format(result="~z", number=number) + "@~on add.s64 ~polls, ~polls, 1;"
+    if not site.can_order:
+        after += "add.s64 ~work, ~work, 1;"
+    if not (site.can_order and any(each.site.polls for each in survey.spots)):  # what orders is never left out
+        window = len(survey.parameters) if spot.owner is None else spot.owner
+        after += _SAMPLE.format(window=WINDOWS_START + WINDOW_BYTES * window, size=site.size)
+    return before, after
+
+
+def _guard(guard: str | None) -> str:
+    if guard is None:
+        return "setp.eq.u32 ~on, ~began, 0;"
+    return f"not.pred ~on, {guard[1:]};" if guard.startswith("!") else f"mov.pred ~on, {guard};"
+
+
+def _first_lane(*also_zero: str) -> str:
+    return "".join(f"setp.eq.and.u32 ~on, {register}, 0, ~on;" for register in ("~lane", *also_zero))
+
+
+def _widened(target: str, value: str) -> str:
+    is_narrow = re.fullmatch(r"%r\d+", value)
+    return f"cvt.u64.u32 {target}, {value};" if is_narrow else f"mov.b64 {target}, {value};"
+
+
+def _packed(items: list[str], width: int, words: tuple[str, ...] = ("~low", "~high")) -> str:
+    """A register may be wider than the item in it."""
+    code = ""
+    for position, item in enumerate(items):
+        word, shift = words[position * width // 64], position * width % 64
+        if item == "_":
+            continue
+        if width == 64:
+            code += f"mov.b64 {word}, {item};\n"
+        elif width == 32 and not item.startswith("%rd"):
+            code += f"mov.b32 ~a, {item}; cvt.u64.u32 ~y, ~a; bfi.b64 {word}, ~y, {word}, {shift}, 32;\n"
+        else:
+            code += f"cvt.u64.u{width} ~y, {item}; bfi.b64 {word}, ~y, {word}, {shift}, {width};\n"
+    return code
+
+
+def _copied(spot: Spot) -> str:
+    """A masked copy reads no bytes. The value never reaches a register, so it is loaded once more."""
+    masks = [each for each in spot.instruction.operands[3:] if not each.startswith("%rd")]  # that is a cache policy
+    code = "".join(f"mov.b32 ~a, {mask}; setp.ne.and.u32 ~on, ~a, 0, ~on;" for mask in masks)
+    load = {4: "u32 ~low", 8: "u64 ~low", 16: "v2.u64 {~low, ~high}"}[spot.site.size]
+    return f"{code} @~on ld.global.{load}, [~at];\n"

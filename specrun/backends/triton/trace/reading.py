@@ -1,0 +1,107 @@
+"""Turns what a traced kernel wrote into the records that the analysis takes, and checks their bounds on the way."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specrun.backends.protocol import Launches
+from specrun.backends.triton.extents import Extent, stray_finding
+from specrun.backends.triton.trace.analysis import MOST_CONFLICTS, Analysis, unknown_memory
+from specrun.backends.triton.trace.descriptors import Boxes
+from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
+from specrun.backends.triton.trace.ptx.survey import Role, Spot
+from specrun.backends.triton.trace.records import ANY_WARP, Array, Op, Sites
+from specrun.backends.triton.trace.twins import Twin
+from specrun.model.outcome import Kind
+
+
+class Recorded(NamedTuple):
+    records: Array
+    passed: Array  # by outlet and warp
+    grid: tuple[int, ...]
+    extents: list[Extent]
+    owners: list[Extent | None]  # by parameter
+    arguments: list[Any]  # likewise
+    is_whole: bool
+
+
+def analyse(recorded: Recorded, twin: Twin, metadata: Any, launches: Launches) -> None:
+    records, spots, no_warps = recorded.records, list(twin.survey.spots), twin.survey.no_warps
+    is_whole, is_unseen = recorded.is_whole, False
+    if any(spot.role is Role.BOX for spot in spots):
+        boxes = Boxes(spots, recorded.arguments, getattr(metadata, "tensordesc_meta", None) or [])
+        records = boxes.expanded(records, recorded.extents)
+        is_whole, is_unseen = is_whole and boxes.is_whole, boxes.has_unknown
+    if metadata.num_ctas > 1:
+        records["program"] //= metadata.num_ctas
+        no_warps = "the kernel specialises its warps, or runs in clusters"
+    if no_warps:
+        records["warp"], records["moment"] = ANY_WARP, records["time"]
+    sites = Sites([spot.site for spot in spots])
+    atomics, is_fence = records[sites.of(records, "can_order").astype(bool)], sites.of(records, "op") == Op.FENCE
+    order = np.flatnonzero(~is_fence)
+    records = records.take(order[np.argsort(records["address"][order])])
+    why_blind = no_warps or "the accesses of a tensor descriptor belong to no warp"
+    analysis = Analysis(launches, sites, recorded.grid, lambda: atomics, why_blind)
+    if not is_whole:
+        analysis.note_sampling()
+    if is_unseen:
+        analysis.trace.unchecked["accesses by a kind of tensor descriptor that the trace cannot follow"] = None
+
+    is_used = _use_table(spots, recorded.passed)
+    addresses = np.ascontiguousarray(records["address"])
+    is_inside, is_guarded = np.zeros(len(records), dtype=bool), np.zeros(len(records), dtype=bool)
+    for extent in recorded.extents:
+        rows = slice(*np.searchsorted(addresses, [extent.address, extent.end]))
+        if len(part := records[rows]):
+            is_inside[rows] |= extent.holds(part["address"], sites.of(part, "size"))
+            is_inside[rows] &= _may_reach(extent, spots, recorded, twin.forges_pointers)[part["site"]]
+            used = is_used[part["site"], part["warp"]]
+            analysis.examine(extent, part if used.all() else part[used])
+    if is_inside.all():
+        return
+    outside = records[~is_inside]
+    if twin.forges_pointers or None in recorded.owners:
+        is_guarded = np.any(
+            [each.guards(outside["address"]) for each in recorded.extents] or [is_inside[~is_inside]], 0
+        )
+        if len(unknown := outside[~is_guarded & is_used[outside["site"], outside["warp"]]]):
+            analysis.examine(unknown_memory(unknown["address"]), unknown)
+        outside = outside[is_guarded]
+    if len(outside) and len(analysis.trace.strays) < MOST_CONFLICTS:
+        finding = _stray(outside, spots, recorded, launches)
+        if finding.at not in [known.at for known in analysis.trace.strays]:
+            analysis.trace.strays.append(finding)
+
+
+def _use_table(spots: list[Spot], passed: Array) -> Array:
+    """By site and warp. Spare warps load a copy of a small tile and drop it. The last column is `ANY_WARP`'s."""
+    table = np.ones((len(spots), MOST_WARPS + 1), dtype=bool)
+    for number, spot in enumerate(spots):
+        if spot.outlets and max(spot.outlets) < len(passed) and passed[spot.outlets].any():
+            table[number, :MOST_WARPS] = passed[spot.outlets].any(axis=0)
+    return table
+
+
+def _owner(spot: Spot, recorded: Recorded) -> Extent | None:
+    return None if spot.owner is None else recorded.owners[spot.owner]
+
+
+def _may_reach(extent: Extent, spots: list[Spot], recorded: Recorded, forges_pointers: bool) -> Array:
+    """By site. Torch packs tensors closely, so the end of one is the start of the next."""
+    owners = [None if spot.is_indirect or forges_pointers else _owner(spot, recorded) for spot in spots]
+    return np.array([each is None or (each.address < extent.end and extent.address < each.end) for each in owners])
+
+
+def _stray(outside: Array, spots: list[Spot], recorded: Recorded, launches: Launches) -> Any:
+    """Of the line that strayed first in its program, counted in elements."""
+    spot = spots[outside["site"][np.lexsort((outside["moment"], outside["program"]))[0]]]
+    site, owner = spot.site, _owner(spot, recorded)
+    alike = [n for n, each in enumerate(spots) if each.site[:4] == site[:4] and each.owner == spot.owner]
+    starts = np.unique(outside["address"][np.isin(outside["site"], alike)])
+    nearest = owner or min(recorded.extents, key=lambda extent: extent.distance(int(starts[0])))
+    size = min(site.size, nearest.itemsize)
+    elements = (starts[:, None] + np.arange(0, site.size, size)).ravel()
+    kind = Kind.STRAY_READ if site.op in (Op.LOAD, Op.ATOMIC_LOAD) else Kind.STRAY_WRITE
+    at = launches.locate(site.file, site.line)
+    return stray_finding(recorded.extents, [nearest], elements[~nearest.holds(elements, size)], size, kind, at)

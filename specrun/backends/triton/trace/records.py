@@ -1,0 +1,99 @@
+"""What both recorders write: one record for each access, and a table of the places that make them."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specrun.backends.protocol import Launches
+from specrun.model.checks import CHECKS, Level
+
+Array = Any  # of NumPy's
+MOST_RECORDS = 2**22  # of one launch; beyond that, addresses are sampled
+ANY_WARP = -1  # the access is the whole program's
+EPOCH_SHIFT = 32
+
+RECORD = np.dtype(
+    [
+        ("address", "i8"),
+        ("moment", "i8"),  # barriers passed << EPOCH_SHIFT | sites passed since; the same in all warps of a program
+        ("low", "u8"),  # the bytes loaded or stored, or an atomic's operand
+        ("high", "u8"),
+        ("program", "i4"),  # x counts fastest
+        ("began", "i4"),  # of an atomic: the time just before it
+        ("time", "i4"),  # just after the access, on one clock for the whole launch
+        ("site", "u2"),
+        ("warp", "i2"),
+    ]
+)
+
+# A sample is made of whole pages of a tensor: those whose hash lies below a threshold.
+PAGE_SHIFT = 8
+PAGE_HASH = 0x9E37_79B1
+EVERY_PAGE = 2**32
+
+_CHECK_NAMES = {check.name for check in CHECKS if check.file.startswith("traced.")}
+
+
+class Op(IntEnum):
+    LOAD = 0
+    STORE = 1
+    ATOMIC_LOAD = 2
+    ATOMIC_STORE = 3
+    ATOMIC_UPDATE = 4
+    FENCE = 5
+
+
+class Site(NamedTuple):
+    """One instruction, or one call in the interpreter."""
+
+    op: Op
+    size: int  # bytes
+    file: str
+    line: int
+    has_value: bool = True  # its records hold one, which takes a size of at most 16
+    is_volatile: bool = False
+    acquires: bool = False
+    releases: bool = False
+    is_local: bool = False  # its scope is the program, so it orders nothing between programs
+    is_heeded: bool = True  # something depends on what it reads
+    zero_is_idle: bool = False  # an operand of zero changes nothing, as in a sum
+
+    @property
+    def can_order(self) -> bool:
+        return self.op >= Op.ATOMIC_LOAD or self.is_volatile
+
+    @property
+    def polls(self) -> bool:
+        """Whether a program can learn from it how far another has come."""
+        return self.can_order and self.is_heeded and self.op in (Op.LOAD, Op.ATOMIC_LOAD, Op.ATOMIC_UPDATE)
+
+
+class Sites:
+    """Looks a field of `Site` up for many records at once."""
+
+    def __init__(self, sites: Sequence[Site]) -> None:
+        self.all = sites
+        self._columns: dict[str, Array] = {}
+
+    def of(self, records: Array, field: str) -> Array:
+        if field not in self._columns:
+            self._columns[field] = np.array([getattr(site, field) for site in self.all])
+        return self._columns[field][records["site"]]
+
+    def writes(self, records: Array) -> Array:
+        op = self.of(records, "op")
+        is_idle = self.of(records, "zero_is_idle") & (records["low"] == 0) & (records["high"] == 0)
+        return (op == Op.STORE) | (op == Op.ATOMIC_STORE) | ((op == Op.ATOMIC_UPDATE) & ~is_idle)
+
+
+def is_sampled(offsets: Array, threshold: int) -> Array:
+    """`offsets` are in bytes."""
+    return (offsets >> PAGE_SHIFT) * PAGE_HASH % EVERY_PAGE < threshold
+
+
+def is_wanted(launches: Launches) -> bool:
+    """Not while an autotuner tries its configs: each is run alone afterwards."""
+    is_asked_for = launches.traced or (launches.level.includes(Level.STANDARD) and not launches.waived >= _CHECK_NAMES)
+    return is_asked_for and launches.active_config is None

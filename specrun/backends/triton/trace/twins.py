@@ -1,0 +1,111 @@
+"""The traced twin of a compiled kernel: its PTX rewritten, assembled, and kept in Triton's cache."""
+
+import copy
+import ctypes
+import hashlib
+import os
+import time
+from collections.abc import Hashable, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from triton.compiler.compiler import make_backend
+from triton.runtime.cache import get_cache_manager
+
+from specrun.backends.locks import exclusively
+from specrun.backends.protocol import Launches
+from specrun.backends.triton.trace.ptx.rewriting import LOG_VARIABLE, rewritten
+from specrun.backends.triton.trace.ptx.survey import Role, Spot, Survey, survey
+from specrun.backends.triton.trace.records import Op
+
+_BINARY = "traced.cubin"
+
+
+class Twin:
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self._loaded: Any = None
+        self.counts: dict[tuple[int, ...], float] = {}  # by grid, the records of a launch that did not fit
+
+    @cached_property
+    def survey(self) -> Survey:
+        function = getattr(getattr(self._kernel.src, "fn", None), "fn", None)
+        file, line = (function.__code__.co_filename, function.__code__.co_firstlineno) if function else ("kernel", 1)
+        found = survey(self._kernel.asm["ptx"], (file, line))
+        for number, spot in enumerate(found.spots):  # the cache may have the binary from a copy of the file
+            if os.path.basename(spot.site.file) == os.path.basename(file):
+                found.spots[number] = spot._replace(site=spot.site._replace(file=file))
+        return found
+
+    @cached_property
+    def forges_pointers(self) -> bool:
+        return "int_to_ptr" in self._kernel.asm.get("ttgir", "int_to_ptr")
+
+    def may_conflict(self, programs: int, tensors: Sequence[Hashable] | None = None) -> bool:
+        """`tensors` tells which parameters share their memory."""
+        if programs > 1 and "st.global" in self._kernel.asm["ptx"]:
+            return True
+        spots = self.accesses()
+        writes = [spot for spot in spots if spot.site.op not in (Op.LOAD, Op.ATOMIC_LOAD)]
+        if (programs > 1 or self.survey.has_loop) and any(spot.site.op is Op.STORE for spot in writes):
+            return True
+
+        def tensor_of(spot: Spot) -> Hashable:
+            return tensors[spot.owner] if tensors and spot.owner is not None else spot.owner
+
+        # In one program, one line cannot conflict with itself.
+        lines = {(tensor_of(spot), spot.site.op, spot.site.line) for spot in spots}
+        for tensor in set(map(tensor_of, writes)):
+            if sum(tensor is None or other in (tensor, None) for other, _, _ in lines) > 1:
+                return True
+        return False
+
+    def accesses(self) -> list[Spot]:
+        roles = (Role.ACCESS, Role.COPY, Role.BOX)
+        return [spot for spot in self.survey.spots if spot.role in roles and spot.site.op is not Op.FENCE]
+
+    def binary(self, launches: Launches) -> bytes:
+        key = hashlib.sha256(f"{self._kernel.hash}{_own_version()}".encode()).hexdigest()
+        started, manager = time.perf_counter(), get_cache_manager(key)
+        with exclusively(launches.lock_file, key):
+            if path := manager.get_file(_BINARY):
+                launches.cache_hits += 1
+            else:
+                path = manager.put(self._assemble(), _BINARY)
+                launches.cache_misses += 1
+        launches.compile_seconds += time.perf_counter() - started
+        return Path(path).read_bytes()
+
+    def function(self, launches: Launches, log_address: int) -> Any:
+        """The loaded twin, set to write its records there."""
+        if self._loaded is None:
+            loaded = copy.copy(self._kernel)
+            loaded.module = loaded.function = None
+            loaded.kernel = self.binary(launches)
+            loaded._init_handles()
+            self._loaded = loaded
+        variable, value = ctypes.c_uint64(), ctypes.c_uint64(log_address)
+        module = ctypes.c_void_p(self._loaded.module)
+        status = _driver().cuModuleGetGlobal_v2(ctypes.byref(variable), None, module, LOG_VARIABLE.encode())
+        if status := status or _driver().cuMemcpyHtoD_v2(variable, ctypes.byref(value), ctypes.c_size_t(8)):
+            raise RuntimeError(f"the CUDA driver gave the error {status}")
+        return self._loaded.function
+
+    def _assemble(self) -> bytes:
+        metadata = self._kernel.metadata
+        ptx, options = rewritten(self._kernel.asm["ptx"], self.survey), SimpleNamespace(**metadata._asdict())
+        return bytes(make_backend(metadata.target).make_cubin(ptx, {}, options, metadata.target.arch))
+
+
+@cache
+def _own_version() -> str:
+    folder = Path(__file__).parent
+    files = [folder / "records.py", *sorted(folder.glob("ptx/*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")

@@ -1,0 +1,16 @@
+"""No access lies outside the elements of its tensor, even if its value is thrown away.
+
+The interpreter stops at such an access by itself, so only a GPU's trace has any to tell.
+"""
+
+from collections.abc import Iterator
+
+from specrun.checks.traced.shared import gaps, trace_of
+from specrun.engine.check import Note
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+
+
+def check(subject: Subject, run: Run) -> Iterator[Note]:
+    yield from gaps(subject, run, "bounds")
+    yield from trace_of(subject, run).strays

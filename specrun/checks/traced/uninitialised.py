@@ -1,0 +1,57 @@
+"""Nothing is loaded from `torch.empty` memory or an `out` tensor before it is written.
+
+Such a load gives the poison. So may a right value, but it cannot give a second poison too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from specrun.backends.sightings import Element
+from specrun.checks.traced.shared import affected, gaps, named, quoted, run_traced, trace_of, traced_run
+from specrun.compare.tolerance import Tolerance
+from specrun.compare.values import compare
+from specrun.engine.check import Note, Weak
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.case import Role
+from specrun.model.change import Fill
+from specrun.model.location import place
+from specrun.model.outcome import Finding, Kind
+
+_HINT = "mask the load, or start the tensor from `values` in the spec or from torch.zeros in a call"
+
+
+def check(subject: Subject, run: Run) -> Iterator[Note]:
+    yield from gaps(subject, run, "uninitialised")
+    if not (suspects := trace_of(subject, run).poison_loads):
+        return
+    second = run_traced(subject, replace(run.change, filling=replace(run.change.filling, poison=Fill.HIGH)))
+    again = second.launches.trace.poison_loads if second.launches.trace else {}
+    for (tensor, file, line), loads in suspects.items():
+        if (tensor, file, line) not in again:
+            continue
+        offsets = np.unique(loads.offsets[np.isin(loads.marks, again[tensor, file, line].marks)])
+        if not offsets.size:
+            continue
+        at = subject.locate(file, line)
+        what = (
+            f"{named(Element(tensor, loads.geometry, int(offsets[0])))}: is loaded at {place(at)} before it is written"
+        )
+        if output := _output_that_differs(traced_run(subject, run), second):
+            details = (*quoted(subject, (file, line)), affected(offsets.size, tensor))
+            message = f"{what}, and {output} depends on it"
+            yield Finding(Kind.UNINITIALISED, message, output, at, details=details, hints=(_HINT,))
+        else:
+            yield Weak(f"{what}, though no result depends on it here; {_HINT}")
+
+
+def _output_that_differs(first: Run, second: Run) -> str | None:
+    """By more than rounding, and apart from what was never written at all."""
+    if first.error or second.error:
+        return None
+    scratch = {name for name, tensor in first.tensors.items() if tensor.role is Role.SCRATCH}
+    mine, theirs = first.produced, second.produced
+    paths = (path for path in mine if path in theirs and path not in scratch and path not in second.poisoned)
+    return next((path for path in paths if compare(path, theirs[path], mine[path], Tolerance()).finding), None)
