@@ -29,6 +29,10 @@ class Touch(NamedTuple):
     extents: list[Extent]  # those that it touches
     is_within_one: bool
 
+    def select(self, block: Any) -> Any:
+        """The items of a block that go with `addresses`."""
+        return block.ravel() if self.lanes is None else _spread(block, self.lanes.shape)[self.lanes]
+
 
 class Watch:
     def __init__(self, launches: Launches, extents: list[Extent]) -> None:
@@ -39,8 +43,8 @@ class Watch:
 
     def check(self, pointers: Any, mask: Any, kind: Kind) -> Touch | None:
         addresses, lanes = np.asarray(pointers.data).view(np.int64), None
-        if mask is not None and np.count_nonzero(mask.data) < mask.data.size:
-            lanes = np.broadcast_to(mask.data, addresses.shape).astype(bool, copy=False)
+        if mask is not None and np.count_nonzero(chosen := np.asarray(mask.data)) < chosen.size:
+            lanes = _spread(chosen, addresses.shape).astype(bool, copy=False)
         addresses = addresses.ravel() if lanes is None else addresses[lanes]
         if not addresses.size:
             return None
@@ -97,6 +101,10 @@ def kernel_frame() -> FrameType:
     while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_KERNEL):
         frame = frame.f_back
     return frame
+
+
+def _spread(block: Any, shape: tuple[int, ...]) -> Any:
+    return block if block.shape == shape else np.broadcast_to(block, shape)  # which is slow
 
 
 def _checked(kind: Kind, pointers: int, mask: int | None) -> Callable[..., Any]:

@@ -21,6 +21,7 @@ from specrun.backends.triton.trace.logs import Entry, Log
 from specrun.backends.triton.trace.ordering import TooManyAtomicsError
 from specrun.backends.triton.trace.records import EPOCH_SHIFT, Array, Op, Site, Sites
 
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _ACQUIRING = (ir.MEM_SEMANTIC.ACQUIRE, ir.MEM_SEMANTIC.ACQUIRE_RELEASE)
 _RELEASING = (ir.MEM_SEMANTIC.RELEASE, ir.MEM_SEMANTIC.ACQUIRE_RELEASE)
 _IDLE_WITH_ZERO = (ir.ATOMIC_OP.ADD, ir.ATOMIC_OP.FADD, ir.ATOMIC_OP.OR, ir.ATOMIC_OP.XOR)
@@ -52,7 +53,9 @@ class Recorder:
             return
         self._time += 1
         self._moment += 1
-        entry = Entry(touch.addresses, _bits(value, touch), number, program, self._moment, self._time)
+        values = touch.select(np.asarray(value.data))
+        bits = values.view(_UNSIGNED[values.itemsize])
+        entry = Entry(touch.addresses, bits, number, program, self._moment, self._time)
         if site.can_order and self._atomics.weight <= records.MOST_RECORDS:
             self._atomics.add(entry)
         if touch.is_within_one:
@@ -208,12 +211,6 @@ def _barrier(original: Callable[..., None], builder: Any) -> None:
 
 def _traits(sem: Any, scope: Any) -> dict[str, Any]:
     return {"acquires": sem in _ACQUIRING, "releases": sem in _RELEASING, "is_local": scope == ir.MEM_SYNC_SCOPE.CTA}
-
-
-def _bits(value: Any, touch: Touch) -> Array:
-    data = value.data
-    bits = data.ravel() if touch.lanes is None else np.broadcast_to(data, touch.lanes.shape)[touch.lanes]
-    return bits.view(f"u{data.itemsize}")
 
 
 @lru_cache(maxsize=256)

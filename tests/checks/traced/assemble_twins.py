@@ -1,0 +1,93 @@
+"""Compiles kernels of every kind of access for cuda:90, assembles their traced twins, and prints what each records.
+
+It needs Triton alone, so it runs under any version of it: `python assemble_twins.py`.
+"""
+
+import json
+from collections import Counter
+
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from specrun.backends.protocol import Launches
+from specrun.backends.triton.trace.twins import Twin
+from specrun.model.target import compile_only
+
+TYPES = {"x": "*fp32", "out": "*fp32", "half": "*fp16", "small": "*i8", "lock": "*i32", "wide": "*i64", "n": "i32"}
+
+
+@triton.jit
+def widths(x, half, small, wide):
+    i = tl.arange(0, 512)
+    tl.store(half + i, tl.load(x + i, mask=i < 256, other=1.0, eviction_policy="evict_last").to(tl.float16))
+    tl.store(small + 3 * tl.arange(0, 128), tl.load(wide + 2 * tl.arange(0, 128)).to(tl.int8))
+
+
+@triton.jit
+def locked(lock, out):
+    i = tl.arange(0, 32)
+    while tl.atomic_cas(lock, 0, 1, sem="acquire") == 1:
+        pass
+    tl.store(out + i, tl.sin(tl.load(out + i, volatile=True)))
+    tl.inline_asm_elementwise("fence.acq_rel.gpu; mov.b32 $0, 0;", "=r", [], tl.int32, False, 1)
+    tl.atomic_xchg(lock, 0, sem="relaxed", scope="cta")
+
+
+@triton.jit
+def vector_atomics(half, out):
+    i = tl.arange(0, 512)
+    tl.atomic_add(half + i, tl.atomic_add(out + i, 1.0).to(tl.float16), sem="release")
+
+
+@triton.jit
+def pipelined(half, out, n):
+    i = tl.arange(0, 32)
+    total = tl.zeros((32, 32), tl.float32)
+    for k in range(n):
+        tile = tl.load(half + k * 32 + i[:, None] * 32 + i[None, :], mask=i[:, None] < n)
+        total = tl.dot(tile, tile, total)
+    tl.store(out + i, tl.sum(total, 0))
+
+
+@triton.jit
+def descriptors(x, given, n):
+    made = tl.make_tensor_descriptor(x, [n, 32], [32, 1], [32, 32])
+    tile = given.load([tl.program_id(0) * 32, 0])
+    made.store([0, 0], tile)
+    made.atomic_add([32, 0], tile)
+
+
+@triton.jit(noinline=True)
+def put(where, value):
+    tl.store(where, value)
+
+
+@triton.jit
+def calling(x, out):
+    put(out, tl.load(x))
+
+
+def recorded(kernel):
+    signature = {name: TYPES.get(name, "tensordesc<fp32[32,32]>") for name in kernel.arg_names}
+    aligned = {(n,): [["tt.divisibility", 16]] for n, kind in enumerate(signature.values()) if kind.startswith("*")}
+    twin = Twin(triton.compile(ASTSource(kernel, signature, {}, aligned), target=GPUTarget("cuda", 90, 32)))
+    assert twin.binary(Launches(compile_only("cuda:90"))).startswith(b"\x7fELF")
+    return {
+        "accesses": Counter(described(spot) for spot in twin.accesses()),
+        "has_warps": not twin.survey.no_warps,
+        "unseen": sorted(twin.survey.unseen),
+        "conflicts_alone": twin.may_conflict(programs=1),
+    }
+
+
+def described(spot):
+    site = spot.site
+    traits = [name for name in ("is_volatile", "acquires", "releases", "is_local", "polls") if getattr(site, name)]
+    return " ".join(map(str, [spot.role.name, site.op.name, site.size, "of", spot.owner, *traits])).lower()
+
+
+if __name__ == "__main__":
+    kernels = (widths, locked, vector_atomics, pipelined, descriptors, calling)
+    print(json.dumps({kernel.__name__: recorded(kernel) for kernel in kernels}))
