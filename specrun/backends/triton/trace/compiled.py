@@ -54,13 +54,18 @@ def _launch(kernel: Any, launcher: Callable[..., None], *arguments: Any, **named
     launches = state.launches
     if launches is None or not _can_record(kernel, launches) or named:
         return launcher(*arguments, **named)
-    trace = trace_of(launches)
-    if launches.traced or not trace.needs_run:
-        from specrun.backends.triton.trace.launch import Launch
+    from specrun.backends.triton.trace.launch import Launch  # which needs torch
 
-        launch = Launch(kernel, _twin_of(kernel), launches, arguments)
-        if launches.level is Level.THOROUGH or launch.may_conflict():
-            if launches.traced:
-                return launch.trace(launcher)
-            trace.needs_run = True
+    trace, launch = trace_of(launches), Launch(kernel, _twin_of(kernel), launches, arguments)
+    if launches.traced and _is_called_for(launch, launches):
+        return launch.trace(launcher)
+    if not launches.traced and not trace.needs_run:
+        trace.needs_run = _is_called_for(launch, launches)
     return launcher(*arguments)
+
+
+def _is_called_for(launch: Any, launches: Launches) -> bool:
+    try:
+        return launches.level is Level.THOROUGH or bool(launch.may_conflict())
+    except Exception:  # PTX that cannot be read is no fault of the kernel's; the traced run will report it
+        return True

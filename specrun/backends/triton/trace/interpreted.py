@@ -95,7 +95,7 @@ class Recorder:
         return self._sites[key]
 
     def _is_spinning(self, site: int, touch: Touch, result: Any) -> bool:
-        seen = touch.addresses.tobytes() + result.data.tobytes()
+        seen: bytes = touch.addresses.tobytes() + result.data.tobytes()
         is_repeat = self._last_polls.get(site) == seen
         self._last_polls[site] = seen
         return is_repeat

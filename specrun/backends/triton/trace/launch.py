@@ -28,7 +28,10 @@ class Launch:
     def __init__(self, kernel: Any, twin: Twin, launches: Launches, arguments: tuple[Any, ...]) -> None:
         self._kernel, self._twin, self._launches, self._arguments = kernel, twin, launches, arguments
         self._grid = tuple(map(int, arguments[:3]))
-        self._extents = extents_of(launches, arguments[_FIRST_ARGUMENT:])
+
+    @cached_property
+    def _extents(self) -> list[Extent]:
+        return extents_of(self._launches, self._arguments[_FIRST_ARGUMENT:])
 
     @cached_property
     def _given(self) -> list[Any]:
@@ -56,14 +59,14 @@ class Launch:
         trace, survey = trace_of(self._launches), self._twin.survey
         for name in sorted(survey.unseen):
             trace.unchecked[f"accesses by {name}: the trace cannot follow them"] = None
-        with _disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             ready = self._prepare()
             if isinstance(ready, str):
                 trace.unchecked[f"the trace of a launch: {ready}"] = None
                 return launcher(*self._arguments)
         log, function = ready
         launcher(*self._arguments[:_FUNCTION], function, *self._arguments[_FUNCTION + 1 :])
-        with _disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             torch.cuda.synchronize()
             self._read(log)
 

@@ -96,7 +96,7 @@ class Ordering:
 
     def _answer(self, questions: Iterable[tuple[int, int]]) -> set[tuple[int, int]]:
         """Plays the events, and gives each (acquire, release) where the one has seen the other."""
-        asked, seen = defaultdict(list), set()
+        asked, seen = defaultdict(list), set[tuple[int, int]]()
         for acquire, release in questions:
             asked[acquire].append(release)
         last_of_program = {event.program: number for number, event in enumerate(self._events)}

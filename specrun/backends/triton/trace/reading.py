@@ -50,7 +50,7 @@ def analyse(recorded: Recorded, twin: Twin, metadata: Any, launches: Launches) -
 
     is_used = _use_table(spots, recorded.passed)
     addresses = np.ascontiguousarray(records["address"])
-    is_inside, is_guarded = np.zeros(len(records), dtype=bool), np.zeros(len(records), dtype=bool)
+    is_inside = np.zeros(len(records), dtype=bool)
     for extent in recorded.extents:
         rows = slice(*np.searchsorted(addresses, [extent.address, extent.end]))
         if len(part := records[rows]):
@@ -62,9 +62,9 @@ def analyse(recorded: Recorded, twin: Twin, metadata: Any, launches: Launches) -
         return
     outside = records[~is_inside]
     if twin.forges_pointers or None in recorded.owners:
-        is_guarded = np.any(
-            [each.guards(outside["address"]) for each in recorded.extents] or [is_inside[~is_inside]], 0
-        )
+        is_guarded = np.zeros(len(outside), dtype=bool)
+        for extent in recorded.extents:
+            is_guarded |= extent.guards(outside["address"])
         if len(unknown := outside[~is_guarded & is_used[outside["site"], outside["warp"]]]):
             analysis.examine(unknown_memory(unknown["address"]), unknown)
         outside = outside[is_guarded]
