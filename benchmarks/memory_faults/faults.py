@@ -235,15 +235,14 @@ def reverse_in_place(x, wrong):
 @triton.jit
 def _discarded_load_past_end(x, out, n, WRONG: tl.constexpr):
     values = tl.load(x + _row()) if WRONG else tl.load(x + _row(), mask=_row() < n)
-    tl.store(out + _row(), values, mask=_row() < n)
+    tl.store(out + _row(), tl.where(_row() < n, values, 0))
 
 
 @fault(lambda x: x.flatten()[:-28])
 def discarded_load_past_end(x, wrong):
-    x = x.flatten()[:-28].clone()
-    out = torch.empty_like(x)
+    x, out = x.flatten()[:-28].clone(), x.new_empty(x.numel())
     _discarded_load_past_end[(ROWS,)](x, out, x.numel(), wrong)
-    return out
+    return out[:-28]
 
 
 @triton.jit

@@ -15,7 +15,8 @@ from specrun.backends.protocol import Launches
 from specrun.backends.triton.trace.twins import Twin
 from specrun.model.target import compile_only
 
-TYPES = {"x": "*fp32", "out": "*fp32", "half": "*fp16", "small": "*i8", "lock": "*i32", "wide": "*i64", "n": "i32"}
+TYPES = {"x": "*fp32", "out": "*fp32", "half": "*fp16", "small": "*i8", "lock": "*i32", "wide": "*i64"}
+TYPES |= {"double": "*fp64", "n": "i32"}
 
 
 @triton.jit
@@ -30,7 +31,7 @@ def locked(lock, out):
     i = tl.arange(0, 32)
     while tl.atomic_cas(lock, 0, 1, sem="acquire") == 1:
         pass
-    tl.store(out + i, tl.sin(tl.load(out + i, volatile=True)))
+    tl.store(out + i, tl.load(out + i, volatile=True) + 1)
     tl.inline_asm_elementwise("fence.acq_rel.gpu; mov.b32 $0, 0;", "=r", [], tl.int32, False, 1)
     tl.atomic_xchg(lock, 0, sem="relaxed", scope="cta")
 
@@ -57,6 +58,12 @@ def descriptors(x, given, n):
     tile = given.load([tl.program_id(0) * 32, 0])
     made.store([0, 0], tile)
     made.atomic_add([32, 0], tile)
+
+
+@triton.jit
+def foreign(double, lock):
+    tl.store(double, tl.sin(tl.load(double)))  # a function of libdevice's, with a table and a stack
+    tl.inline_asm_elementwise("ld.acquire.gpu.b32 $0, [$1];", "=r,l", [lock], tl.int32, False, 1)
 
 
 @triton.jit(noinline=True)
@@ -89,5 +96,5 @@ def described(spot):
 
 
 if __name__ == "__main__":
-    kernels = (widths, locked, vector_atomics, pipelined, descriptors, calling)
+    kernels = (widths, locked, vector_atomics, pipelined, descriptors, foreign, calling)
     print(json.dumps({kernel.__name__: recorded(kernel) for kernel in kernels}))

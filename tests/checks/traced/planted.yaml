@@ -393,7 +393,7 @@ tests:
   - name: spare_warps
     skip: *no_warps
     matrix:
-      variant: [right]
+      variant: [right, right_in_two_warps]
       N: [1, 8, 32, 64]
     kernel: |
       @triton.jit
@@ -407,6 +407,7 @@ tests:
       x: {shape: [4, N], values: normal()}
       out: {shape: [4, N]}
       total: {shape: [4]}
+    options: {num_warps: 4 if variant == "right" else 2}
     grid: [4]
     expect: {x: 2 * x, out: 2 * x, total: 2 * x.sum(1)}
 

@@ -130,10 +130,10 @@ def _events(records: Array, sites: Sites, any_sem: bool, any_warp: bool) -> Iter
     if not polls.any():
         return
     # Every atomic acquires by default. But one whose result is ignored orders by luck, unless it follows a poll.
-    first_poll = np.full(records["program"].max() + 1, np.iinfo(np.int32).max)
-    np.minimum.at(first_poll, records["program"][polls], records["time"][polls])
+    first_poll = np.full(records["program"].max() + 1, np.iinfo(np.int64).max)
+    np.minimum.at(first_poll, records["program"][polls], records["moment"][polls])
     op = sites.of(records, "op")
-    reads = (records["time"] >= first_poll[records["program"]]) & (op != Op.ATOMIC_STORE)
+    reads = (records["moment"] >= first_poll[records["program"]]) & (op != Op.ATOMIC_STORE)
     matters = (op == Op.FENCE) | np.isin(records["address"], records["address"][reads])
     if np.count_nonzero(matters) > MOST_EVENTS:
         raise TooManyAtomicsError

@@ -13,7 +13,7 @@ The added code has no branches. An access outside its parameter's window is alwa
 import re
 from typing import NamedTuple
 
-from specrun.backends.triton.trace.ptx.survey import Role, Spot, Survey, is_barrier, width_of
+from specrun.backends.triton.trace.ptx.survey import Role, Spot, Survey, is_barrier, is_generic, width_of
 from specrun.backends.triton.trace.ptx.syntax import items_of
 from specrun.backends.triton.trace.records import EPOCH_SHIFT, PAGE_HASH, PAGE_SHIFT, RECORD, Op
 
@@ -120,6 +120,8 @@ def _recording(spot: Spot, number: int, survey: Survey) -> tuple[str, str]:
     if site.op is Op.FENCE:
         return before, _first_lane() + _ONLY_NEWS.format(result="~polls", number=number)
 
+    if is_generic(spot.instruction):
+        before += "isspacep.global ~skip, ~at; and.pred ~on, ~on, ~skip;\n"
     after = _copied(spot) if spot.role is Role.COPY else ""
     if site.op in (Op.ATOMIC_STORE, Op.ATOMIC_UPDATE):
         before += "@~on ld.volatile.global.u32 ~began, [~log];\n"

@@ -59,6 +59,8 @@ def survey(ptx: str, default_place: tuple[str, int]) -> Survey:
             roots |= _read_parameters(function, found)
         flow, before = Flow(function.instructions, roots, _INDIRECT), len(found.spots)
         for instruction in function.instructions:
+            if not function.is_entry and is_generic(instruction):
+                continue  # libdevice returns results through pointers to the stack
             _read(instruction._replace(place=instruction.place or default_place), flow, found)
         if function.is_entry:
             found.outlets = flow.outlets
@@ -69,6 +71,16 @@ def survey(ptx: str, default_place: tuple[str, int]) -> Survey:
 
 def is_barrier(instruction: Instruction) -> bool:
     return instruction.words[0] in ("bar", "barrier") and "warp" not in instruction.words
+
+
+def is_generic(instruction: Instruction) -> bool:
+    """Only the address tells which memory it means. Triton itself always says."""
+    return _may_be_global(instruction) and "global" not in instruction.words
+
+
+def _may_be_global(instruction: Instruction) -> bool:
+    words = instruction.words
+    return words[0] in ("ld", "ldu", "st", "atom", "red") and not any(word.startswith(_OTHER_SPACES) for word in words)
 
 
 def width_of(instruction: Instruction) -> int:
@@ -98,7 +110,7 @@ def _read(instruction: Instruction, flow: Flow, found: Survey) -> None:
     words, spot = instruction.words, None
     if is_barrier(instruction) and (instruction.operands != ["0"] or "sync" not in words):
         found.no_warps = "the kernel specialises its warps, or runs in clusters"
-    elif words[0] in ("ld", "ldu", "st", "atom", "red") and not any(word.startswith(_OTHER_SPACES) for word in words):
+    elif _may_be_global(instruction):
         spot = _access(instruction, flow)
     elif words[:2] == ("cp", "async") and words[2] in ("ca", "cg"):
         size = int(instruction.operands[2], 0)
