@@ -1,7 +1,7 @@
 """Reads the records of one launch, tensor by tensor, and adds what they show to the run's trace."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import cells, conflicts, poison
 from specrun.backends.triton.trace.conflicts import Pairs
 from specrun.backends.triton.trace.ordering import Ordering, TooManyAtomicsError
-from specrun.backends.triton.trace.records import ANY_WARP, Array, Op, Sites
+from specrun.backends.triton.trace.records import ANY_WARP, WIDEST, Array, Op, Sites
 from specrun.model.checks import Level
 
 MOST_CONFLICTS = 6
@@ -25,7 +25,7 @@ def trace_of(launches: Launches) -> Trace:
 
 def unknown_memory(addresses: Array) -> Extent:
     """Where pointers that a kernel made from integers led."""
-    return Extent.dense("memory that no argument shows", int(addresses.min()), 1, int(np.ptp(addresses)) + cells.WIDEST)
+    return Extent.dense("memory that no argument shows", int(addresses.min()), 1, int(np.ptp(addresses)) + WIDEST)
 
 
 class Analysis:
@@ -50,14 +50,14 @@ class Analysis:
             self.trace.stores[extent.name] = self._store(extent, records, writes)
         races: _Found = []
         barriers: _Found = []
-        between_warps = partial(
-            conflicts.between_warps, with_copies=self._launches.level is Level.THOROUGH, on_blind_spot=self._blind
-        )
+        with_copies = self._launches.level is Level.THOROUGH
+        if conflicts.has_blind_spot(records, sites, writes):
+            self._blind()
         for batch in cells.contested(records, sites, writes):
             if "races" not in waived and max(self._grid) > 1:
                 races += self._first(self._unordered(conflicts.between_programs(batch.records, sites)), batch.size)
             if "barriers" not in waived:
-                barriers += self._first(between_warps(batch.records, sites), batch.size)
+                barriers += self._first(conflicts.between_warps(batch.records, sites, with_copies), batch.size)
         if races and len(self.trace.races) < MOST_CONFLICTS:
             _add(self.trace.races, self._conflict(extent, races)._replace(lack=self._lack(races[0][0])))
         if barriers and len(self.trace.missing_barriers) < MOST_CONFLICTS:
@@ -124,7 +124,7 @@ class Analysis:
     def _access(self, record: Array) -> Access:
         site, warp = self._sites.all[record["site"]], int(record["warp"])
         x, y, z = map(int, np.unravel_index(record["program"], self._grid, order="F"))
-        is_write, is_atomic = site.op not in (Op.LOAD, Op.ATOMIC_LOAD), site.op > Op.STORE
+        is_write, is_atomic = site.writes, site.op > Op.STORE
         return Access(is_write, is_atomic, (x, y, z), None if warp == ANY_WARP else warp, site.file, site.line)
 
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specrun.backends.triton.trace.records import ANY_WARP, Array, Sites
+from specrun.backends.triton.trace.records import WIDEST, Array, Sites
 
-WIDEST = 16  # bytes
 BATCH = 2**17  # records that are cut at once
 _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
 
@@ -32,7 +31,7 @@ class Cells:
 
 
 def contested(records: Array, sites: Sites, writes: Array) -> Iterator[Cells]:
-    """Leaves out what cannot conflict: bytes that nobody writes, or only one warp touches.
+    """Leaves out what cannot conflict: bytes that nobody writes, or that only one warp touches.
 
     `records` are sorted by address.
     """
@@ -45,13 +44,12 @@ def contested(records: Array, sites: Sites, writes: Array) -> Iterator[Cells]:
     counts = np.diff(firsts, append=len(records))
     actors = records["program"].astype(np.int64) << 8 | (records["warp"] & 0xFF)
     has_several = np.minimum.reduceat(actors, firsts) != np.maximum.reduceat(actors, firsts)
-    may_have_several = (np.minimum.reduceat(records["warp"], firsts) == ANY_WARP) & (counts > 1)
-    is_contested = (has_several | may_have_several) & np.logical_or.reduceat(writes, firsts)
+    is_contested = has_several & np.logical_or.reduceat(writes, firsts)
     if not is_contested.any():
         return
     kept = np.flatnonzero(np.repeat(is_contested, counts))
     ends = np.cumsum(counts[is_contested])
     for rows in np.split(kept, ends[np.flatnonzero(np.diff(ends // BATCH))]):
-        batch = records[rows]
+        batch = records.take(rows)
         bits = int(np.bitwise_or.reduce(batch["address"] | sites.of(batch, "size"))) | WIDEST
         yield Cells.cut(batch, sites, bits & -bits)

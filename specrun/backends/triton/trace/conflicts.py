@@ -1,6 +1,5 @@
 """The conflicts among the cells of one tensor: between programs, and between the warps of a program."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,32 +20,27 @@ class Pairs(NamedTuple):
 
 def between_programs(cells: Array, sites: Sites) -> Pairs:
     """Those that only atomics can have ordered."""
-    cells = cells[np.lexsort((cells["time"], cells["address"]))]
+    cells = cells.take(np.lexsort((cells["time"], cells["address"])))
     group, program, op = pairs.numbered(cells["address"]), cells["program"], sites.of(cells, "op")
     stores, others = _clashes(cells, sites, group, program)
     # All atomics on one cell are ordered, whatever their `sem`: who has drawn the last ticket may reset the counter.
     if stores.size and (draws := sites.of(cells, "polls") & (op == Op.ATOMIC_UPDATE)).any():
         is_reset = pairs.follows_own(group, program, draws)[stores] & (op[others] == Op.ATOMIC_UPDATE)
         stores, others = stores[~is_reset], others[~is_reset]
-    return Pairs(cells[stores], cells[others])
+    return Pairs(cells.take(stores), cells.take(others))
 
 
-def between_warps(cells: Array, sites: Sites, *, with_copies: bool, on_blind_spot: Callable[[], None]) -> Pairs:
+def between_warps(cells: Array, sites: Sites, with_copies: bool) -> Pairs:
     """Those with no barrier between them.
 
     Every warp loads its own copy of a scalar or a small tile, and one of them stores it. If the store comes second,
     a slow warp may see it, but hardly ever does: that counts only `with_copies`.
     """
-    cells = cells[np.lexsort((cells["moment"], cells["program"], cells["address"]))]
+    cells = cells[cells["warp"] != ANY_WARP]
+    cells = cells.take(np.lexsort((cells["moment"], cells["program"], cells["address"])))
     group = pairs.numbered(cells["address"], cells["program"], cells["moment"] >> EPOCH_SHIFT)
-    op, writes, is_blind = sites.of(cells, "op"), sites.writes(cells), cells["warp"] == ANY_WARP
-    if is_blind.any():
-        has_several = np.bincount(group, minlength=1) > 1
-        has_plain = np.bincount(group, op <= Op.STORE) > 0
-        if (has_several & has_plain & (np.bincount(group, writes) > 0))[group[is_blind]].any():
-            on_blind_spot()
-        cells, group, op, writes = (column[~is_blind] for column in (cells, group, op, writes))
-    warp, loads = cells["warp"], op == Op.LOAD
+    op, writes, warp = sites.of(cells, "op"), sites.writes(cells), cells["warp"]
+    loads = op == Op.LOAD
     stores, others = _clashes(cells, sites, group, warp)
     if stores.size and not with_copies:
         is_copy = (others < stores) & loads[others] & pairs.follows_own(group, warp, loads)[stores]
@@ -54,7 +48,19 @@ def between_warps(cells: Array, sites: Sites, *, with_copies: bool, on_blind_spo
     if (updates := writes & (op != Op.STORE)).any():
         atomics, late = pairs.after_writes(group, warp, updates, loads & ~sites.of(cells, "is_volatile"))
         stores, others = np.concatenate([stores, atomics]), np.concatenate([others, late])
-    return Pairs(cells[stores], cells[others])
+    return Pairs(cells.take(stores), cells.take(others))
+
+
+def has_blind_spot(records: Array, sites: Sites, writes: Array) -> bool:
+    """Whether a program may need a barrier that cannot be judged for want of warps. `records` are sorted by address."""
+    overlaps = np.diff(records["address"]) < sites.of(records, "size")[:-1]
+    if not overlaps.any():
+        return False
+    is_blind, is_plain = records["warp"] == ANY_WARP, sites.of(records, "op") <= Op.STORE
+    meet = overlaps & (np.diff(records["program"]) == 0) & (np.diff(records["moment"] >> EPOCH_SHIFT) == 0)
+    for holds in (writes, is_blind, is_plain):
+        meet &= holds[1:] | holds[:-1]
+    return bool(meet.any())
 
 
 def _clashes(cells: Array, sites: Sites, group: Array, actor: Array) -> tuple[Array, Array]:

@@ -8,9 +8,8 @@ import numpy as np
 
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import records as limits
-from specrun.backends.triton.trace.cells import WIDEST
 from specrun.backends.triton.trace.ptx.survey import Role, Spot
-from specrun.backends.triton.trace.records import ANY_WARP, EVERY_PAGE, Array, Op, Sites, is_sampled
+from specrun.backends.triton.trace.records import ANY_WARP, EVERY_PAGE, WIDEST, Array, Op, Sites, is_sampled
 
 _ITEMSIZES = dict(enumerate((1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4)))  # by PTX's `elemtype`
 _PIECES_AT_ONCE = 2**20

@@ -19,7 +19,7 @@ from specrun.backends.triton.trace import records
 from specrun.backends.triton.trace.analysis import Analysis, trace_of, unknown_memory
 from specrun.backends.triton.trace.logs import Entry, Log
 from specrun.backends.triton.trace.ordering import TooManyAtomicsError
-from specrun.backends.triton.trace.records import EPOCH_SHIFT, Array, Op, Site, Sites
+from specrun.backends.triton.trace.records import EPOCH_SHIFT, WIDEST, Array, Op, Site, Sites
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _ACQUIRING = (ir.MEM_SEMANTIC.ACQUIRE, ir.MEM_SEMANTIC.ACQUIRE_RELEASE)
@@ -67,7 +67,8 @@ class Recorder:
         self._moment = (self._moment >> EPOCH_SHIFT) + 1 << EPOCH_SHIFT
 
     def finish(self) -> None:
-        sites = Sites([site for _, site in self._sites.values()])
+        narrow = [site for _, site in self._sites.values()]
+        sites = Sites([*narrow, *(site._replace(size=WIDEST) for site in narrow)])
         grid, no_warps = interpreter_builder.grid_dim, "the interpreter has no warps"
         analysis = Analysis(self.watch.launches, sites, grid, self._all_atomics, no_warps)
         for extent, log in self._logs.items():
@@ -75,7 +76,7 @@ class Recorder:
             if (log.has_writes or is_poisoned) and not log.is_whole:
                 analysis.note_sampling()
             if (log.has_writes or is_poisoned) and log.entries:
-                analysis.examine(extent or unknown_memory(log.addresses()), log.records())
+                analysis.examine(extent or unknown_memory(log.addresses()), log.records(wide_sites=len(narrow)))
 
     def _all_atomics(self) -> Array:
         if not any(site.polls for _, site in self._sites.values()):

@@ -97,7 +97,7 @@ class Launch:
 
     def _windows(self) -> Iterator[tuple[int, int, int]]:
         """Loads that stay inside a tensor which nothing writes are most of all accesses, and need no record."""
-        writers = {spot.owner for spot in self._twin.accesses() if spot.site.op not in (Op.LOAD, Op.ATOMIC_LOAD)}
+        writers = {spot.owner for spot in self._twin.accesses() if spot.site.writes}
         written = {None if owner is None else self._owners[owner] for owner in writers}
         may_write_anywhere = None in written or self._twin.forges_pointers
         threshold, anywhere = int(EVERY_PAGE * self._share), (0, 2**62)

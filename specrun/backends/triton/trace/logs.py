@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specrun.backends.triton.trace.records import ANY_WARP, EVERY_PAGE, RECORD, Array, is_sampled
+from specrun.backends.triton.trace.records import ANY_WARP, EVERY_PAGE, RECORD, WIDEST, Array, is_sampled
 
 _SMALLEST = 16  # an entry takes as much memory as so many of its elements
 
@@ -48,16 +48,30 @@ class Log:
     def addresses(self) -> Array:
         return np.concatenate([entry.addresses for entry in self.entries])
 
-    def records(self) -> Array:
-        """Sorted by address."""
+    def records(self, wide_sites: int = 0) -> Array:
+        """Sorted by address. Site n + `wide_sites`, if that is given, is site n with the size `WIDEST`."""
         if not self.entries:
             return np.zeros(0, RECORD)
-        addresses, values, *shared = zip(*self.entries, strict=True)
-        joined = np.concatenate(addresses)
-        order = np.argsort(joined, kind="stable")
         heads = np.zeros(len(self.entries), RECORD)
-        heads["site"], heads["program"], heads["moment"], heads["time"] = shared
+        _, values, heads["site"], heads["program"], heads["moment"], heads["time"] = zip(*self.entries, strict=True)
         heads["began"], heads["warp"] = heads["time"], ANY_WARP
-        records = heads.take(np.repeat(np.arange(len(heads)), [each.size for each in addresses])[order])
-        records["address"], records["low"] = joined[order], np.concatenate(values)[order]
+        addresses, counts = self.addresses(), np.array([each.size for each in values])
+        words = np.concatenate(values)[:, None]
+        lanes = WIDEST // words.itemsize
+        if wide_sites and len({each.itemsize for each in values}) == 1 and _are_vectors(addresses, counts, lanes):
+            addresses, counts, words = addresses[::lanes], counts // lanes, words.ravel().view("u8").reshape(-1, 2)
+            heads["site"] += wide_sites
+        order = np.argsort(addresses, kind="stable")
+        records = heads.take(np.repeat(np.arange(len(heads)), counts)[order])
+        records["address"] = addresses[order]
+        for name, word in zip(("low", "high"), words.T, strict=False):
+            records[name] = word[order]
         return records
+
+
+def _are_vectors(addresses: Array, counts: Array, lanes: int) -> bool:
+    """Whether neighbours can be joined as a GPU would join them, which leaves far fewer records."""
+    if (counts % lanes).any() or (addresses[::lanes] % WIDEST).any():
+        return False
+    steps = np.diff(addresses, append=0).reshape(-1, lanes)
+    return bool((steps[:, :-1] == WIDEST // lanes).all())

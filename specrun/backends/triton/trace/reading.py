@@ -12,7 +12,7 @@ from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
 from specrun.backends.triton.trace.ptx.survey import Role, Spot
 from specrun.backends.triton.trace.records import ANY_WARP, Array, Op, Sites
 from specrun.backends.triton.trace.twins import Twin
-from specrun.model.outcome import Kind
+from specrun.model.outcome import Finding, Kind
 
 
 class Recorded(NamedTuple):
@@ -40,7 +40,7 @@ def analyse(recorded: Recorded, twin: Twin, metadata: Any, launches: Launches) -
     sites = Sites([spot.site for spot in spots])
     atomics, is_fence = records[sites.of(records, "can_order").astype(bool)], sites.of(records, "op") == Op.FENCE
     order = np.flatnonzero(~is_fence)
-    records = records.take(order[np.argsort(records["address"][order])])
+    records = records.take(order[np.argsort(records["address"][order], kind="stable")])
     why_blind = no_warps or "the accesses of a tensor descriptor belong to no warp"
     analysis = Analysis(launches, sites, recorded.grid, lambda: atomics, why_blind)
     if not is_whole:
@@ -93,7 +93,7 @@ def _may_reach(extent: Extent, spots: list[Spot], recorded: Recorded, forges_poi
     return np.array([each is None or (each.address < extent.end and extent.address < each.end) for each in owners])
 
 
-def _stray(outside: Array, spots: list[Spot], recorded: Recorded, launches: Launches) -> Any:
+def _stray(outside: Array, spots: list[Spot], recorded: Recorded, launches: Launches) -> Finding:
     """Of the line that strayed first in its program, counted in elements."""
     spot = spots[outside["site"][np.lexsort((outside["moment"], outside["program"]))[0]]]
     site, owner = spot.site, _owner(spot, recorded)
@@ -102,6 +102,6 @@ def _stray(outside: Array, spots: list[Spot], recorded: Recorded, launches: Laun
     nearest = owner or min(recorded.extents, key=lambda extent: extent.distance(int(starts[0])))
     size = min(site.size, nearest.itemsize)
     elements = (starts[:, None] + np.arange(0, site.size, size)).ravel()
-    kind = Kind.STRAY_READ if site.op in (Op.LOAD, Op.ATOMIC_LOAD) else Kind.STRAY_WRITE
+    kind = Kind.STRAY_WRITE if site.writes else Kind.STRAY_READ
     at = launches.locate(site.file, site.line)
     return stray_finding(recorded.extents, [nearest], elements[~nearest.holds(elements, size)], size, kind, at)

@@ -11,6 +11,7 @@ from specrun.model.checks import CHECKS, Level
 
 Array = Any  # of NumPy's
 MOST_RECORDS = 2**22  # of one launch; beyond that, addresses are sampled
+WIDEST = 16  # bytes of a value that a record can hold
 ANY_WARP = -1  # the access is the whole program's
 EPOCH_SHIFT = 32
 
@@ -52,13 +53,17 @@ class Site(NamedTuple):
     size: int  # bytes
     file: str
     line: int
-    has_value: bool = True  # its records hold one, which takes a size of at most 16
+    has_value: bool = True  # its records hold one, which takes a size of at most WIDEST
     is_volatile: bool = False
     acquires: bool = False
     releases: bool = False
     is_local: bool = False  # its scope is the program, so it orders nothing between programs
     is_heeded: bool = True  # something depends on what it reads
     zero_is_idle: bool = False  # an operand of zero changes nothing, as in a sum
+
+    @property
+    def writes(self) -> bool:
+        return self.op in (Op.STORE, Op.ATOMIC_STORE, Op.ATOMIC_UPDATE)
 
     @property
     def can_order(self) -> bool:
@@ -80,12 +85,13 @@ class Sites:
     def of(self, records: Array, field: str) -> Array:
         if field not in self._columns:
             self._columns[field] = np.array([getattr(site, field) for site in self.all])
-        return self._columns[field][records["site"]]
+        return self._columns[field].take(records["site"])
 
     def writes(self, records: Array) -> Array:
-        op = self.of(records, "op")
-        is_idle = self.of(records, "zero_is_idle") & (records["low"] == 0) & (records["high"] == 0)
-        return (op == Op.STORE) | (op == Op.ATOMIC_STORE) | ((op == Op.ATOMIC_UPDATE) & ~is_idle)
+        writes = self.of(records, "writes")
+        if any(site.zero_is_idle for site in self.all):
+            writes &= ~self.of(records, "zero_is_idle") | (records["low"] != 0) | (records["high"] != 0)
+        return writes
 
 
 def is_sampled(offsets: Array, threshold: int) -> Array:

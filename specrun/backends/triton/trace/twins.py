@@ -48,7 +48,7 @@ class Twin:
         if programs > 1 and "st.global" in self._kernel.asm["ptx"]:
             return True
         spots = self.accesses()
-        writes = [spot for spot in spots if spot.site.op not in (Op.LOAD, Op.ATOMIC_LOAD)]
+        writes = [spot for spot in spots if spot.site.writes]
         if (programs > 1 or self.survey.has_loop) and any(spot.site.op is Op.STORE for spot in writes):
             return True
 
