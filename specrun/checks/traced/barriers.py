@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from specrun.checks.traced.shared import affected, deed, gaps, named, program_of, quoted, trace_of
+from specrun.checks.traced.shared import affected, deed, gaps, named, program_of, quoted, seen_in_trace, trace_of
 from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
@@ -21,4 +21,5 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         if len(lines) == 1 and other.is_write:
             hint = "if one store has the address twice, mask one of them; in a loop, add tl.debug_barrier()"
         details, at = (*lines, affected(count, element.tensor)), subject.locate(other.file, other.line)
-        yield Finding(Kind.BARRIER, message, element.tensor, at, details=details, hints=(hint,))
+        finding = Finding(Kind.BARRIER, message, element.tensor, at, details=details, hints=(hint,))
+        yield seen_in_trace(finding, run)

@@ -5,7 +5,7 @@ The interpreter stops at such an access by itself, so only a GPU's trace has any
 
 from collections.abc import Iterator
 
-from specrun.checks.traced.shared import gaps, trace_of
+from specrun.checks.traced.shared import gaps, seen_in_trace, trace_of
 from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
@@ -13,4 +13,5 @@ from specrun.engine.subject import Subject
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
     yield from gaps(subject, run, "bounds")
-    yield from trace_of(subject, run).strays
+    for finding in trace_of(subject, run).strays:
+        yield seen_in_trace(finding, run)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from specrun.checks.traced.shared import affected, deed, gaps, named, program_of, quoted, trace_of
+from specrun.checks.traced.shared import affected, deed, gaps, named, program_of, quoted, seen_in_trace, trace_of
 from specrun.engine.check import Note, Weak
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
@@ -24,4 +24,5 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         details = (*quoted(subject, (access.file, access.line)), f"{affected(count, name)}, but all end as they began")
         hint = "keep the changed values in registers or in a tensor of their own: others may be reading this one"
         at = subject.locate(access.file, access.line)
-        yield Finding(Kind.INPUT_CHANGED, message, name, at, details=details, hints=(hint,))
+        finding = Finding(Kind.INPUT_CHANGED, message, name, at, details=details, hints=(hint,))
+        yield seen_in_trace(finding, run)

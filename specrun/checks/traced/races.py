@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from specrun.backends.sightings import Conflict, Lack
-from specrun.checks.traced.shared import affected, deed, gaps, named, program_of, quoted, trace_of
+from specrun.checks.traced.shared import affected, deed, gaps, named, program_of, quoted, seen_in_trace, trace_of
 from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
@@ -29,7 +29,8 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         )
         details = (*quoted(subject, (store.file, store.line), (other.file, other.line)), affected(race.count, tensor))
         at = subject.locate(store.file, store.line)
-        yield Finding(Kind.RACE, message, tensor, at, details=details, hints=(_mend(race),))
+        finding = Finding(Kind.RACE, message, tensor, at, details=details, hints=(_mend(race),))
+        yield seen_in_trace(finding, run)
 
 
 def _mend(race: Conflict) -> str:

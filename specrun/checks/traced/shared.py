@@ -12,6 +12,7 @@ from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.change import Change
 from specrun.model.location import place
+from specrun.model.outcome import Finding
 from specrun.model.signals import DeviceFault
 
 MOST_TRIES = 3  # a trace that does not fit is made again, of fewer addresses
@@ -39,6 +40,11 @@ def run_traced(subject: Subject, change: Change) -> Run:
 
 def trace_of(subject: Subject, run: Run) -> Trace:
     return traced_run(subject, run).launches.trace or Trace()
+
+
+def seen_in_trace(finding: Finding, run: Run) -> Finding:
+    """Tells whoever replays the run that its values alone will not show this."""
+    return replace(finding, change=replace(run.change, traced=True))
 
 
 def gaps(subject: Subject, run: Run, check: str) -> Iterator[NotChecked]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from specrun.backends.sightings import Element
-from specrun.checks.traced.shared import affected, gaps, named, quoted, run_traced, trace_of, traced_run
+from specrun.checks.traced.shared import affected, gaps, named, quoted, run_traced, seen_in_trace, trace_of, traced_run
 from specrun.compare.tolerance import Tolerance
 from specrun.compare.values import compare
 from specrun.engine.check import Note, Weak
@@ -42,7 +42,8 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         if output := _output_that_differs(traced_run(subject, run), second):
             details = (*quoted(subject, (file, line)), affected(offsets.size, tensor))
             message = f"{what}, and {output} depends on it"
-            yield Finding(Kind.UNINITIALISED, message, output, at, details=details, hints=(_HINT,))
+            finding = Finding(Kind.UNINITIALISED, message, output, at, details=details, hints=(_HINT,))
+            yield seen_in_trace(finding, run)
         else:
             yield Weak(f"{what}, though no result depends on it here; {_HINT}")
 

@@ -90,7 +90,7 @@ class Recorder:
         code = frame.f_code
         key = (id(code), frame.f_lasti, op, size, *traits.values())
         if key not in self._sites:
-            is_heeded = op <= Op.STORE or not _drops_result(code, frame.f_lasti)
+            is_heeded = op is not Op.ATOMIC_UPDATE or not _drops_result(code, frame.f_lasti)
             site = Site(op, size, code.co_filename, frame.f_lineno, is_heeded=is_heeded, **traits)
             self._sites[key] = (len(self._sites), site)
         return self._sites[key]

@@ -1,0 +1,67 @@
+"""On random executions, the analysis finds a race just where comparing all pairs of accesses does."""
+
+import random
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from specrun.backends.protocol import Launches
+from specrun.backends.triton.extents import Extent
+from specrun.backends.triton.trace.analysis import Analysis
+from specrun.backends.triton.trace.records import ANY_WARP, RECORD, Op, Site, Sites
+from specrun.model.target import INTERPRETER
+
+PROGRAMS, DATA, FLAGS = 3, 1024, 2048
+PLAIN = [Site(op, size, "kernel.py", 1) for op in (Op.LOAD, Op.STORE) for size in (2, 4, 16)]
+ATOMICS = [
+    Site(Op.ATOMIC_UPDATE, 4, "kernel.py", 2, acquires=acquires, releases=releases)
+    for acquires, releases in [(True, True), (True, False), (False, True), (False, False)]
+]
+SITES = PLAIN + ATOMICS
+
+
+def execution(seed):
+    """Programs take turns. No two stores store the same value."""
+    chance, steps = random.Random(seed), []
+    for _ in range(chance.randint(2, 5)):
+        program = chance.randrange(PROGRAMS)
+        for sites in (ATOMICS, PLAIN, ATOMICS):
+            site = chance.choices(sites, [6, 1, 1, 1] if sites is ATOMICS else None)[0]
+            start, room = (FLAGS, chance.choice([4, 4, 8])) if sites is ATOMICS else (DATA, 16)
+            steps.append((program, site, start + chance.randrange(0, room, site.size)))
+    return steps
+
+
+def has_race(steps):
+    before = [set() for _ in steps]
+    for (first, (one, early, here)), (second, (other, late, there)) in combinations(enumerate(steps), 2):
+        if one == other or (here == there and early.releases and late.acquires):
+            before[second] |= before[first] | {first}
+    return any(
+        first not in before[second] and Op.STORE in (early.op, late.op) and here - late.size < there < here + early.size
+        for (first, (_, early, here)), (second, (_, late, there)) in combinations(enumerate(steps), 2)
+    )
+
+
+def analysed(steps):
+    records = np.zeros(len(steps), RECORD)
+    for time, (program, site, address) in enumerate(steps, 1):
+        value = int.from_bytes(bytes([time] * 8))
+        records[time - 1] = (address, time, value, value, program, time, time, SITES.index(site), ANY_WARP)
+    records = np.sort(records, order=["address", "time"])
+    is_data = records["address"] < FLAGS
+    analysis = Analysis(Launches(INTERPRETER), Sites(SITES), (PROGRAMS, 1, 1), lambda: records[~is_data], "")
+    analysis.examine(Extent.dense("data", DATA, 2, 8), records[is_data])
+    return analysis.trace
+
+
+def test_both_verdicts_are_common():
+    assert 100 < sum(has_race(execution(seed)) for seed in range(400)) < 300
+
+
+@pytest.mark.parametrize("first_seed", [0, 200])
+def test_the_verdicts_agree(first_seed):
+    for seed in range(first_seed, first_seed + 200):
+        steps = execution(seed)
+        assert bool(analysed(steps).races) == has_race(steps), seed
