@@ -2,11 +2,13 @@
 
     python benchmarks/memory_faults/measure.py TOOL
 
-Triton-Viz must be installed to be measured. With TRITON_INTERPRET=1, assert_close and specrun use the interpreter.
+Triton-Viz must be installed to be measured. With TRITON_INTERPRET=1, it, assert_close and specrun need no GPU.
 """
 
 import argparse
+import importlib
 import json
+import multiprocessing
 import os
 import re
 import statistics
@@ -80,23 +82,28 @@ def sanitizer(tool, variant):
 
 
 def triton_viz(variant):
+    """Each fault in a process of its own, since it remembers kernels, and may not end."""
+    import faults
+
+    importlib.import_module("triton_viz")  # once, before the forks
+    results = {}
+    for name in faults.REFERENCES:
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            try:
+                results[name] = pool.apply_async(_under_triton_viz, (name, variant)).get(timeout=30)
+            except Exception as error:
+                results[name] = (type(error).__name__, None)
+    return results
+
+
+def _under_triton_viz(name, variant):
     import faults
     import triton_viz
-    from triton_viz.clients import Sanitizer
 
-    def reports(name):
-        client = Sanitizer(abort_on_error=False)
-        setattr(faults, f"_{name}", triton_viz.trace(client)(kernels[name]))
-        getattr(faults, name)(inputs(faults, "cpu"), variant == "wrong")
-        return float(bool(client.records))
-
-    kernels, results = {name: getattr(faults, f"_{name}") for name in faults.REFERENCES}, {}
-    for name in kernels:
-        try:
-            results[name] = [timed(reports, name) for _ in range(2)][-1]
-        except Exception as error:
-            results[name] = (f"raises {type(error).__name__}", None)
-    return results
+    client, x = triton_viz.clients.Sanitizer(abort_on_error=False), inputs(faults, "cpu")
+    setattr(faults, f"_{name}", triton_viz.trace(client)(getattr(faults, f"_{name}")))
+    _, seconds = timed(getattr(faults, name), x, variant == "wrong")
+    return float(bool(client.records)), seconds
 
 
 def specrun(variant):
