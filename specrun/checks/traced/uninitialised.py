@@ -12,7 +12,7 @@ from specrun.backends.sightings import Element
 from specrun.checks.traced.shared import affected, gaps, named, quoted, run_traced, seen_in_trace, trace_of, traced_run
 from specrun.compare.tolerance import Tolerance
 from specrun.compare.values import compare
-from specrun.engine.check import Note, Weak
+from specrun.engine.check import NotChecked, Note, Weak
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.case import Role
@@ -28,6 +28,9 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
     if not (suspects := trace_of(subject, run).poison_loads):
         return
     second = run_traced(subject, replace(run.change, filling=replace(run.change.filling, poison=Fill.HIGH)))
+    if second.error:
+        yield NotChecked("loads of unwritten memory: the run with a second poison raised an exception")
+        return
     again = second.launches.trace.poison_loads if second.launches.trace else {}
     for (tensor, file, line), loads in suspects.items():
         if (tensor, file, line) not in again:
@@ -50,8 +53,6 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
 
 def _output_that_differs(first: Run, second: Run) -> str | None:
     """By more than rounding, and apart from what was never written at all."""
-    if first.error or second.error:
-        return None
     scratch = {name for name, tensor in first.tensors.items() if tensor.role is Role.SCRATCH}
     mine, theirs = first.produced, second.produced
     paths = (path for path in mine if path in theirs and path not in scratch and path not in second.poisoned)

@@ -473,3 +473,35 @@ tests:
       out: {shape: [2], dtype: int32, values: 0, role: inout}
     grid: [2]
     assert: out[0] > 0
+
+  - name: all_wait_for_all
+    description: 'parts\[\d\]: .* nothing orders them'
+    skip: {when: target == "interpreter", reason: its programs run one after another}
+    kernel: |
+      @triton.jit
+      def exchange(arrived, parts, out):
+          me = tl.program_id(0)
+          tl.store(parts + me, 2.0)
+          tl.atomic_add(arrived, 1, sem="release")
+          while tl.atomic_add(arrived, 0, sem="{{ 'acquire' if variant == 'right' else 'relaxed' }}") < 8:
+              pass
+          tl.store(out + me, tl.sum(tl.load(parts + tl.arange(0, 8), volatile=True)))
+    tensors:
+      arrived: {shape: [], dtype: int32, values: 0, role: scratch}
+      parts: {shape: [8], values: 1, role: scratch}
+      out: {shape: [8], role: out}
+    grid: [8]
+    assert: (out >= 8).all()
+
+  - name: clusters
+    description: 'out\[1024\]: program \([01],0,0\) stores it .* while program \([01],0,0\) stores it'
+    skip: {when: sm < 90, reason: it needs clusters}
+    kernel: |
+      @triton.jit
+      def mark(out):
+          tl.store(out + tl.program_id(0) * {{ 2048 if variant == "right" else 1024 }} + tl.arange(0, 2048), tl.program_id(0) + 1)
+    tensors:
+      out: {shape: [4096], values: 0, role: inout}
+    options: {num_ctas: 2}
+    grid: [2]
+    assert: (out[:3072] > 0).all()

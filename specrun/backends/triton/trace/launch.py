@@ -85,6 +85,10 @@ class Launch:
             function = self._twin.function(self._launches, log.data_ptr())
         except (TritonError, torch.OutOfMemoryError) as error:
             return f"its traced kernel could not be made ({type(error).__name__})"
+        if self._twin.crowds_out(
+            math.prod(self._grid), torch.cuda.get_device_properties(log.device).multi_processor_count
+        ):
+            return "its programs may wait for each other, and traced they would not all run at once"
         log[: layout.records] = torch.from_numpy(head.view(np.uint8))
         torch.cuda.synchronize()
         return log, function

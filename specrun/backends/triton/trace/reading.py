@@ -34,7 +34,7 @@ def analyse(recorded: Recorded, twin: Twin, metadata: Any, launches: Launches) -
         is_whole, is_unseen = is_whole and boxes.is_whole, boxes.has_unknown
     if metadata.num_ctas > 1:
         records["program"] //= metadata.num_ctas
-        no_warps = "the kernel specialises its warps, or runs in clusters"
+        no_warps = "the kernel runs in clusters"
     if no_warps:
         records["warp"], records["moment"] = ANY_WARP, records["time"]
     sites = Sites([spot.site for spot in spots])

@@ -93,10 +93,24 @@ class Twin:
             raise RuntimeError(f"the CUDA driver gave the error {status}")
         return self._loaded.function
 
+    def crowds_out(self, programs: int, multiprocessors: int) -> bool:
+        """Whether programs that wait for each other all run at once, but their twins, with more registers, do not."""
+        if not (self.survey.has_loop and any(spot.site.polls for spot in self.survey.spots)):
+            return False
+        return _resident(self._loaded) * multiprocessors < programs <= _resident(self._kernel) * multiprocessors
+
     def _assemble(self) -> bytes:
         metadata = self._kernel.metadata
         ptx, options = rewritten(self._kernel.asm["ptx"], self.survey), SimpleNamespace(**metadata._asdict())
         return bytes(make_backend(metadata.target).make_cubin(ptx, {}, options, metadata.target.arch))
+
+
+def _resident(kernel: Any) -> int:
+    """How many of its programs one multiprocessor holds."""
+    count, threads, shared = ctypes.c_int(), 32 * kernel.metadata.num_warps, ctypes.c_size_t(kernel.metadata.shared)
+    function = ctypes.c_void_p(kernel.function)
+    _driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(ctypes.byref(count), function, threads, shared)
+    return count.value
 
 
 @cache
