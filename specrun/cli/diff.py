@@ -1,11 +1,11 @@
-"""Compare two JSON reports. The exit status is 1 if the second is worse, and 2 if one cannot be read."""
+"""Compare two JSON reports. The exit status is 1 if the second is worse, and 2 if they cannot be compared."""
 
 import argparse
 from collections import defaultdict
 from pathlib import Path
 
 from specrun.cli.reports import read
-from specrun.report.diff import Change, Difference, differences, levels, same_data
+from specrun.report.diff import Change, Difference, differences, levels, missing_folder, moved_into, same_data
 from specrun.report.records import Report, describe_target
 from specrun.util.wording import printable
 
@@ -37,6 +37,7 @@ def _factor(text: str) -> float:
 def run(arguments: argparse.Namespace) -> int:
     old, new = read(arguments.old), read(arguments.new)
     print(printable(f"A: {_describe(arguments.old, old)}"), printable(f"B: {_describe(arguments.new, new)}"), sep="\n")
+    old, new = _from_one_folder(old, new)
     if not same_data(old, new):
         print("accuracy is not compared: the runs had different seeds")
     if levels(old) != levels(new):
@@ -49,9 +50,37 @@ def run(arguments: argparse.Namespace) -> int:
         _print_section(change, found[change], None if arguments.all else SHOWN)
     allowed = [_ALLOWABLE[word] for word in arguments.allow]
     worse = [f"{len(found[each]):,} {each.value}" for each in changes if each.is_worse and each not in allowed]
-    worse += ["its run did not finish"] * (not new.complete)
-    print(f"\nB is worse: {', '.join(worse)}" if worse else "\nB is no worse" if changes else "\nno differences")
-    return 1 if worse else 0
+    if not new.complete:
+        worse.append("its run did not finish")
+    if worse:
+        print(f"\nB is worse: {', '.join(worse)}")
+        return 1
+    if doubt := _why_nothing_was_compared(old, new):
+        print(f"\nnothing was compared: {doubt}")
+        return 0 if old.complete else 2
+    caveat = "" if old.complete else " in the cases that A has, but A is incomplete"
+    print(f"\nB is no worse{caveat}" if changes else f"\nno differences{caveat}")
+    return 0
+
+
+def _from_one_folder(old: Report, new: Report) -> tuple[Report, Report]:
+    if folder := missing_folder(old, new):
+        print(printable(f"A's ids are read as starting with {folder}, as B's do"))
+        return moved_into(folder, old), new
+    if folder := missing_folder(new, old):
+        print(printable(f"B's ids are read as starting with {folder}, as A's do"))
+        return old, moved_into(folder, new)
+    return old, new
+
+
+def _why_nothing_was_compared(old: Report, new: Report) -> str | None:
+    if not old.cases:
+        return "A has no cases" if old.complete else "A is incomplete, and has no cases"
+    if not new.cases:
+        return "B has no cases"
+    if not {case.id for case in old.cases} & {case.id for case in new.cases}:
+        return "A and B have no case in common" + ("" if old.complete else ", and A is incomplete")
+    return None
 
 
 def _describe(path: Path, report: Report) -> str:

@@ -4,10 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from specrun.cli.reports import read, write
+from specrun.cli.reports import read, refusing
 from specrun.known.file import KEY
-from specrun.known.folding import fold, is_beyond_rules, known_text
+from specrun.known.folding import fold, gist, is_beyond_rules, known_text
+from specrun.known.rewriting import WouldLose, rewritten
+from specrun.report.files import check_replaceable, replace_file
 from specrun.report.merge import gaps
+from specrun.report.records import Report
+from specrun.util.errors import CommandError
 from specrun.util.wording import printable
 
 
@@ -20,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
     report = read(arguments.report)
     rules = fold(report)
     if arguments.output:
-        write(arguments.output, known_text(rules), KEY, "a file of known failures")
+        _write(arguments.output, known_text(rules), report)
     else:
         sys.stdout.write(known_text(rules))
     covered = len({case.id for rule in rules for case in rule.cases})
@@ -30,3 +34,16 @@ def run(arguments: argparse.Namespace) -> int:
     notes += [f"no rule can cover {problem.file}: the spec is broken" for problem in report.problems]
     print(*map(printable, notes), sep="\n", file=sys.stderr)
     return 0
+
+
+def _write(path: Path, text: str, report: Report) -> None:
+    with refusing():
+        check_replaceable(path, KEY, "a file of known failures")
+        old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+        messages = {gist(case) for case in report.cases if case.findings}
+        try:
+            replace_file(path, rewritten(old, text, messages, {target.kind for target in report.targets}))
+        except WouldLose as loss:
+            advice = "write to another file and give --spec-known both, or remove this one"
+            message = f"{path}:{loss.line}: {loss} would be lost, so the file is left as it is; {advice}"
+            raise CommandError(printable(message), status=2) from None

@@ -4,10 +4,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from specrun.cli.reports import read, write
-from specrun.report.files import JSON_MARK, ReportError, report_text
-from specrun.report.html import HTML_MARK, page
+from specrun.cli.reports import read, refusing
+from specrun.report.files import replace_file, report_text
+from specrun.report.html import page
 from specrun.report.merge import gaps, merge
+from specrun.report.outputs import check_outputs
 from specrun.util.errors import CommandError
 from specrun.util.wording import printable
 
@@ -21,14 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output and arguments.output.suffix.lower() in (".html", ".htm"):
         raise CommandError("-o writes JSON; for a page, use --html", status=2)
-    try:
+    with refusing():
+        check_outputs(arguments.output, arguments.html)
         merged = merge([(str(path), read(path)) for path in arguments.reports])
-    except ReportError as error:
-        raise CommandError(printable(str(error)), status=2) from None
-    if arguments.output:
-        write(arguments.output, report_text(merged), JSON_MARK, "a report")
-    if arguments.html:
-        write(arguments.html, page(merged), HTML_MARK, "a page of specrun's")
+        if arguments.html:  # first, as the JSON may replace one of the reports
+            replace_file(arguments.html, page(merged))
+        if arguments.output:
+            replace_file(arguments.output, report_text(merged))
     if not arguments.output and not arguments.html:
         sys.stdout.write(report_text(merged))
     for gap in gaps(merged.runs):

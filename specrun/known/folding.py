@@ -154,11 +154,16 @@ def known_text(rules: Sequence[Folded]) -> str:
 
 
 def _reason(cases: Sequence[CaseRecord]) -> str:
-    """The commonest message, without the count and the place that differ from case to case."""
-    messages = Counter(_COUNT_AND_PLACE.sub(r"\1", each.headline) for each in cases)
+    """The commonest message."""
+    messages = Counter(map(gist, cases))
     message, count = messages.most_common(1)[0]
     others = f" (and {len(cases) - count} with other findings)" if count < len(cases) else ""
-    return shorten(message or str(cases[0].verdict), 160) + others
+    return message + others
+
+
+def gist(case: CaseRecord) -> str:
+    """The case's message, without the count and the place that differ from case to case."""
+    return shorten(_COUNT_AND_PLACE.sub(r"\1", case.headline) or str(case.verdict), 160)
 
 
 def _scalar(text: str) -> str:

@@ -1,6 +1,7 @@
 """What changed from one report to another."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import Enum
 from typing import NamedTuple
 
@@ -38,6 +39,21 @@ def same_data(old: Report, new: Report) -> bool:
 
 def levels(report: Report) -> str:
     return " and ".join(sorted({run.level for run in report.runs}))
+
+
+def missing_folder(report: Report, other: Report) -> str:
+    """What the ids of `report` lack at their start, if it was made further down in the same tree as `other`."""
+    files, others = ({case.file for case in one.cases} for one in (report, other))
+    if files & others:
+        return ""
+    folders = {long.removesuffix(short) for short in files for long in others if long.endswith(f"/{short}")}
+    return folders.pop() if len(folders) == 1 else ""
+
+
+def moved_into(folder: str, report: Report) -> Report:
+    cases = [replace(case, id=folder + case.id, file=folder + case.file) for case in report.cases]
+    problems = [replace(problem, file=folder + problem.file) for problem in report.problems]
+    return replace(report, cases=cases, problems=problems)
 
 
 def differences(old: Report, new: Report, factor: float) -> Iterator[Difference]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +28,13 @@ def report_text(report: Report) -> str:
     return "{" + head + _CASES + ",".join(f"\n{to_json(case)}" for case in report.cases) + _END
 
 
-def read_report(path: Path) -> Report:
+def read_report(path: Path, warn: Callable[[str], object] = lambda text: None) -> Report:
     try:
-        data = _parsed(path.read_bytes().decode("utf-8-sig"))
+        data, is_torn = _parsed(path.read_bytes().decode("utf-8-sig"))
     except OSError as error:
         raise ReportError(f"{path}: cannot read the file: {error.strerror}") from None
     except json.JSONDecodeError as error:
-        raise ReportError(f"{path}:{error.lineno}:{error.colno}: this is not JSON: {error.msg}") from None
+        raise ReportError(f"{path}:{error.lineno}:{error.colno}: {_why_no_json(error)}") from None
     except (ValueError, RecursionError) as error:
         raise ReportError(f"{path}: this is not JSON: {error}") from None
     version = data.get("specrun_report") if isinstance(data, dict) else None
@@ -48,30 +49,50 @@ def read_report(path: Path) -> Report:
     for index, case in enumerate(report.cases):
         if case.target is not None and not 0 <= case.target < len(report.targets):
             raise ReportError(f"{path}: cases[{index}].target is {case.target}, and there is no such target")
+    if is_torn:
+        warn(f"{path}: the report is cut short; the cases before the cut are read")
     return report
 
 
-def _parsed(text: str) -> Any:
+def _why_no_json(error: json.JSONDecodeError) -> str:
+    text = error.doc.strip()
+    if not text:
+        return "the file is empty: the report is cut short, or was never written"
+    is_report = text.startswith("{") and (JSON_MARK in text or JSON_MARK.startswith(text[1:].strip()))
+    is_at_the_end = "\n" not in error.doc[error.pos :].strip()
+    if is_report and is_at_the_end and not (text.endswith(_END.rstrip()) or error.msg == "Extra data"):
+        return "the report is cut short: it ends in the middle; copy it again, or rerun"
+    return f"this is not JSON: {error.msg}"
+
+
+def _parsed(text: str) -> tuple[Any, bool]:
+    """The data, and whether its end was torn off."""
     try:
-        return json.loads(text, parse_constant=_refuse)
+        return json.loads(text, parse_constant=_refuse), False
     except json.JSONDecodeError as error:
         # Power failed, or the disk filled, within one write: only the last line can be torn.
         whole, _, torn = text[: error.pos].rpartition("\n")
         if f"\n{_CASES}" not in whole or '\n"complete":false,\n' not in whole or '\n{"id"' in text[error.pos :]:
             raise
         try:
-            return json.loads(f"{whole}\n{torn}".rstrip(",") + _END)
+            return json.loads(f"{whole}\n{torn}".rstrip(",") + _END), True
         except json.JSONDecodeError:
-            return json.loads(whole.rstrip(",") + _END)
+            return json.loads(whole.rstrip(",") + _END), True
 
 
 def _refuse(word: str) -> None:
     raise ValueError(f"it holds {word}")
 
 
-def check_replaceable(path: Path, mark: str, what: str) -> None:
-    """A forgotten file name turns the next word, perhaps a spec, into the output; only our own kind is replaced."""
+def check_replaceable(path: Path, mark: str, what: str, opening: str = "") -> None:
+    """A forgotten file name turns the next word, perhaps a spec, into the output; only our own kind is replaced.
+
+    `opening` is how a file of that kind begins: a script that merely mentions the mark is not one.
+    """
     try:
+        folder = next(each for each in Path(os.path.realpath(path)).parents if each.exists())
+        if folder.is_dir() and not os.access(folder, os.W_OK):
+            raise ReportError(f"cannot write {path}: its folder is read-only")
         if path.exists() and not path.is_file():
             raise ReportError(f"cannot write {path}: it is not a regular file")
         with path.open("rb") as stream:
@@ -80,7 +101,8 @@ def check_replaceable(path: Path, mark: str, what: str) -> None:
         return
     except OSError as error:
         raise ReportError(f"cannot write {path}: {error.strerror}") from None
-    if start.strip() and mark.encode() not in start:
+    text = start.decode("utf-8-sig", "replace").strip()
+    if text and not (mark in text and text.startswith(opening)):
         raise ReportError(f"{path} exists and is not {what}; remove it, or choose another name")
 
 

@@ -29,7 +29,8 @@ def gaps(runs: Sequence[RunRecord]) -> Iterator[str]:
     for run in runs:
         if not run.complete:
             which = f"shard {'/'.join(map(str, run.shard))}" if run.shard else f"the run of {run.started}"
-            yield f"{which} did not finish"
+            running = f"; it was interrupted in {', '.join(run.interrupted)}" if run.interrupted else ""
+            yield f"{which} did not finish{running}"
     shards = {(run.shard[0], run.shard[1]) for run in runs if run.shard and len(run.shard) == 2}
     for count in sorted({count for _, count in shards}):
         if missing := [number for number in range(1, min(count, 10_000) + 1) if (number, count) not in shards]:

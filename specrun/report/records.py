@@ -24,6 +24,7 @@ class RunRecord:
     versions: dict[str, str]
     platform: str
     level: str = "basic"  # a report without it was written before there were levels
+    interrupted: list[str] = field(default_factory=list)  # the ids of the cases that were running at Ctrl-C
 
 
 @dataclass(frozen=True)
