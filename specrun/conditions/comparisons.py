@@ -57,6 +57,32 @@ def _literal(node: ast.expr) -> list[object]:
     return []
 
 
+def version_mistake(tree: ast.AST, source: str) -> str | None:
+    """`triton_version` against a number or a text. `source` tells 3.10 from 3.1."""
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
+        for left, operator, right in zip([node.left, *node.comparators], node.ops, node.comparators, strict=False):
+            is_list = isinstance(operator, ast.In | ast.NotIn) and isinstance(right, ast.List | ast.Tuple | ast.Set)
+            for subject, other in _pairs(left, operator, right) if is_list else [(left, right), (right, left)]:
+                written = (ast.get_source_segment(source, other) or "").strip("\"'")
+                if _is_version(subject) and re.fullmatch(r"\d+(\.\d+){0,2}", written):
+                    return _version_advice(written, operator, is_on_the_left=subject is left)
+    return None
+
+
+def _is_version(node: ast.expr) -> bool:
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
+        node = node.value
+    return isinstance(node, ast.Name) and node.id == "triton_version"
+
+
+def _version_advice(written: str, operator: ast.cmpop, *, is_on_the_left: bool) -> str:
+    numbers = tuple(map(int, written.split(".")))
+    # (3, 7, 0) is more than (3, 7), so only "before" and "from" hold of the whole version as they read.
+    reads_right = isinstance(operator, ast.Lt | ast.GtE if is_on_the_left else ast.Gt | ast.LtE)
+    subject = "" if reads_right or len(numbers) == 3 else f", and compare triton_version[:{len(numbers)}] with it"
+    return f"triton_version is a tuple such as (3, 6, 0); write {numbers} for {written}{subject}"
+
+
 def axis_mistake(name: str, value: object) -> str | None:
     """Why the axis `name` can never equal `value`, where its name alone tells."""
     if "." in name or value is None:
@@ -83,6 +109,8 @@ def target_mistake(name: str, value: object) -> str | None:
         return f"arch is never {shown}; it reads like 'sm_90' or 'gfx942'"
     if name == "sm" and not isinstance(value, int):
         return f"sm is never {shown}; it is a whole number such as 90"
+    if name == "gpus" and not isinstance(value, int):
+        return f"gpus is never {shown}; it is the number of GPUs"
     if name == "triton_version" and not (isinstance(value, tuple) and len(value) == 3):
         return f"triton_version is never {shown}; it has three numbers, so write triton_version[:2] == (3, 6)"
     return None

@@ -3,16 +3,17 @@
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from specrun.conditions.comparisons import Group, axis_mistake, equalities, target_mistake
+from specrun.conditions.comparisons import Group, axis_mistake, equalities, target_mistake, version_mistake
 from specrun.model.case import LAYOUTS
 from specrun.model.dtypes import DTYPE_NAMES, DTYPES, GROUPS, DType
 from specrun.model.record import Record
 from specrun.model.target import TARGET_KINDS, TARGET_NAMES
-from specrun.util.wording import did_you_mean, shorten
+from specrun.util.wording import did_you_mean, grouped_number_hint, shorten
 
 MAX_LENGTH = 10_000
 _MAX_BITS = 4096
@@ -71,6 +72,8 @@ def check(text: str, axes: Collection[str], *, sees_target: bool = True) -> None
     known = [*axes, *(TARGET_NAMES if sees_target else ())]
     for name in sorted(names_in(text).difference(known, _CONSTANTS)):
         raise ConditionError(_unknown_name(name, known))
+    if "triton_version" in names_in(text).difference(axes) and (advice := version_mistake(parse(text), f"(\n{text}")):
+        raise ConditionError(advice)
     for name, value in equalities(parse(text)):
         mistake = axis_mistake(name, value) if name in axes else target_mistake(name, value)
         if mistake and not (isinstance(value, Group) and _lists_group(parse(text), value)):
@@ -78,7 +81,8 @@ def check(text: str, axes: Collection[str], *, sees_target: bool = True) -> None
     for operand in _truth_operands(parse(text)):
         if _is_always_true(operand, axes):
             shown = shorten(ast.unparse(operand))
-            raise ConditionError(f"{shown} alone is always true; compare it with something, as in x in (a, b)")
+            hint = grouped_number_hint(text) or "; compare it with something, as in x in (a, b)"
+            raise ConditionError(f"{shown} alone is always true{hint}")
 
 
 @lru_cache(maxsize=4096)
@@ -104,7 +108,9 @@ def _syntax_hint(text: str) -> str:
     for wrong, right in ((" = ", "=="), ("&&", "and"), ("||", "or")):
         if wrong in text:
             return f"; write '{right}' for '{wrong.strip()}'"
-    return "; write Python such as dtype == float16 and op != '+'"
+    if version := re.search(r"(?<![\w.'\"])(\d+)\.(\d+)\.(\d+)", text):
+        return f"; write ({', '.join(version.groups())}) for {version[0]}"
+    return grouped_number_hint(text) or "; write Python such as dtype == float16 and op != '+'"
 
 
 def _check_syntax(node: ast.AST, text: str) -> None:
@@ -150,6 +156,9 @@ def _unknown_name(name: str, known: Collection[str]) -> str:
         return f"'{name}' is not known here: cases exist before a target is chosen; use skip with when"
     if name in (*TARGET_KINDS, *LAYOUTS):
         return f"unknown name '{name}' in a condition; text needs quotes: \"{name}\""
+    if "gpus" in known and ("gpu" in name.lower() or name == "device_count"):
+        return f"unknown name '{name}' in a condition; the number of GPUs is 'gpus'"
+    known = [each for each in known if each != "gpus"]  # or it would be offered for `plus`
     hint = did_you_mean(name, [*known, *DTYPES, *GROUPS, "True", "False", "None"])
     return f"unknown name '{name}' in a condition{hint or '; it is no axis, and text needs quotes'}"
 

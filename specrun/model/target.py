@@ -13,7 +13,7 @@ class Mode(StrEnum):
 
 
 TARGET_KINDS = ("cuda", "hip", "interpreter")
-TARGET_NAMES = ("target", "arch", "sm", "triton_version")
+TARGET_NAMES = ("target", "arch", "sm", "triton_version", "gpus")
 _COMPILE_ONLY = re.compile(r"cuda:(?:sm_?)?(\d{2,3})|hip:(gfx[0-9a-f]{3,4})")
 
 
@@ -25,6 +25,7 @@ class Target:
     device: str = ""  # the GPU's name
     triton: str = ""
     torch: str = ""
+    gpus: int = 1  # that a case can see, if it runs on one
 
     @property
     def sm(self) -> int:
@@ -34,7 +35,8 @@ class Target:
     def names(self) -> dict[str, object]:
         """What `when` sees of the target."""
         version = tuple(int(part) for part in re.findall(r"\d+", self.triton)[:3])
-        return dict(zip(TARGET_NAMES, (self.kind, self.arch, self.sm, version), strict=True))
+        gpus = self.gpus if self.mode is Mode.GPU else 0
+        return dict(zip(TARGET_NAMES, (self.kind, self.arch, self.sm, version, gpus), strict=True))
 
     def __str__(self) -> str:
         where = {

@@ -1,7 +1,10 @@
 """Phrases that messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+GROUPED_NUMBER = re.compile(r"(?<![\w.])[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?![\w.])")  # such as 1,024
 
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
@@ -21,6 +24,12 @@ def did_you_mean(word: str, choices: Iterable[str], *, or_list: bool = False) ->
     if match := closest(word, choices):
         return f"; did you mean '{match}'?"
     return f"; choose from {shorten(', '.join(choices), 300)}" if or_list and choices else ""
+
+
+def grouped_number_hint(text: str) -> str:
+    """The end of a message about text that may hold a number such as 1,024."""
+    found = GROUPED_NUMBER.search(text)
+    return f"; write {found[0].replace(',', '')} for {found[0]}" if found else ""
 
 
 def counted(count: int, noun: str) -> str:
