@@ -4,4 +4,5 @@
   entry: specrun validate --changed
   language: python
   files: \.(ya?ml|j2|py)$
+  always_run: true  # a commit that only deletes files has none to match
   require_serial: true

@@ -23,7 +23,8 @@ def check_known(path: Path, loaded: Sequence[Spec]) -> Spec:
     """As a spec without cases. `loaded` are the specs that the command line named."""
     known = load_known(path)
     specs = dict(_specs_for(known, path, loaded)) if known.rules else {}
-    _, unmatched = match(known.rules, [(file, ref) for file, spec in specs.items() for ref in spec.cases])
+    project, cases = project_of(path), [(file, ref) for file, spec in specs.items() for ref in spec.cases]
+    _, unmatched = match(known.rules, cases, None if project.is_configured else project.root)
     # A broken spec has no cases, and so may be the real cause.
     causes: list[Problem] = [problem for spec in specs.values() for problem in spec.problems if unmatched]
     return Spec(path, (), (*causes, *sorted([*known.problems, *unmatched])), (path,))

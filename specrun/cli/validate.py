@@ -3,8 +3,9 @@
 import argparse
 import json
 import os
+import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from specrun.cli.lookup import load_all, project_of
 from specrun.cli.side_by_side import check_specs
 from specrun.model.location import display_path
 from specrun.spec import Problem, Spec, load_spec
-from specrun.spec.discovery import is_template_file
+from specrun.spec.discovery import YAML_SUFFIXES, is_side_file, is_template_file
 from specrun.spec.files import absolute
 from specrun.spec.loading import check_template
 
@@ -37,7 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    paths = [absolute(path) for path in arguments.paths or [Path()]]
+    paths = [absolute(path) for path in arguments.paths]
+    if arguments.changed:
+        paths = [path for path in (*paths, *_deleted_files()) if not is_side_file(path)]
+    elif not paths:
+        paths = [Path.cwd()]
     totals = Totals()
     problems: dict[Problem, None] = {}
     for spec in _checked_files(paths, arguments.changed):
@@ -46,6 +51,18 @@ def run(arguments: argparse.Namespace) -> int:
         totals.cases += len(spec.cases)
     _FORMATS[arguments.format](list(problems), totals)
     return 1 if problems else 0
+
+
+def _deleted_files() -> list[Path]:
+    """pre-commit hands a hook only the files that exist, so git is asked for the others."""
+    ends = [os.environ.get(f"PRE_COMMIT_{end}_REF") for end in ("FROM", "TO")]
+    between = f"{ends[0]}...{ends[1]}" if all(ends) else "--cached"
+    command = ["git", "diff", "--name-only", "--relative", "--no-renames", "--diff-filter=D", "-z", between, "--"]
+    try:
+        names = subprocess.run(command, capture_output=True, check=True).stdout.split(b"\0")
+    except (OSError, subprocess.CalledProcessError):  # no git, or no repository
+        return []
+    return [absolute(os.fsdecode(name)) for name in names if name]
 
 
 def _checked_files(paths: Sequence[Path], changed: bool) -> Iterator[Spec]:
@@ -67,18 +84,39 @@ def _affected_specs(paths: Sequence[Path], changed: bool, *, needs_cases: bool) 
     templates = [path for path in paths if is_template_file(path) and os.path.isfile(path)]
     used = {*templates, *(path for path in paths if changed and path.suffix == ".py")}
     named = [path for path in paths if path not in used]
+    # Nothing tells which specs used a template that is gone, so all are checked.
+    lost_template = changed and any(is_template_file(path) and not os.path.exists(path) for path in paths)
     if changed:
-        named = [path for path in named if os.path.isfile(path) and project_of(path).is_spec(path, named=False)]
+        named = _specs_among([path for path in named if os.path.isfile(path)])
     seen: set[Path] = set()
     for spec in load_all(named) if needs_cases else load_all(named, check_specs):
         seen.update(spec.files)
         yield spec
     for project in dict.fromkeys(project_of(folder) for folder in sorted({Path.cwd(), *(p.parent for p in templates)})):
-        for path in project.specs_under(project.root) if used else ():
-            if path not in seen and used.intersection((spec := load_spec(path, project.template_dirs)).files):
+        for path in project.specs_under(project.root) if used or lost_template else ():
+            if path in seen:
+                continue
+            spec = load_spec(path, project.template_dirs)
+            if lost_template or _real(used) & _real(spec.files):
                 seen.update(spec.files)
                 yield spec
-    yield from (check_template(path, project_of(path).template_dirs) for path in templates if path not in seen)
+    checked = _real(seen) if templates else set()
+    for path in templates:
+        if os.path.realpath(path) not in checked:
+            yield check_template(path, project_of(path).template_dirs)
+
+
+def _specs_among(files: Sequence[Path]) -> list[Path]:
+    """Git names a file where it really lies, and pytest may reach it through a link."""
+    specs = [path for path in files if project_of(path).is_spec(path, named=False)]
+    if others := _real(path for path in files if path.suffix.lower() in YAML_SUFFIXES) - _real(specs):
+        project = project_of(Path.cwd())
+        specs += [path for path in project.specs_under(project.root) if os.path.realpath(path) in others]
+    return specs
+
+
+def _real(paths: Iterable[Path]) -> set[str]:
+    return {os.path.realpath(path) for path in paths}
 
 
 def _count(number: int, noun: str) -> str:

@@ -1,11 +1,13 @@
 """Which cases the rules of known failures fit, and which rules fit none."""
 
 import ast
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from pathlib import Path
 
 from specrun.conditions import language
 from specrun.conditions.language import ConditionError
@@ -26,8 +28,13 @@ class Matches:
     xfail: list[ReasonRule] = field(default_factory=list)
 
 
-def match(rules: Iterable[KnownRule], cases: Iterable[Located]) -> tuple[dict[CaseRef, Matches], list[Problem]]:
-    """For each case, the rules that apply to it on some target; and a problem for each rule that fits no case."""
+def match(
+    rules: Iterable[KnownRule], cases: Iterable[Located], loose_root: Path | None = None
+) -> tuple[dict[CaseRef, Matches], list[Problem]]:
+    """For each case, the rules that apply to it on some target; and a problem for each rule that fits no case.
+
+    `loose_root` is where ids start, if that depends on the working directory: a rule may then stem from another one.
+    """
     named: dict[str, list[Located]] = defaultdict(list)
     for file, ref in cases:
         for name in {ref.entry, ref.name}:
@@ -36,14 +43,14 @@ def match(rules: Iterable[KnownRule], cases: Iterable[Located]) -> tuple[dict[Ca
     problems = []
     for known in rules:
         try:
-            for ref, rule in _fitting(known, _candidates(known, named)):
+            for ref, rule in _fitting(known, _candidates(known, named, loose_root)):
                 getattr(found[ref], known.action).append(rule)
         except Invalid as invalid:
             problems.append(Problem(invalid.at, invalid.message))
     return dict(found), problems
 
 
-def _candidates(known: KnownRule, named: Mapping[str, Sequence[Located]]) -> list[CaseRef]:
+def _candidates(known: KnownRule, named: Mapping[str, Sequence[Located]], loose_root: Path | None) -> list[CaseRef]:
     name = known.entry.text
     if name not in named:
         near = [other for other in named if ("[" in other) == ("[" in name) and other[:1] == name[:1]][:2000]
@@ -51,6 +58,8 @@ def _candidates(known: KnownRule, named: Mapping[str, Sequence[Located]]) -> lis
         raise Invalid(known.entry.at, f"the rule matches nothing: {what}{did_you_mean(name, near)}")
     wanted = posixpath.normpath(known.file.text) if known.file else None
     refs = [ref for file, ref in named[name] if wanted in (None, file)]
+    if not refs and wanted and loose_root and not os.path.exists(loose_root / wanted):
+        refs = [ref for file, ref in named[name] if os.path.normpath(loose_root / file).endswith(f"/{wanted}")]
     if known.file and not refs:
         files = ", ".join(sorted({file for file, _ in named[name]}))
         message = f"the rule matches nothing: '{shorten(name)}' is in {files}, not in {shorten(known.file.text, 200)}"

@@ -1,8 +1,11 @@
 """From a command's options to the settings of a run, and what a run needs of its machine."""
 
 import argparse
+import atexit
 import importlib.util
+import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from specrun.model.options import chosen_level
@@ -31,13 +34,13 @@ def require_extra() -> None:
 
 
 def work_folder(root: Path) -> Path:
-    """`.specrun` under the root, where rendered kernels are kept; a temporary folder if that cannot be written."""
-    folder = root / ".specrun"
-    try:
-        if "site-packages" in root.parts:
-            raise PermissionError
-        folder.mkdir(exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
-    except OSError:
-        return Path(tempfile.mkdtemp(prefix="specrun-"))
-    return folder
+    """For rendered kernels: `.specrun` in the root, else in the working directory, else one for this run only."""
+    for parent in (root, Path.cwd()):
+        if {"site-packages", "dist-packages"}.isdisjoint(parent.parts):  # the root of installed, built-in specs
+            with suppress(OSError):
+                (parent / ".specrun").mkdir(exist_ok=True)
+                (parent / ".specrun" / ".gitignore").write_text("*\n")
+                return parent / ".specrun"
+    folder = tempfile.mkdtemp(prefix="specrun-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

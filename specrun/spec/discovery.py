@@ -1,11 +1,11 @@
 """Which files are specs and templates. It imports only the standard library, as every pytest run loads it."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from specrun.spec.sniffing import is_plainly_no_spec, version_keys
 from specrun.util.resources import data_folder
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -13,14 +13,30 @@ TEMPLATE_SUFFIX = ".py.j2"
 DEFAULT_TEMPLATE_FOLDER = "templates"
 # pytest's own default for `norecursedirs`.
 SKIPPED_FOLDERS = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
-_VERSION_KEY = re.compile(rb"""^[\xbb\xbf\xef\xfe\xff]*\{?["']?(specrun(?:_known)?)["']? *:""", re.MULTILINE)
+_SIDE_FILES = ("._", ".#")  # macOS's attributes and Emacs's locks, each named after the file that it lies beside
 
 
 def is_spec_file(path: Path, *, named: bool, patterns: Sequence[str], root: Path) -> bool:
     """`named`: the command line names this very file. `patterns`: the ini value `specrun_files`."""
     if path.suffix.lower() not in YAML_SUFFIXES or is_template_file(path):
         return False
-    return (named or _lies_among_specs(path, patterns, root)) and not is_known_file(path)
+    if named:
+        return not is_known_file(path)
+    if is_side_file(path) or not _lies_among_specs(path, patterns, root):
+        return False
+    return not is_known_file(path) and not is_plainly_no_spec(path)
+
+
+def is_side_file(path: Path) -> bool:
+    return path.name.startswith(_SIDE_FILES)
+
+
+def unconfigured_root(folder: Path) -> Path:
+    """Where ids start if no file of pytest's says so: a run from inside `specs` counts from the folder above that."""
+    for above in (folder, *folder.parents):
+        if os.path.isdir(above / "specs") or os.path.exists(above / ".git"):
+            return above if folder.is_relative_to(above / "specs") else folder
+    return folder
 
 
 def _lies_among_specs(path: Path, patterns: Sequence[str], root: Path) -> bool:
@@ -48,14 +64,7 @@ def is_template_file(path: Path) -> bool:
 
 def is_known_file(path: Path) -> bool:
     """Of known failures, by its version's key. A file that has a spec's key too stays a spec, and is refused."""
-    if path.suffix.lower() not in YAML_SUFFIXES or not os.path.isfile(path):
-        return False
-    try:
-        with path.open("rb") as stream:
-            text = stream.read(2**16).replace(b"\0", b"")  # so that UTF-16 reads alike
-    except OSError:
-        return False
-    return set(_VERSION_KEY.findall(text)) == {b"specrun_known"}
+    return path.suffix.lower() in YAML_SUFFIXES and version_keys(path) == {"specrun_known"}
 
 
 def find_specs(
@@ -68,14 +77,19 @@ def find_specs(
 
 
 def find_yaml(folder: Path, skipped: Sequence[str]) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if _is_searched(Path(parent, name), skipped))
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        below = (Path(parent, name) for name in folders)
+        folders[:] = sorted(each.name for each in below if _is_searched(each, skipped) and not _is_loop(each))
         yield from (Path(parent, name) for name in sorted(files) if name.lower().endswith(YAML_SUFFIXES))
 
 
 def _is_searched(folder: Path, skipped: Sequence[str]) -> bool:
     is_environment = os.path.isfile(folder / "pyvenv.cfg") or os.path.isdir(folder / "conda-meta")
     return not is_environment and not any(_matches(folder.parts, pattern) for pattern in skipped)
+
+
+def _is_loop(folder: Path) -> bool:
+    return folder.is_symlink() and any(folder.samefile(above) for above in folder.parents)
 
 
 def template_folders(spec_folder: Path, configured: Sequence[Path]) -> list[Path]:
@@ -87,4 +101,4 @@ def template_names(folders: Sequence[Path]) -> list[str]:
     names = {
         path.name.removesuffix(TEMPLATE_SUFFIX) for folder in folders for path in folder.glob(f"*{TEMPLATE_SUFFIX}")
     }
-    return sorted(name for name in names if not name.startswith("_"))
+    return sorted(name for name in names if not name.startswith(("_", *_SIDE_FILES)))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from specrun.model.location import Location
-from specrun.spec.discovery import DEFAULT_TEMPLATE_FOLDER, SKIPPED_FOLDERS, find_specs, is_spec_file
+from specrun.spec.discovery import DEFAULT_TEMPLATE_FOLDER, SKIPPED_FOLDERS, find_specs, is_spec_file, unconfigured_root
 from specrun.spec.files import absolute, read_text
 from specrun.spec.problems import Invalid
 from specrun.util.wording import shorten
@@ -31,6 +31,7 @@ class Project:
     skipped: tuple[str, ...] = SKIPPED_FOLDERS
     python_path: tuple[Path, ...] = ()
     level: str = ""
+    is_configured: bool = True  # a file fixes the root, wherever the command is given
 
     def specs_under(self, folder: Path) -> Iterator[Path]:
         return find_specs(folder, patterns=self.patterns, root=self.root, skipped=self.skipped)
@@ -48,8 +49,12 @@ def find_project(path: Path) -> Project:
         if file.is_file() and (settings := _settings(file)) is not None:
             return _configured(file, settings)
     marked = (folder for name in ("pyproject.toml", "setup.py") for folder in folders if (folder / name).is_file())
-    root = next(marked, Path.cwd() if start.is_relative_to(Path.cwd()) else start)
-    return Project(root, (root / DEFAULT_TEMPLATE_FOLDER,))
+    if root := next(marked, None):
+        return Project(root, (root / DEFAULT_TEMPLATE_FOLDER,))
+    rootdir = Path.cwd() if start.is_relative_to(Path.cwd()) else start
+    root = unconfigured_root(rootdir)
+    templates = tuple(dict.fromkeys(folder / DEFAULT_TEMPLATE_FOLDER for folder in (rootdir, root)))
+    return Project(root, templates, is_configured=False)
 
 
 def _configured(file: Path, settings: Mapping[str, Any]) -> Project:
