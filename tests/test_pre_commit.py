@@ -36,6 +36,11 @@ def test_the_hook(tmp_path_factory):
     )
     assert broken.returncode == 1 and message in broken.stdout.splitlines()
 
+    run("git", "reset", "--hard", cwd=project)
+    run("git", "rm", "templates/fill.py.j2", cwd=project)
+    deleted = run(*PRE_COMMIT, "run", cwd=project, check=False, PRE_COMMIT_HOME=str(home))
+    assert deleted.returncode == 1 and "specs/fill.yaml:3:28: unknown template 'fill'" in deleted.stdout
+
 
 def test_this_repositorys_own_hooks_are_well_formed(tmp_path):
     done = run(*PRE_COMMIT, "validate-config", ".pre-commit-config.yaml", cwd=ROOT, PRE_COMMIT_HOME=str(tmp_path))
