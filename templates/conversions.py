@@ -9,7 +9,9 @@ import torch
 def cast_reference(x, to, rounding):
     """Exact, or so near that the one rounding which every reference gets gives the right value."""
     if not to.is_floating_point:
-        return x.double() if x.is_floating_point() and x.dtype.itemsize == 1 else x
+        if not x.is_floating_point():
+            return x
+        return x.double() if to == torch.bool else x.double().trunc()
     if not x.is_floating_point():
         return _sticky(x.cpu().numpy()) if x.dtype.itemsize == 8 and to.itemsize < 4 else x
     if rounding != "rtz":

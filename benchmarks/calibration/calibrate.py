@@ -1,19 +1,21 @@
-"""Runs honest kernels and planted bugs under many seeds, and prints the tables of docs/tolerance.md.
+"""Runs honest kernels and planted bugs under many seeds, and prints the tables of docs/calibration.md.
 
-python benchmarks/calibration/calibrate.py [--seeds 50] [--bug-seeds 10] [--match TEXT]
+python benchmarks/calibration/calibrate.py [--seeds 50] [--bug-seeds 3] [--match TEXT] [--results FILE]
 """
 
 import argparse
+import json
 import multiprocessing
 import sys
 import tempfile
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from specrun.model.outcome import Verdict
+from specrun.model.checks import Level
 from specrun.model.settings import Settings
 from specrun.pool import hardware, tasks
 from specrun.pool.backlog import Job
@@ -25,63 +27,109 @@ from specrun.util.capture import Capture
 
 DTYPES = ("float16", "bfloat16", "float32", "float64")
 SIZES = ("count", "terms", "columns", "K", "length")
+PLAIN = {"defaults": "`assert_close`", "1e-2": "at 1e-2"}
+FAILURES = ("failed", "crashed", "timeout", "error")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=50, help="for each honest case")
-    parser.add_argument("--bug-seeds", type=int, default=3, help="for each planted bug, and for the plain tests")
+    parser.add_argument("--seeds", type=int, default=50, help="for each honest case at the level standard")
+    parser.add_argument("--bug-seeds", type=int, default=3, help="for all else")
     parser.add_argument("--match", default="", help="only the cases whose id holds this text")
+    parser.add_argument("--results", type=Path, help="keeps each result as it comes; what it holds is not run again")
     options = parser.parse_args()
     spec = load_spec(Path(__file__).with_name("calibration.yaml"))
     if spec.problems:
         sys.exit("\n".join(map(str, spec.problems)))
     cases = [ref.build() for ref in spec.cases if options.match in ref.name]
-    runs = seeded(cases, lambda case: options.seeds if is_honest(case) else options.bug_seeds)
-    plain_runs = seeded(cases, lambda case: options.bug_seeds)
     with tempfile.TemporaryDirectory() as folder:
-        target, outcomes = with_specrun(runs, len(cases), Path(folder))
-        skipped = {case.name for case, outcome in zip(runs, outcomes, strict=True) if outcome.verdict == "skipped"}
-        plain_runs = [case for case in plain_runs if case.name not in skipped]
-        plain = with_plain_tests(plain_runs, target, Path(folder))
-    judged = [(case, outcome) for case, outcome in zip(runs, outcomes, strict=True) if outcome.verdict != "skipped"]
-    print(f"On {target}; {options.seeds} seeds for honest kernels, {options.bug_seeds} for the rest.\n")
-    print_honest(judged, list(zip(plain_runs, plain, strict=True)))
-    print_bugs(judged, list(zip(plain_runs, plain, strict=True)))
-    wrong = [(case, outcome) for case, outcome in judged if is_misjudged(case, outcome)]
-    for case, outcome in wrong[:40]:
-        print(f"{case.name}: {outcome.verdict}: {outcome.findings[0].message} {outcome.findings[0].details[:1]}")
+        results = Results(options.results or Path(folder, "results.jsonl"))
+        measure(cases, options, results, Path(folder))
+    print(f"On {' and '.join(dict.fromkeys(each['target'] for each in results.rows))}.\n")
+    print_honest([case for case in cases if is_honest(case)], results)
+    print_bugs([case for case in cases if not is_honest(case)], results)
+    wrong = [each for each in results.rows if is_misjudged(each)]
+    for each in wrong[:40]:
+        print(f"{each['case']}, seed {each['seed']}, {each['test']}: {each['verdict']}: {each['message']}")
     sys.exit(bool(wrong))
+
+
+class Results:
+    """A row for each test of a case under a seed. A test is a level, or one of PLAIN."""
+
+    def __init__(self, file):
+        self.file = file
+        self.rows = [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+
+    def add(self, case, seed, test, **fields):
+        self.rows.append({"case": case.name, "honest": is_honest(case), "seed": seed, "test": test, **fields})
+        with self.file.open("a") as file:
+            print(json.dumps(self.rows[-1]), file=file)
+
+    def missing(self, cases, seeds, test):
+        """Seed by seed, so that the first round holds every kernel."""
+        done = {(each["case"], each["seed"]) for each in self.rows if each["test"] == test}
+        return [(case, seed) for seed in range(seeds) for case in cases if (case.name, seed) not in done]
+
+    def of(self, cases, test):
+        by_name = {case.name: case for case in cases}
+        rows = [each for each in self.rows if each["test"] == test and each["verdict"] != "skipped"]
+        return [(by_name[each["case"]], each) for each in rows if each["case"] in by_name]
+
+
+def measure(cases, options, results, folder):
+    honest, bugs = [case for case in cases if is_honest(case)], [case for case in cases if not is_honest(case)]
+    few = options.bug_seeds
+    for level, seeds in ((Level.THOROUGH, few), (Level.BASIC, 0), (Level.STANDARD, options.seeds)):
+        if runs := results.missing(bugs, few, level) + results.missing(honest, seeds, level):
+            with_specrun(runs, level, results, folder)
+    ran = {each["case"] for each in results.rows if each["verdict"] != "skipped"}
+    if runs := results.missing([case for case in cases if case.name in ran], few, "defaults"):
+        with_plain_tests(runs, results, folder)
 
 
 def is_honest(case):
     return case.axes["bug"] == "none"
 
 
-def is_misjudged(case, outcome):
-    return outcome.verdict.is_failure and (is_honest(case) or outcome.verdict is not Verdict.FAILED)
+def is_misjudged(row):
+    return row["test"] not in PLAIN and row["verdict"] in FAILURES and (row["honest"] or row["verdict"] != "failed")
 
 
-def seeded(cases, count):
-    """Seed by seed, so that the first round holds every kernel."""
-    most = max(map(count, cases))
-    return [replace(case, seed=case.seed + seed) for seed in range(most) for case in cases if seed < count(case)]
+def seeded(runs):
+    return [replace(case, seed=case.seed + seed) for case, seed in runs]
 
 
-def with_specrun(runs, distinct, folder):
-    servers = ForkServers(Settings(folder, runners=max(1, hardware.processes() // 2)))
-    try:
-        pool, jobs = Pool(servers, len(runs)), [Job(lambda case=case: case) for case in runs]
-        pool.compile_ahead(jobs[:distinct])
+def servers_for(folder, level):
+    return closing(ForkServers(Settings(folder, level=level, runners=max(1, hardware.processes() - 2))))
+
+
+def with_specrun(runs, level, results, folder):
+    with servers_for(folder, level) as servers:
+        pool, jobs = Pool(servers, len(runs)), [Job(lambda case=case: case) for case in seeded(runs)]
+        pool.compile_ahead([job for job, (_, seed) in zip(jobs, runs, strict=True) if seed == 0])
         pool.plan(jobs)
-        return pool.target(), [pool.outcome(job) for job in jobs]
-    finally:
-        servers.close()
+        for (case, seed), job in zip(runs, jobs, strict=True):
+            outcome = pool.outcome(job)
+            results.add(
+                case,
+                seed,
+                level,
+                target=str(pool.target()),
+                verdict=outcome.verdict,
+                message=outcome.findings[0].message if outcome.findings else "",
+                used=max((each.bound_used for each in outcome.measurements), default=0),
+            )
 
 
-def with_plain_tests(runs, target, folder):
+def with_plain_tests(runs, results, folder):
+    with servers_for(folder, Level.BASIC) as servers:
+        target = Pool(servers, 1).target()
     with ProcessPoolExecutor(max(1, hardware.processes() // 3), multiprocessing.get_context("spawn")) as processes:
-        return list(processes.map(partial(plain_test, target, folder), runs, chunksize=16))
+        outcomes = processes.map(partial(plain_test, target, folder), seeded(runs), chunksize=16)
+        for (case, seed), failures in zip(runs, outcomes, strict=True):
+            for test, failed in failures.items():
+                results.add(case, seed, test, target=str(target), verdict="failed" if failed else "passed")
 
 
 @cache
@@ -99,30 +147,28 @@ def plain_test(target, folder, case):
     return plain_failures(case, context)
 
 
-def print_honest(judged, plain):
-    header("Honest kernel", *DTYPES, "False failures: specrun", "`assert_close`", "at 1e-2")
-    for entry in dict.fromkeys(case.entry for case, _ in judged):
-        ours = [(case, outcome) for case, outcome in judged if case.entry == entry and is_honest(case)]
-        theirs = [failed for case, failed in plain if case.entry == entry and is_honest(case)]
-        used = defaultdict(float)
-        for case, outcome in ours:
-            used[case.axes["dtype"]] = max(used[case.axes["dtype"]], 0, *(m.bound_used for m in outcome.measurements))
-        failures = [[outcome.verdict.is_failure for _, outcome in ours]]
-        failures += [[failed[name] for failed in theirs] for name in ("defaults", "1e-2")]
+def print_honest(cases, results):
+    header("Honest kernel", *DTYPES, "False failures: `standard`", "`thorough`", *PLAIN.values())
+    for entry in dict.fromkeys(case.entry for case in cases):
+        own, used = [case for case in cases if case.entry == entry], defaultdict(float)
+        for case, each in results.of(own, Level.STANDARD):
+            used[case.axes["dtype"]] = max(used[case.axes["dtype"]], each["used"])
+        tests = (Level.STANDARD, Level.THOROUGH, *PLAIN)
+        failures = [[each["verdict"] in FAILURES for _, each in results.of(own, test)] for test in tests]
         row(entry, *(f"{used[dtype]:.2f}" for dtype in DTYPES), *(f"{sum(each)} of {len(each)}" for each in failures))
     print()
 
 
-def print_bugs(judged, plain):
-    caught = defaultdict(lambda: defaultdict(list))
-    for case, outcome in judged:
-        caught[bug_of(case), "specrun"][case.axes["dtype"]].append(outcome.verdict.is_failure)
-    for case, failed in plain:
-        for name, value in failed.items():
-            caught[bug_of(case), name][case.axes["dtype"]].append(value)
-    header("Kernel", "Planted bug", "Size", "specrun's defaults", "`assert_close`", "at 1e-2")
-    for bug in dict.fromkeys(bug_of(case) for case, _ in judged if not is_honest(case)):
-        row(*bug, *(in_words(caught[bug, name]) for name in ("specrun", "defaults", "1e-2")))
+def print_bugs(cases, results):
+    header("Kernel", "Planted bug", "Size", *(f"`{level}`" for level in Level), *PLAIN.values())
+    table = {
+        bug: [in_words(results.of([case for case in cases if bug_of(case) == bug], test)) for test in (*Level, *PLAIN)]
+        for bug in dict.fromkeys(map(bug_of, cases))
+    }
+    for bug, cells in table.items():
+        row(*bug, *cells)
+    missed = [sum("missed" in cell for cell in column) for column in zip(*table.values(), strict=True)]
+    row("", "**Missed in some dtype**", "", *(f"{count} of {len(table)}" for count in missed))
     print()
 
 
@@ -131,8 +177,13 @@ def bug_of(case):
     return case.entry, case.axes["bug"].replace("_", " "), f"{size:,}"
 
 
-def in_words(caught):
+def in_words(runs):
+    caught = defaultdict(list)
+    for case, each in runs:
+        caught[case.axes["dtype"]].append(each["verdict"] in FAILURES)
     missed = {dtype: runs for dtype, runs in caught.items() if not all(runs)}
+    if not caught:
+        return "not run"
     if not any(any(runs) for runs in caught.values()):
         return "**missed**"
     parts = [dtype + (f" ({runs.count(False)} of {len(runs)})" if any(runs) else "") for dtype, runs in missed.items()]

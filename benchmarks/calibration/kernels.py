@@ -35,6 +35,7 @@ def geglu_kernel(x, y, out, count, WIDE: tl.constexpr, KEPT: tl.constexpr, BUG: 
 
 
 def geglu(x, y, bug):
+    x, y = x.contiguous(), y.contiguous()
     out, count = torch.empty_like(x), x.numel()
     blocks = count // 256 if bug == "tail_unwritten" else triton.cdiv(count, 256)
     geglu_kernel[(blocks,)](x, y, out, count, **types(x, bug))
@@ -54,7 +55,7 @@ def sum_kernel(x, out, columns, WIDE: tl.constexpr, KEPT: tl.constexpr, BUG: tl.
 
 def row_sum(x, bug):
     out = x.new_empty(len(x))
-    sum_kernel[(len(x),)](x, out, x.shape[1], **types(x, bug))
+    sum_kernel[(len(x),)](x.contiguous(), out, x.shape[1], **types(x, bug))
     return out
 
 
@@ -67,7 +68,7 @@ def atomic_sum_kernel(x, out, count, WIDE: tl.constexpr, KEPT: tl.constexpr, BUG
 def atomic_sum(x, bug):
     allocate = torch.empty if bug == "output_not_zeroed" else torch.zeros
     out = allocate((), dtype=torch.promote_types(x.dtype, torch.float32), device=x.device)
-    atomic_sum_kernel[(triton.cdiv(x.numel(), 256),)](x, out, x.numel(), **types(x, bug))
+    atomic_sum_kernel[(triton.cdiv(x.numel(), 256),)](x.contiguous(), out, x.numel(), **types(x, bug))
     return out.to(x.dtype)
 
 
@@ -83,8 +84,8 @@ def cumsum_kernel(x, out, count, WIDE: tl.constexpr, KEPT: tl.constexpr, BUG: tl
 
 
 def cumsum(x, bug):
-    out = torch.empty_like(x)
-    cumsum_kernel[(1,)](x, out, len(x), **types(x, bug))
+    out = x.new_empty(len(x))
+    cumsum_kernel[(1,)](x.contiguous(), out, len(x), **types(x, bug))
     return out
 
 
@@ -98,6 +99,7 @@ def softmax_kernel(x, out, columns, BLOCK: tl.constexpr, WIDE: tl.constexpr, KEP
 
 
 def softmax(x, bug):
+    x = x.contiguous()
     out, block = torch.empty_like(x), triton.next_power_of_2(x.shape[1])
     softmax_kernel[(len(x),)](x, out, x.shape[1], block, **types(x, bug), num_warps=8)
     return out
@@ -153,6 +155,7 @@ class Norm(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx, x, weight, centre, bug):
+        x, weight = x.contiguous(), weight.contiguous()
         ctx.save_for_backward(x, weight)
         ctx.constants = {"CENTRE": centre, "BLOCK": triton.next_power_of_2(x.shape[1]), **types(x, bug)}
         out = torch.empty_like(x)
@@ -183,6 +186,7 @@ def matmul_kernel(a, b, out, M, N, K, WIDE: tl.constexpr, KEPT: tl.constexpr, BU
 
 
 def matmul(a, b, bug):
+    a, b = a.contiguous(), b.contiguous()
     (m, k), n = a.shape, b.shape[1]
     out = a.new_empty(m, n)
     matmul_kernel[(triton.cdiv(m, 32), triton.cdiv(n, 32))](a, b, out, m, n, k, **types(a, bug))
@@ -217,6 +221,7 @@ def attention_kernel(
 
 
 def attention(q, k, v, causal, bug):
+    q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
     out, (length, depth) = torch.empty_like(q), q.shape
     grid = (triton.cdiv(length, 32),)
     attention_kernel[grid](q, k, v, out, length, 1 / math.sqrt(depth), causal, depth, **types(q, bug), num_stages=1)

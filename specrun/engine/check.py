@@ -42,6 +42,10 @@ class Decided(Signal):
         self.outcome = outcome
 
 
+class RefusedOnTheDevice(Signal):
+    """A device-side assert refused a probe's input. That is no failure, but the GPU takes no more work."""
+
+
 @dataclass
 class Judgement:
     findings: list[Finding] = field(default_factory=list)
@@ -75,10 +79,15 @@ def checks_for(subject: Subject, run: Run, stage: Stage) -> list[ActiveCheck]:
 
 def notes_of(check: ActiveCheck, subject: Subject, run: Run) -> Iterator[Note]:
     """A finding is told which check made it, and in which run unless it says so itself."""
-    for note in check.function(subject, run):
-        if isinstance(note, Finding):
-            note = replace(note, check=check.listed.name, change=note.change or run.change)
-        yield note
+    try:
+        for note in check.function(subject, run):
+            if isinstance(note, Finding):
+                note = replace(note, check=check.listed.name, change=note.change or run.change)
+            yield note
+    except Decided as decided:
+        findings = (replace(each, check=each.check or check.listed.name) for each in decided.outcome.findings)
+        decided.outcome = replace(decided.outcome, findings=tuple(findings))
+        raise
 
 
 def judge(subject: Subject, run: Run) -> Judgement:

@@ -1,7 +1,7 @@
 """The right values for one run, and how they pair up with what the run produced."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +12,9 @@ from specrun.model.location import Location
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import Caught, SpecError
 from specrun.tensors.convert import as_tensor, rounded
+
+# Is given the name and a copy of each float tensor that the reference reads, and gives what it reads instead.
+Variation = Callable[[str, torch.Tensor], torch.Tensor]
 
 
 class Pair(NamedTuple):
@@ -31,6 +34,10 @@ class Reference(ABC):
     differentiable: frozenset[str]  # the tensors among the values that depend on one with a gradient
     launched: set[str]  # each distinct kernel launch that the reference itself made
     is_upcast: bool
+    # These three are known only for a probe's run.
+    casts_out_of_range = False  # from a float to an integer, which has no defined result
+    leaves_ties_open = False  # it sorts or selects, with no promise of the order of equal values
+    looks_for_nan = False  # as nansum and isnan do
 
     @abstractmethod
     def at(self, path: str) -> Location | None:
@@ -49,6 +56,21 @@ class Reference(ABC):
     @abstractmethod
     def sensitivities(self) -> Mapping[str, torch.Tensor]:
         """By output, the RMS change of each element for a unit relative change of the float inputs."""
+
+    @abstractmethod
+    def varied(self, variation: Variation, *, selections_too: bool = False) -> dict[str, torch.Tensor] | None:
+        """By output, the values and gradients for other inputs; None if the reference fails on those.
+
+        `selections_too` also varies the scores of each argmax, top-k and sort within it.
+        """
+
+    @abstractmethod
+    def in_own_dtypes(self) -> dict[str, torch.Tensor] | None:
+        """By output, the values and gradients without upcasting; None if the reference fails so."""
+
+    @abstractmethod
+    def without_slope(self, names: Collection[str], variation: Variation) -> dict[str, torch.Tensor]:
+        """Of these inputs, the elements for which autograd finds no gradient: all, where it cannot follow."""
 
     def dtype_of(self, path: str) -> torch.dtype | None:
         """Without upcasting."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from specrun.backends.launched import Launched
 from specrun.backends.protocol import Launches
 from specrun.engine import outputs
 from specrun.model.change import Change
@@ -13,6 +14,10 @@ from specrun.tensors.guarded import Damage
 from specrun.tensors.layouts import Geometry
 from specrun.tensors.operand import Operand
 from specrun.util.capture import Printed
+
+
+def cotangent_name(output: str) -> str:
+    return f"the cotangent of {output}"
 
 
 class Overwritten(NamedTuple):
@@ -32,6 +37,14 @@ class ArgTensor(NamedTuple):
     is_read_by_reference: bool
 
 
+class Spoilt(NamedTuple):
+    """A tensor that belongs to the caller, and that changed."""
+
+    name: str
+    before: torch.Tensor
+    after: torch.Tensor
+
+
 @dataclass(eq=False)
 class Run:
     change: Change
@@ -45,6 +58,9 @@ class Run:
     bound: set[str] = field(default_factory=set)  # the kernel's parameters and options
     result: Any = None
     cotangents: dict[str, torch.Tensor] = field(default_factory=dict)  # by output
+    cotangent_geometries: dict[str, Geometry] = field(default_factory=dict)
+    kernels: set[Launched] = field(default_factory=set)  # the Triton kernels that were launched
+    earlier: "Run | None" = None  # the call that went before a second call
     live: dict[str, Any] = field(default_factory=dict)  # the very tensors and args, if an assert needs them
     returned: Any = None  # likewise the very result
 
@@ -55,6 +71,7 @@ class Run:
     overwritten: list[Overwritten] = field(default_factory=list)
     poisoned: dict[str, torch.Tensor] = field(default_factory=dict)  # by output, the elements that look unwritten
     guarded: dict[str, bool] = field(default_factory=dict)  # by tensor: whether it started poisoned
+    spoilt: list[Spoilt] = field(default_factory=list)  # cotangents; after a second call, the earlier one's results
 
     @property
     def produced(self) -> dict[str, torch.Tensor]:

@@ -14,6 +14,7 @@ from specrun.model.case import IrRule, RaisesRule
 from specrun.model.change import Change
 from specrun.model.checks import Level
 from specrun.model.location import Location
+from specrun.model.signals import Unsupported
 from specrun.model.target import Target
 from specrun.tensors.operand import Operand
 
@@ -38,6 +39,14 @@ class Assertion(NamedTuple):
     operands: Callable[[], dict[str, Any]]  # the sides of a comparison, by their text
 
 
+class Freedom(NamedTuple):
+    """The inputs, by name, of which the author left something to the probes."""
+
+    values: tuple[str, ...] = ()  # the reference reads them, and they may hold any values
+    unused: tuple[str, ...] = ()  # they may hold NaN wherever the reference does not look
+    layouts: tuple[str, ...] = ()
+
+
 class Subject(ABC):
     """All that checks may know of what they test. What has a default here is for a subject that can state it."""
 
@@ -53,6 +62,7 @@ class Subject(ABC):
     raises: RaisesRule | None = None
     ir_rules: Sequence[IrRule] = ()
     rests_on_ir = False  # `ir` is all that it asks, so it must not pass where that cannot be judged
+    names_16_bits = False  # its own text names float16 or bfloat16, which a float32 twin does not change
 
     @abstractmethod
     def run(self, change: Change, limit: int | None = None) -> Run:
@@ -64,6 +74,20 @@ class Subject(ABC):
 
     @abstractmethod
     def tolerance(self, output: str, run: Run) -> Tolerance: ...
+
+    @property
+    def freedom(self) -> Freedom:
+        return Freedom()
+
+    def foresee(self, change: Change, like: Run) -> Run:
+        """The inputs that a run would get, beside the outputs of `like`: enough for a reference. Nothing is launched.
+
+        Raises `Unsupported` if the change would reach further than it says, as into a size or an index.
+        """
+        raise Unsupported("its inputs cannot be chosen")
+
+    def has_time_for_a_run(self) -> bool:
+        return True
 
     def makes(self, check: str) -> bool:
         return any(each.listed.name == check for each in self.checks)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from specrun.engine import exceptions
-from specrun.engine.check import Decided, Judgement, checks_for, judge, notes_of
+from specrun.engine.check import Decided, Judgement, RefusedOnTheDevice, checks_for, judge, notes_of
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.change import Change, Fill
@@ -24,6 +24,9 @@ def verdict(subject: Subject, explain: Explain) -> Outcome:
         examination.examine(first)
     except Decided as decided:
         return decided.outcome
+    except RefusedOnTheDevice:
+        examination.total.unchecked.append("some probes: a device-side assert refused the input of one")
+        return replace(examination.total.outcome(), spoils_process=True)
     outcome = examination.total.outcome()
     if subject.rests_on_ir and (reason := why_ir_is_unjudged(subject, first)):
         return Outcome(Verdict.SKIPPED, reason=reason)
@@ -67,7 +70,7 @@ class _Examination:
 def judged(subject: Subject, run: Run) -> Judgement:
     """`judge` for a run that should have raised nothing. Raises `Decided` if it did."""
     _require_no_error(subject, run)
-    _confirm_poison(subject, run)
+    confirm_poison(subject, run)
     return judge(subject, run)
 
 
@@ -76,7 +79,7 @@ def _require_no_error(subject: Subject, run: Run) -> None:
         raise Decided(exceptions.unexpected(subject, run))
 
 
-def _confirm_poison(subject: Subject, run: Run) -> None:
+def confirm_poison(subject: Subject, run: Run) -> None:
     """Any bit pattern may be a right value, so an element is unwritten only if it also keeps a second poison."""
     if run.change.filling.poison is not Fill.MARKED:  # extremes are common values, and the first run has checked
         run.poisoned = {}

@@ -23,6 +23,31 @@ class Filling:
         return Fill.ZERO if name in self.zero_around else self.guards
 
 
+class Counting(Enum):
+    """Which elements of a probe's outputs are judged."""
+
+    STEADY = "steady"  # those whose reference is finite and continuous
+    NAN = "nan"  # also those that a NaN must reach
+    INFINITIES = "infinities"  # also those whose reference is infinite
+    TIES = "ties"  # also those at a step, where the reference says which side is right
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Inputs that the author did not choose."""
+
+    words: str  # follows "with": "large values in x"
+    values: tuple[tuple[str, str], ...] = ()  # tensor and expression, as `values` takes it
+    layouts: tuple[tuple[str, str], ...] = ()  # tensor and layout
+    cotangent: str | None = None  # its layout
+    growth: float = 1.0  # how many times as large as usual the values are
+    counting: Counting = Counting.STEADY
+    gradients: bool = True  # whether they count too
+    twin: bool = False  # float32 stands in for float16 and bfloat16
+    second_call: bool = False  # the values are drawn anew, and a call on the first values goes before
+    other_device: bool = False  # the tensors lie on a GPU that is not the current one
+
+
 @dataclass(frozen=True)
 class Change:
     """`Change()` is the first run itself."""
@@ -31,8 +56,10 @@ class Change:
     config: str | None = None  # an autotune config, to be used alone
     contiguous: bool = False  # no tensor has its layout
     traced: bool = False  # the backend records every access to memory
+    probe: Probe | None = None
 
     @property
     def remark(self) -> str:
         """The end of a failure's first line."""
-        return f"; under autotune {self.config}" if self.config else ""
+        probe = f"; with {self.probe.words}" if self.probe else ""
+        return probe + (f"; under autotune {self.config}" if self.config else "")

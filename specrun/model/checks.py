@@ -48,6 +48,10 @@ class Check(NamedTuple):
         return f"specrun.checks.{self.file or self.name.replace('-', '_')}"
 
 
+def _probe(name: str, level: Level, needs: Need = Need.NOTHING) -> Check:
+    return Check(name, level, Stage.ONCE, Need.OUTPUTS | needs, file=f"probes.{name.replace('-', '_')}")
+
+
 # Within a stage they run, and their findings are shown, in this order.
 CHECKS = (
     Check("raises", Level.BASIC, Stage.EVERY_RUN, Need.NOTHING),
@@ -69,5 +73,22 @@ CHECKS = (
     Check("finite", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
     Check("upcast", Level.BASIC, Stage.ONCE, Need.REFERENCE),
     Check("vacuous", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
+    # The second call leads the probes: a stale result would fail whichever of them came first.
+    _probe("second-call", Level.STANDARD, Need.CALL),
+    _probe("large-values", Level.STANDARD),
+    _probe("small-values", Level.STANDARD),
+    _probe("one-sign", Level.STANDARD),
+    _probe("zero-rows", Level.STANDARD),
+    _probe("unused-elements", Level.STANDARD),
+    _probe("cotangents", Level.THOROUGH, Need.CALL),
+    _probe("earlier-results", Level.THOROUGH, Need.CALL),
+    _probe("large-mean", Level.THOROUGH),
+    _probe("float32-twin", Level.THOROUGH),
+    _probe("ties", Level.THOROUGH),
+    _probe("large-integers", Level.THOROUGH),
+    _probe("infinities", Level.THOROUGH),
+    _probe("nan-values", Level.THOROUGH),
+    _probe("layouts", Level.THOROUGH, Need.CALL),
+    _probe("other-device", Level.THOROUGH, Need.CALL),
 )
 CHECK_NAMES = tuple(dict.fromkeys(check.name for check in CHECKS))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from specrun.checks.explain import causes
+from specrun.checks.traced.cause import in_the_trace
 from specrun.engine.exceptions import met_a_limit
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
@@ -13,6 +14,7 @@ from specrun.model.outcome import Finding, Kind
 # In this order; the first that finds a cause has the word.
 _CAUSES = (
     causes.upcasting,
+    in_the_trace,
     causes.chance,
     causes.uninitialised_read,
     causes.stray_read,

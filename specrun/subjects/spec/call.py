@@ -8,7 +8,7 @@ import torch
 
 from specrun.backends import Backend, launch_log
 from specrun.engine import outputs
-from specrun.engine.run import Run
+from specrun.engine.run import Run, cotangent_name
 from specrun.model.case import Role
 from specrun.model.location import place
 from specrun.subjects.device import snapshot
@@ -16,6 +16,7 @@ from specrun.subjects.spec.gradients import Leaves
 from specrun.subjects.spec.scope import Names, Scope
 from specrun.tensors.allocations import GuardedAllocations
 from specrun.tensors.layouts import geometry
+from specrun.tensors.probed import stored_part
 from specrun.tensors.values import Generators, fitted
 from specrun.util.python import free_names
 from specrun.util.tracebacks import EXPRESSION_FILE, spec_error
@@ -71,10 +72,15 @@ class Call:
 
     def _cotangent(self, path: str, root: torch.Tensor) -> torch.Tensor:
         """It takes the case's layout, since a backward pass that assumes a contiguous one is a common bug."""
-        name, shape = f"the cotangent of {path}", tuple(root.shape)
-        values = self._run.cotangents[path] = fitted(
-            Generators(name, shape, root.dtype, self.seed).normal(), shape, root.dtype
-        )
-        layout = str(self.case.axes.get("layout", "contiguous"))
-        layout = "contiguous" if layout == "far" or self._run.change.contiguous else layout
-        return self.memory.place(name, root.dtype, geometry(shape, layout), root.device, values).tensor
+        name, shape = cotangent_name(path), tuple(root.shape)
+        change, layout = self._run.change, str(self.case.axes.get("layout", "contiguous"))
+        if layout == "far" or change.contiguous:
+            layout = "contiguous"
+        if change.probe and change.probe.cotangent:
+            layout = change.probe.cotangent
+        placed = self._run.cotangent_geometries[path] = geometry(shape, layout)
+        drawn = fitted(Generators(name, shape, root.dtype, self.seed).normal(), shape, root.dtype)
+        values = stored_part(drawn, placed)
+        self._run.cotangents[path] = values.expand(shape)
+        block = self.memory.place(name, root.dtype, placed.stored, root.device, values)
+        return block.tensor if placed.stored == placed else block.tensor.expand(shape)

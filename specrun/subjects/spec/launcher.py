@@ -1,7 +1,7 @@
 """Runs a case's kernel or call on fresh tensors, and gathers what it left behind."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,12 +9,14 @@ from typing import Any
 import torch
 
 from specrun.backends import launch_log
+from specrun.backends.launched import noting
 from specrun.backends.protocol import Backend, Depth, Launches, Parameter
 from specrun.conditions.rules import first_applying
 from specrun.engine import outputs
-from specrun.engine.run import Overwritten, Run
+from specrun.engine.run import Overwritten, Run, cotangent_name
 from specrun.model.case import Case, Role, TensorSpec
 from specrun.model.change import Change
+from specrun.model.checks import Level
 from specrun.model.signals import Caught, DeviceFault, EnoughLaunches, Unsupported
 from specrun.model.target import Mode
 from specrun.subjects.context import Context
@@ -25,6 +27,7 @@ from specrun.subjects.spec.call import Call
 from specrun.subjects.spec.declared import declare_tensors
 from specrun.subjects.spec.forms import values_may_shape_the_kernel
 from specrun.subjects.spec.gradients import Leaves
+from specrun.subjects.spec.handover import Handover, spoilt
 from specrun.subjects.spec.module import CaseModule
 from specrun.subjects.spec.scope import Lazy, Names, Scope
 from specrun.tensors.convert import bits_of
@@ -33,6 +36,7 @@ from specrun.tensors.guarded import HOST_ELEMENTS, Guarded
 from specrun.tensors.layouts import geometry
 from specrun.tensors.memory import Memory
 from specrun.tensors.operand import Operand
+from specrun.tensors.probed import stored_part
 from specrun.tensors.values import Generators, fitted
 
 
@@ -41,8 +45,11 @@ class Launcher:
         self, case: Case, context: Context, module: CaseModule, backend: Backend, depth: Depth, waived: frozenset[str]
     ) -> None:
         self.case, self.context, self.module, self.backend, self.depth = case, context, module, backend, depth
+        self.device = context.device
         self.seed = case.seed_under(context.settings.seed)
         self.scope = Scope(case, module, context.target)
+        self.most_launches: int | None = None  # in a probe's run
+        self.reference_device: torch.device | None = None  # where the reference first worked
         self._waived = waived
         self._should_raise = first_applying(case.raises, case, context.target) is not None
         # A type check follows a run on the real values. Where an exception is expected, there may have been none.
@@ -52,9 +59,9 @@ class Launcher:
         self.tensors = self.drawn_with(self.seed)
 
     def drawn_with(self, seed: int) -> dict[str, Operand]:
-        return declare_tensors(self.scope, partial(self._draw, seed))
+        return declare_tensors(self.scope, partial(self.draw, seed))
 
-    def _draw(self, seed: int, spec: TensorSpec, tensor: Operand, names: Names) -> torch.Tensor:
+    def draw(self, seed: int, spec: TensorSpec, tensor: Operand, names: Names) -> torch.Tensor:
         shape = tensor.geometry.shape
         too_slow_for_a_hint = self.depth is Depth.COMPILE_AHEAD and tensor.geometry.count > HOST_ELEMENTS
         if spec.role is Role.OUT or too_slow_for_a_hint or not self._needs_values:
@@ -64,6 +71,8 @@ class Launcher:
             return fitted(generators.typical(), shape, tensor.dtype)
         # The names of the generators give way to the spec's own; values are made on the host.
         own = {name: value for name, value in generators.names().items() if name not in self.scope.axes}
+        if "cu_seqlens" in self.module.names:  # a setup's own function of this name comes first
+            own.pop("cu_seqlens", None)
         copies = Lazy(names, lambda name: outputs.map_tensors(torch.clone, names[name]))
         layers = (copies, own, {"device": torch.device("cpu")})
         into = partial(fitted, shape=shape, dtype=tensor.dtype)
@@ -85,10 +94,10 @@ class Launcher:
             traced=change.traced,
         )
 
-    def run(self, change: Change, launches: Launches) -> Run:
-        memory, leaves, device = Memory(change.filling), Leaves(), self.context.device
+    def run(self, change: Change, launches: Launches, handover: Handover | None = None) -> Run:
+        memory, leaves, device = Memory(change.filling), Leaves(), self.device
         run, launches.memory = Run(change, self.tensors, launches), memory
-        blocks = {name: self._place(tensor, memory, change) for name, tensor in run.tensors.items()}
+        blocks = {name: self._place(tensor, memory, change, handover) for name, tensor in run.tensors.items()}
         live = {name: _live(run.tensors[name], block, leaves) for name, block in blocks.items()}
         seed_torch(self.seed, self.context)
         args = Args(self.scope, live, memory, device, run)
@@ -106,10 +115,24 @@ class Launcher:
         if self.depth is Depth.RUN and can_be_read:
             _inspect(blocks, memory, leaves, run)
             run.arg_tensors = list(args.tensors(returned))
-        if self.case.asserts:
+        if handover:
+            handover.keep(blocks, returned, run)
+        elif self.case.asserts and not change.probe:
             # An arg named like a tensor is how the kernel gets that tensor; the name still means the tensor.
             run.live, run.returned = args.values | live, returned
         launches.memory, launches.bind = None, Launches.bind  # or the tensors would outlive the run
+        return run
+
+    def foresee(self, change: Change, like: Run) -> Run:
+        run, memory, leaves = (
+            replace(like, change=change, tensors=self.tensors, args={}, views=set()),
+            Memory(change.filling),
+            Leaves(),
+        )
+        if self.case.args:
+            live = {name: _live(each, self._place(each, memory, change), leaves) for name, each in run.tensors.items()}
+            seed_torch(self.seed, self.context)
+            Args(self.scope, live, memory, self.device, run)
         return run
 
     def _bind_late(self, run: Run, args: Names, live: Names, parameters: list[Parameter]) -> dict[str, Any]:
@@ -117,11 +140,13 @@ class Launcher:
         run.bound.update(arguments)
         return arguments
 
-    def _place(self, tensor: Operand, memory: Memory, change: Change) -> Guarded:
+    def _place(self, tensor: Operand, memory: Memory, change: Change, handover: Handover | None = None) -> Guarded:
+        if handover and (block := handover.refilled(tensor, memory)):
+            return block
         layout = geometry(tensor.geometry.shape, "contiguous") if change.contiguous else tensor.geometry
-        values = None if tensor.role is Role.OUT else tensor.content
+        values = None if tensor.role is Role.OUT else stored_part(tensor.content, layout)
         try:
-            return memory.place(tensor.name, tensor.dtype, layout, self.context.device, values)
+            return memory.place(tensor.name, tensor.dtype, layout.stored, self.device, values)
         except RuntimeError as error:
             if not layout.far_pitch:
                 raise
@@ -134,7 +159,7 @@ class Launcher:
         mark = self.context.capture.mark()
         run.launches.announce("")
         try:
-            with self.backend.watch(run.launches):
+            with self.backend.watch(run.launches), self._noting_kernels(run):
                 yield
         except EnoughLaunches:
             pass
@@ -145,22 +170,36 @@ class Launcher:
             run.error = fault
         run.printed = self.context.capture.since(mark)
 
+    def _noting_kernels(self, run: Run) -> AbstractContextManager[object]:
+        if self.depth is not Depth.RUN or self.context.settings.level is Level.BASIC:
+            return nullcontext()
+        if not run.change.probe:
+            return noting(run.kernels)
+        return noting(run.kernels, self.most_launches, self.device if run.change.probe.other_device else None)
+
 
 def _live(tensor: Operand, block: Guarded, leaves: Leaves) -> torch.Tensor:
+    shape = tensor.geometry.shape
+    live = block.tensor if block.geometry.shape == shape else block.tensor.expand(shape)
     if not tensor.grad:
-        return block.tensor
-    return leaves.track(block.name, block.tensor, may_change=tensor.role is not Role.IN)
+        return live
+    return leaves.track(block.name, live, may_change=tensor.role is not Role.IN)
 
 
 def _inspect(blocks: Mapping[str, Guarded], memory: Memory, leaves: Leaves, run: Run) -> None:
     run.inspected = True
+    cotangents = {cotangent_name(path): values for path, values in run.cotangents.items()}
     for block in memory.blocks:
         values, damage = block.inspect()
         run.guarded[block.name] = run.guarded.get(block.name, False) or block.poison is not None
         if damage:
             run.overwritten.append(Overwritten(block.name, block.geometry, damage))
         if blocks.get(block.name) is block:
-            run.after.setdefault(block.name, values)
+            # A view of rows that lie far apart would keep gigabytes alive.
+            kept = values.clone() if block.geometry.far_pitch else values
+            run.after.setdefault(block.name, kept.expand(run.tensors[block.name].geometry.shape))
+        elif (given := cotangents.get(block.name)) is not None:
+            run.spoilt += spoilt(block.name, given, values.expand(given.shape))
     copied = partial(snapshot, copy=True)  # a gradient may share its memory with a result, which asserts put back
     run.gradients = {name: outputs.map_tensors(copied, grad) for name, grad in leaves.gradients().items()}
     if not any(run.guarded.values()):

@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 import torch
 
 from specrun.engine import outputs
+from specrun.engine.check import RefusedOnTheDevice
+from specrun.engine.reference import Variation
 from specrun.engine.run import Run
 from specrun.model.case import Role
 from specrun.model.signals import SpecError
-from specrun.subjects.device import seed_torch
+from specrun.subjects.device import device_fault, seed_torch
 from specrun.subjects.spec.launcher import Launcher
 from specrun.subjects.spec.scope import Lazy, Names
 from specrun.tensors.convert import widened
@@ -65,9 +67,10 @@ class ExpressionNames:
         *,
         upcast: bool,
         perturb: Callable[[str, torch.Tensor], torch.Tensor] = lambda name, tensor: tensor,
+        variation: Variation | None = None,
     ) -> None:
         self.launcher, self.run, self.device = launcher, run, device
-        self._upcast, self._perturb = upcast, perturb
+        self._upcast, self._perturb, self._variation = upcast, perturb, variation
         self.leaves = {
             name: self.copy(tensor.content, name).requires_grad_()
             for name, tensor in run.tensors.items()
@@ -77,11 +80,16 @@ class ExpressionNames:
         self.after = Lazy(run.after, self._after)
 
     def copy(self, tensor: torch.Tensor, name: str | None = None) -> torch.Tensor:
-        """A named tensor is an input of the reference, and may be perturbed."""
-        if not self._upcast:
-            return tensor.to(self.device, copy=True, memory_format=torch.contiguous_format)
-        tensor = widened(tensor.to(self.device)).contiguous()
-        return self._perturb(name, tensor) if name and tensor.is_floating_point() else tensor
+        """A named tensor is an input of the reference, and may be perturbed. A variation reaches the outputs too."""
+        if self._upcast:
+            tensor = widened(tensor.to(self.device)).contiguous()
+        else:
+            tensor = tensor.to(self.device, copy=True, memory_format=torch.contiguous_format)
+        if not tensor.is_floating_point():
+            return tensor
+        if self._variation:
+            return self._variation(name or "an output", tensor)
+        return self._perturb(name, tensor) if name and self._upcast else tensor
 
     def layers(self, tensors: Names, **given: Any) -> tuple[Names, ...]:
         """`tensors` is what a tensor's bare name means: `before` or `after`. `given` replaces other names."""
@@ -134,13 +142,31 @@ def on_either_device(launcher: Launcher, evaluate: Callable[[torch.device], T]) 
     small = all(tensor.geometry.count <= HOST_ELEMENTS for tensor in launcher.tensors.values())
     errors = []
     for chosen in dict.fromkeys((cpu, device) if small else (device, cpu)):
-        seed_torch(launcher.seed, launcher.context)
         try:
-            with nullcontext() if chosen == cpu else chosen:
-                return evaluate(chosen)
+            value = _on(chosen, launcher, evaluate)
         except SpecError as error:
             errors.append(error)
+        else:
+            launcher.reference_device = launcher.reference_device or chosen
+            return value
     raise errors[0]
+
+
+def on_the_usual_device(launcher: Launcher, evaluate: Callable[[torch.device], T]) -> T:
+    """For inputs that the reference may refuse: where the host raises an error, the GPU is spoilt by an assert."""
+    if launcher.reference_device is None:
+        return on_either_device(launcher, evaluate)
+    try:
+        return _on(launcher.reference_device, launcher, evaluate)
+    finally:
+        if launcher.reference_device.type != "cpu" and device_fault():
+            raise RefusedOnTheDevice
+
+
+def _on(device: torch.device, launcher: Launcher, evaluate: Callable[[torch.device], T]) -> T:
+    seed_torch(launcher.seed, launcher.context)
+    with nullcontext() if device.type == "cpu" else device:
+        return evaluate(device)
 
 
 def _one_or_all(values: list[torch.Tensor]) -> Any:

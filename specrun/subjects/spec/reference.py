@@ -2,8 +2,8 @@
 
 import warnings
 import zlib
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, nullcontext, suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,13 +12,14 @@ import torch
 from specrun.backends import launch_log
 from specrun.compare.tolerance import FEW_ELEMENTS
 from specrun.engine import outputs
-from specrun.engine.reference import Pair, Reference
+from specrun.engine.reference import Pair, Reference, Variation
 from specrun.engine.run import Run
 from specrun.model.case import is_within
 from specrun.model.location import Location
 from specrun.model.signals import SpecError, Unsupported
 from specrun.subjects.spec.launcher import Launcher
-from specrun.subjects.spec.names import ExpressionNames, Unwritten, on_either_device
+from specrun.subjects.spec.names import ExpressionNames, Unwritten, on_either_device, on_the_usual_device
+from specrun.tensors.conventions import Conventions, VariedSelections
 from specrun.tensors.convert import as_tensor
 from specrun.tensors.mirror import Exits, Mirror
 from specrun.tensors.operand import Operand
@@ -33,8 +34,11 @@ class SpecReference(Reference):
     def __init__(self, launcher: Launcher, run: Run) -> None:
         self.launcher, self.run, self.case = launcher, run, launcher.case
         self.stated, self.is_upcast = frozenset(self.case.expect), self.case.upcast
-        with launch_log.recording() as self.launched:
-            in_graph = on_either_device(launcher, partial(self._evaluate, upcast=self.is_upcast))
+        conventions, evaluated = Conventions(), on_the_usual_device if run.change.probe else on_either_device
+        with launch_log.recording() as self.launched, conventions if run.change.probe else nullcontext():
+            in_graph = evaluated(launcher, partial(self._evaluate, upcast=self.is_upcast))
+        self.casts_out_of_range, self.leaves_ties_open = conventions.casts_out_of_range, conventions.leaves_ties_open
+        self.looks_for_nan = conventions.looks_for_nan
         self.differentiable = frozenset(path for path, each in _tensors(in_graph).items() if each.requires_grad)
         self.values = _detached(in_graph)
 
@@ -90,11 +94,50 @@ class SpecReference(Reference):
                     entered.enter_context(mode)
                 return _detached(self._expected(names))
 
+        return self._aside(evaluate, on_either_device)
+
+    def varied(self, variation: Variation, *, selections_too: bool = False) -> dict[str, torch.Tensor] | None:
+        with VariedSelections(variation) if selections_too else nullcontext():
+            return self._by_output(upcast=self.is_upcast, variation=variation)
+
+    def in_own_dtypes(self) -> dict[str, torch.Tensor] | None:
+        return self._by_output(upcast=False)
+
+    def _by_output(self, **how: Any) -> dict[str, torch.Tensor] | None:
+        values = self._aside(partial(self._evaluate, **how))
+        if values is None:
+            return None
+        return {pair.path: pair.want for pair in self.pairs(self.run, _detached(values)) if isinstance(pair, Pair)}
+
+    def without_slope(self, names: Collection[str], variation: Variation) -> dict[str, torch.Tensor]:
+        def evaluate(device: torch.device) -> dict[str, torch.Tensor]:
+            leaves: dict[str, torch.Tensor] = {}
+
+            def tracked(name: str, tensor: torch.Tensor) -> torch.Tensor:
+                if name not in names:
+                    return tensor
+                return leaves.setdefault(name, variation(name, tensor).requires_grad_()).clone()
+
+            view = ExpressionNames(self.launcher, self.run, device, upcast=self.is_upcast, variation=tracked)
+            roots = [each for each in _tensors(self._expected(view)).values() if each.requires_grad]
+            with suppress(RuntimeError):
+                torch.autograd.backward(roots, [torch.rand_like(root) + 1 for root in roots])
+            return {name: (leaf.grad.double() == 0).cpu() for name, leaf in leaves.items() if leaf.grad is not None}
+
+        found = self._aside(evaluate) or {}
+        shapes = {name: self.run.tensors[name].geometry.shape for name in names}
+        return {name: found.get(name, torch.tensor(True).expand(shape)) for name, shape in shapes.items()}
+
+    def _aside(
+        self,
+        evaluate: Callable[[torch.device], dict[str, Any]],
+        evaluated: Callable[..., dict[str, Any]] = on_the_usual_device,
+    ) -> dict[str, Any] | None:
         # The author did not ask for this evaluation, so what it warns of or prints is not theirs to see.
         mark = self.launcher.context.capture.mark()
         try:
             with warnings.catch_warnings(action="ignore"):
-                return on_either_device(self.launcher, evaluate)
+                return evaluated(self.launcher, evaluate)
         except (SpecError, Unsupported):
             return None
         finally:

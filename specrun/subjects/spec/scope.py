@@ -39,10 +39,10 @@ class Lazy(Mapping[str, Any]):
 
 
 class Scope:
-    def __init__(self, case: Case, module: CaseModule, target: Target) -> None:
+    def __init__(self, case: Case, module: CaseModule, target: Target, **replaced: Any) -> None:
         self.case, self.module = case, module
         self.axes = {name: in_torch(value) for name, value in case.axes.items()}
-        self._layers: tuple[Names, ...] = (self.axes, module.names, target.names, _predefined())
+        self._layers: tuple[Names, ...] = (self.axes, replaced, module.names, target.names, _predefined())
 
     def evaluate(self, key: str, expression: Expression, *layers: Names, into: Callable[[Any], T] = lambda x: x) -> T:
         """Earlier layers hide later ones. What goes wrong, in `into` too, is the spec's fault, in the key `key`."""

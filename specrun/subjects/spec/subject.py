@@ -1,8 +1,10 @@
 """A spec's case as a subject: what its keys say, in the engine's terms."""
 
 import re
+import time
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 
 import torch
 
@@ -10,24 +12,30 @@ from specrun.backends.protocol import Backend, Depth, Launches
 from specrun.checks import active_checks
 from specrun.compare.tolerance import Tolerance
 from specrun.conditions.rules import applying, first_applying, rests_on_ir, waivers
+from specrun.engine.leeway import leeway
 from specrun.engine.run import Run
-from specrun.engine.subject import Assertion, Form, Subject
+from specrun.engine.subject import Assertion, Form, Freedom, Subject
 from specrun.model.case import Case, is_within
-from specrun.model.change import Change
+from specrun.model.change import Change, Probe
+from specrun.model.checks import Level
 from specrun.model.location import Location
 from specrun.model.signals import SpecError
 from specrun.subjects.context import Context
 from specrun.subjects.spec.assertions import evaluate_assertions
 from specrun.subjects.spec.declared import as_dtype, as_shape
+from specrun.subjects.spec.freedom import freedom_of, names_16_bits
+from specrun.subjects.spec.handover import Handover
 from specrun.subjects.spec.idle import idle_parts
 from specrun.subjects.spec.launcher import Launcher
 from specrun.subjects.spec.module import CaseModule
 from specrun.subjects.spec.names import ExpressionNames
+from specrun.subjects.spec.probing import launch_allowance, require_same_frame, under_probe
 from specrun.subjects.spec.reference import SpecReference
 from specrun.subjects.spec.scope import Names
 from specrun.util.python import free_names
 
 _SPECIAL_VALUES = re.compile(r"nan|inf\b|finite")
+PROBES_SHARE_OF_TIMEOUT = 0.5  # a slow case goes without its last probes, and does not time out for their sake
 
 
 class SpecSubject(Subject):
@@ -43,30 +51,85 @@ class SpecSubject(Subject):
         self.launcher = Launcher(case, context, module, backend, depth, frozenset(waived))
         self.scope, self.seed, self.tensors = self.launcher.scope, self.launcher.seed, self.launcher.tensors
         self.launches: list[Launches] = []  # of every run so far
+        self.names_16_bits = self.level is Level.THOROUGH and names_16_bits(case, module.text)
         self._reference: SpecReference | None = None
+        self._probes_reference: SpecReference | None = None  # of the latest probe, like the next
+        self._probing: tuple[Probe, Launcher] | None = None
+        self._started, self._last_seconds = time.monotonic(), 0.0
         read = {name for expression in case.expect.values() for name in free_names(expression.text)}
         self._reference_follows_run = bool(read & {"after", "result", "stdout"})
 
     def run(self, change: Change, limit: int | None = None) -> Run:
-        capture, is_first = self.context.capture, not self.launches
+        capture, is_first, started = self.context.capture, not self.launches, time.monotonic()
         mark = capture.mark()
-        self.launches.append(launches := self.launcher.new_launches(change, limit))
-        run = self.launcher.run(change, launches)
-        if not is_first and run.error is None:  # what it printed would only repeat the first run's
+        if change.probe and change.probe.second_call:
+            run = self._second_call(change)
+        else:
+            run = self._launch(self.launcher_of(change), change, limit)
+        if is_first:
+            self.launcher.most_launches = launch_allowance(run.launches.count)
+        elif run.error is None:  # what it printed would only repeat the first run's
             capture.forget_since(mark)
+        self._last_seconds = time.monotonic() - started - run.launches.compile_seconds
         return run
 
+    def _launch(self, launcher: Launcher, change: Change, limit: int | None, handover: Handover | None = None) -> Run:
+        self.launches.append(launches := launcher.new_launches(change, limit))
+        return launcher.run(change, launches, handover)
+
+    def _second_call(self, change: Change) -> Run:
+        handover = Handover()
+        earlier = self._launch(self.launcher, replace(change, probe=None), None, handover)
+        if earlier.error:
+            return replace(earlier, change=change)
+        run = self._launch(self.launcher_of(change), change, None, handover)
+        run.earlier = earlier
+        return run
+
+    def launcher_of(self, change: Change) -> Launcher:
+        """It has the tensors and the names of that run."""
+        if change.probe is None:
+            return self.launcher
+        if self._probing is None or self._probing[0] != change.probe:
+            self._probing = change.probe, under_probe(self.launcher, change.probe)
+        return self._probing[1]
+
+    @cached_property
+    def freedom(self) -> Freedom:
+        return freedom_of(self.case, self.tensors, self._reference_follows_run)
+
+    def foresee(self, change: Change, like: Run) -> Run:
+        run = self.launcher_of(change).foresee(change, like)
+        require_same_frame(run, like)
+        return run
+
+    def has_time_for_a_run(self) -> bool:
+        spent = time.monotonic() - self._started
+        return spent + 2 * self._last_seconds < PROBES_SHARE_OF_TIMEOUT * self.case.timeout
+
     def reference(self, run: Run) -> SpecReference:
+        if run.change.probe:
+            if self._probes_reference is None or self._probes_reference.run is not run:
+                self._probes_reference = SpecReference(self.launcher_of(run.change), run)
+            return self._probes_reference
         if self._reference is None or (self._reference_follows_run and self._reference.run is not run):
             self._reference = SpecReference(self.launcher, run)
         return self._reference
 
     def tolerance(self, output: str, run: Run) -> Tolerance:
-        rules = applying(self.case.tolerance, self.case, self.target)
+        stated, probe = self._stated_tolerance(output, run), run.change.probe
+        if probe is None or (probe.twin and not probe.values):
+            return stated
+        first = self._reference or self.reference(self.launcher.foresee(Change(), run))
+        return leeway(stated, output, run, self.reference(run), first)
+
+    def _stated_tolerance(self, output: str, run: Run) -> Tolerance:
+        launcher = self.launcher_of(run.change)
+        rules = applying(self.case.tolerance, launcher.case, self.target)
         rule = next((rule for rule in rules if rule.output is None or is_within(output, rule.output)), None)
         if rule is None:
             return Tolerance()
-        evaluate, layers = self.scope.evaluate, self._layers(run) if rule.numbers else ()
+        evaluate, layers = launcher.scope.evaluate, self._layers(run) if rule.numbers else ()
         numbers = {key: evaluate(f"tolerance.{key}", each, *layers, into=float) for key, each in rule.numbers.items()}
         try:
             return Tolerance(exact=rule.exact, **numbers)
@@ -78,7 +141,7 @@ class SpecSubject(Subject):
 
     def declared(self, output: str, run: Run) -> Form:
         keys = [key for key in self.case.results if is_within(output, key)]
-        if not keys:
+        if not keys or (run.change.probe and run.change.probe.twin):
             return Form()
         written, evaluate = self.case.results[max(keys, key=len)], partial(self.scope.evaluate, f"tensors.{output}")
         dtype = evaluate(written.dtype, *self._layers(run), into=as_dtype) if written.dtype else None
@@ -97,5 +160,5 @@ class SpecSubject(Subject):
         return idle_parts(self.case, self.target, run, self.reference(run) if self.has_reference else None)
 
     def _layers(self, run: Run) -> tuple[Names, ...]:
-        names = ExpressionNames(self.launcher, run, torch.device("cpu"), upcast=False)
+        names = ExpressionNames(self.launcher_of(run.change), run, torch.device("cpu"), upcast=False)
         return names.layers(names.before)

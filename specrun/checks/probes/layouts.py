@@ -1,0 +1,55 @@
+"""A call is right, or refuses, whatever the strides of an input or of the cotangent."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+
+from specrun.checks.probes.trial import trials
+from specrun.engine.check import Note
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.case import Role
+from specrun.model.change import Probe
+from specrun.model.target import Mode
+from specrun.tensors.layouts import CONSTANT, EXPANDED, FARTHER, geometry
+
+_ORDINARY = ("transposed", "padded", "strided", "misaligned")
+MOST_FAR_ROWS = 2**15  # each has guard zones of its own
+
+
+def check(subject: Subject, run: Run) -> Iterator[Note]:
+    yield from trials(subject, run, "layouts", [*_of_inputs(subject), *_of_cotangents(run), *_far(subject)])
+    if subject.runs_on.mode is Mode.GPU:  # other processes need the gigabytes too
+        torch.cuda.empty_cache()
+
+
+def _of_inputs(subject: Subject) -> Iterator[Probe]:
+    """One at a time, which also shows one tensor's strides being used for another."""
+    for name in subject.freedom.layouts:
+        tensor = subject.tensors[name]
+        # Rows that share their memory cannot be written, and are all alike, which stated values may not be.
+        may_repeat = tensor.role is Role.IN and name in subject.freedom.values and name in subject.freedom.unused
+        for layout in (*_ORDINARY, EXPANDED) if may_repeat else _ORDINARY:
+            if _makes_a_difference(tensor.geometry.shape, layout):
+                yield Probe(f"{name} {layout}", layouts=((name, layout),))
+
+
+def _of_cotangents(run: Run) -> Iterator[Probe]:
+    for layout in (*_ORDINARY, EXPANDED, CONSTANT):
+        if any(_makes_a_difference(tuple(each.shape), layout) for each in run.cotangents.values()):
+            words = "a cotangent whose strides are 0" if layout == CONSTANT else f"the cotangent {layout}"
+            yield Probe(words, cotangent=layout)
+
+
+def _far(subject: Subject) -> Iterator[Probe]:
+    for name in subject.freedom.layouts:
+        shape = subject.tensors[name].geometry.shape
+        if geometry(shape, FARTHER).far_pitch and math.prod(shape[:-1]) <= MOST_FAR_ROWS:
+            yield Probe(f"most rows of {name} beyond element 2^31", layouts=((name, FARTHER),))
+
+
+def _makes_a_difference(shape: tuple[int, ...], layout: str) -> bool:
+    placed, plain = geometry(shape, layout), geometry(shape, "contiguous")
+    steps = zip(shape, placed.strides, plain.strides, strict=True)
+    return bool(placed.misalignment) or any(size > 1 and stride != usual for size, stride, usual in steps)

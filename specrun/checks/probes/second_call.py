@@ -1,0 +1,15 @@
+"""A second call, on other values, is right too: no result is stale, and no workspace was left dirty."""
+
+from collections.abc import Iterator
+
+from specrun.checks.probes.trial import trials
+from specrun.engine.check import Note
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.change import Probe
+
+SECOND_CALL = Probe("other values, in a second call", second_call=True)
+
+
+def check(subject: Subject, run: Run) -> Iterator[Note]:
+    return trials(subject, run, "second-call", [SECOND_CALL])

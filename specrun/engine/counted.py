@@ -1,0 +1,196 @@
+"""Which elements of a probe's outputs count: those of which any right kernel must give the reference's value."""
+
+import zlib
+from functools import partial
+
+import torch
+
+from specrun.compare.tolerance import RELATIVE, Tolerance
+from specrun.engine import outputs
+from specrun.engine.leeway import GROSS, MARGIN, precision_of
+from specrun.engine.reference import Pair, Reference
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.change import Counting
+from specrun.tensors.values import limits, smallest_subnormal
+
+NUDGES = 6  # each is made in both directions
+BESIDE_ZERO = 1e-18  # far below any eps, and its square is still a float32
+LARGE = 1e30  # stands in for infinity
+TIGHT = 2.0**-12  # the share of the slack within which a limit must be met
+HEADROOM = 8  # a step on the way may be somewhat larger than the result
+
+
+def defined(subject: Subject, run: Run) -> dict[str, torch.Tensor]:
+    """By output, the elements whose reference is of a kind that counts. It is quick, and holds all of `counted`."""
+    if not run.change.probe:
+        return {}
+    reference, probe = subject.reference(run), run.change.probe
+    masks = {path: _defined(pair, probe.counting) for path, pair in reference.comparable(run).items()}
+    for path, mask in masks.items():
+        if reference.casts_out_of_range or (outputs.is_gradient(path, run.tensors) and not probe.gradients):
+            masks[path] = torch.zeros_like(mask)
+    return masks
+
+
+def counted(subject: Subject, run: Run) -> dict[str, torch.Tensor]:
+    """By output, a mask of its shape. An output that is absent counts whole, as all do in a run that is no probe's."""
+    if not run.change.probe:
+        return {}
+    reference, counting, masks = subject.reference(run), run.change.probe.counting, defined(subject, run)
+    judged = {path: _Output(pair, subject.tolerance(path, run)) for path, pair in reference.comparable(run).items()}
+    # Where the reference itself settles a tie, as argmax does, the kernel must settle it alike.
+    ties_count = counting is Counting.TIES and not reference.leaves_ties_open
+    continuous = {
+        path: each for path, each in judged.items() if not ties_count or outputs.is_gradient(path, run.tensors)
+    }
+    step = _step(run, [each.tolerance for each in judged.values()])
+    for draw in range(NUDGES if continuous else 0):
+        for signed in (step, -step):
+            nudged = reference.varied(partial(_nudged, draw, signed), selections_too=True) or {}
+            for path, output in continuous.items():
+                masks[path] &= output.agrees_with(nudged.get(path))
+    _keep_smooth_at_zero(reference, continuous, masks)
+    if counting is Counting.INFINITIES:
+        _keep_limits(reference, judged, masks)
+    if counting is Counting.NAN:
+        _keep_dependent_nans(reference, judged, masks)
+    if narrow := reference.in_own_dtypes() if reference.is_upcast else None:
+        for path in judged.keys() & narrow.keys():
+            masks[path] &= judged[path].is_within_reach(narrow[path], masks[path])
+    return masks
+
+
+def _defined(pair: Pair, counting: Counting) -> torch.Tensor:
+    got, want = _real(pair.got), _real(pair.want).to(pair.got.device).expand(pair.got.shape)
+    if not (pair.got.is_floating_point() or pair.got.is_complex()):
+        if counting is Counting.NAN:  # no integer is the one right answer to a NaN
+            return torch.zeros_like(want, dtype=torch.bool)
+        lowest, highest = limits(pair.got.dtype)
+        is_cast = pair.want.is_floating_point() and pair.got.dtype != torch.bool
+        return (want >= float(lowest)) & (want <= float(highest)) if is_cast else want.isfinite()
+    headroom = 1 if pair.got.dtype.itemsize == 1 else HEADROOM
+    finite = want.abs() <= limits(pair.got.dtype.to_real())[1] / headroom
+    if counting is Counting.NAN:
+        return finite | (want.isnan() & ~got.isinf())
+    if counting is Counting.INFINITIES and pair.got.dtype.itemsize > 1:
+        return finite | want.isinf()
+    return finite
+
+
+class _Output:
+    def __init__(self, pair: Pair, tolerance: Tolerance) -> None:
+        self.got, self.tolerance = pair.got, tolerance
+        self.exact = pair.want.to(pair.got.device).expand(pair.got.shape)
+        self.want = _real(self.exact)
+        # Half of the bound is left for the kernel's own rounding.
+        size = self.want.nan_to_num(0, 0, 0).abs()
+        if tolerance.is_default and pair.got.is_floating_point():
+            self.slack = GROSS / 2 * size.clamp_min(size.mean())
+        else:
+            self.slack = ((tolerance.rtol or 0) * size + (tolerance.atol or 0)) / 2
+
+    def fitted(self, other: torch.Tensor | None) -> torch.Tensor:
+        """Another evaluation's values; NaN if it gave none of this shape."""
+        if other is None or other.shape not in ((), self.want.shape):
+            return torch.full_like(self.want, torch.nan)
+        return _real(other).to(self.want.device).expand(self.want.shape)
+
+    def agrees_with(self, other: torch.Tensor | None) -> torch.Tensor:
+        if other is None or other.shape not in ((), self.want.shape):
+            return torch.zeros_like(self.want, dtype=torch.bool)
+        other = other.to(self.want.device)
+        values = _real(other)
+        if self.got.is_floating_point() or self.got.is_complex():
+            return (
+                ((values - self.want).abs() <= self.slack)
+                | (values == self.want)
+                | (values.isnan() & self.want.isnan())
+            )
+        if other.is_floating_point() or self.exact.is_floating_point():
+            return (values.trunc() == self.want.trunc()) & (values.round() == self.want.round())
+        return other.to(torch.int64) == self.exact.to(torch.int64)
+
+    def is_within_reach(self, narrow: torch.Tensor, among: torch.Tensor) -> torch.Tensor:
+        """Where the reference itself is right in the case's own dtypes."""
+        reached = self.agrees_with(narrow)
+        if reached.all() or not reached.any() or not self.got.is_floating_point():
+            return reached
+        # Which elements its rounding spoils is chance, so an error of that size counts nowhere.
+        errors = (self.fitted(narrow) - self.want).abs().nan_to_num(0, 0, 0)
+        noise = float(errors.masked_fill(reached | ~among, 0).max())
+        error = (_real(self.got) - self.want).abs()
+        return reached & ~((self.slack < error) & (error <= MARGIN * noise))
+
+
+def _real(tensor: torch.Tensor) -> torch.Tensor:
+    return (tensor.abs() if tensor.is_complex() else tensor).double()
+
+
+def _step(run: Run, tolerances: list[Tolerance]) -> float:
+    """A few roundings, of the case's dtypes or of the coarser arithmetic that its tolerance allows for."""
+    allowed_for = [each.rtol / MARGIN for each in tolerances if each.rtol and each.rtol > GROSS]
+    coarse = min(max([precision_of(run), *allowed_for]), max(precision_of(run), 2.0**-5))
+    return coarse / 4 if coarse > RELATIVE[torch.float32] else coarse / 32
+
+
+def _nudged(draw: int, step: float, name: str, tensor: torch.Tensor) -> torch.Tensor:
+    generator = torch.Generator(tensor.device).manual_seed(zlib.crc32(f"{name} {draw}".encode()))
+    noise = torch.rand(tensor.shape, generator=generator, device=tensor.device, dtype=torch.float64) - 0.5
+    noise += noise.sign() / 2  # never near zero, where it would cross no step
+    beside_zero = max(BESIDE_ZERO, smallest_subnormal(tensor.dtype)) * (noise * step).sign()
+    wide = tensor.double()
+    return torch.where(wide == 0, beside_zero, wide * (1 + noise * step)).to(tensor.dtype)
+
+
+def _keep_smooth_at_zero(reference: Reference, judged: dict[str, _Output], masks: dict[str, torch.Tensor]) -> None:
+    """A step at zero may be too low for the slack to show, and a kernel may still give 0 / 0 there.
+
+    But unlike a slope, a step is as high close by as further off.
+    """
+    for sign in (1, -1) if judged else ():
+        close, further = (reference.varied(partial(_off_zero, sign * factor)) or {} for factor in (1, 1024))
+        for path, output in judged.items():
+            near, far = ((output.fitted(each.get(path)) - output.want).abs() for each in (close, further))
+            masks[path] &= ~output.want.isfinite() | (near <= far / 4 + 1e-12 * output.want.abs())
+
+
+def _off_zero(factor: int, name: str, tensor: torch.Tensor) -> torch.Tensor:
+    beside = _nudged(0, 1, name, torch.zeros_like(tensor)).double() * factor
+    return torch.where(tensor.double() == 0, beside, tensor.double()).to(tensor.dtype)
+
+
+def _keep_limits(reference: Reference, judged: dict[str, _Output], masks: dict[str, torch.Tensor]) -> None:
+    """A finite result of an infinite input counts only if ever larger inputs lead to it."""
+
+    def finite(draw: int, name: str, tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.dtype.itemsize == 1:  # float8 is given no infinity
+            return tensor
+        large = torch.full_like(tensor, min(LARGE, limits(tensor.dtype)[1] / 2))
+        return torch.where(tensor.isinf(), tensor.sign() * _nudged(draw, 0.5, name, large), tensor)
+
+    for draw in range(NUDGES):  # equal infinities are a tie, which each draw breaks in another way
+        nearby = reference.varied(partial(finite, draw)) or {}
+        for path, output in judged.items():
+            near, is_infinite = output.fitted(nearby.get(path)), output.want.isinf()
+            masks[path] &= is_infinite | ((near - output.want).abs() <= output.slack * TIGHT)
+            # An infinity times a small weight is NaN in a kernel whose weight has rounded to zero.
+            if not (near[is_infinite].abs() >= LARGE / 4).all():
+                masks[path] &= ~(is_infinite & _real(output.got).isnan())
+
+
+def _keep_dependent_nans(reference: Reference, judged: dict[str, _Output], masks: dict[str, torch.Tensor]) -> None:
+    """A reference may spread a NaN by multiplying it by zero, or lose it in a comparison, and mean neither."""
+
+    def filled(value: float, name: str, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.double().nan_to_num(value).to(tensor.dtype)
+
+    high, low = (reference.varied(partial(filled, value)) or {} for value in (100.0, -50.0))
+    for path, output in judged.items():
+        depends = torch.tensor(False)
+        if path in high and path in low and high[path].shape == low[path].shape == output.want.shape:
+            depends = _real(high[path]) != _real(low[path])
+        depends, is_nan = depends.to(output.want.device), output.want.isnan()
+        masks[path] &= torch.where(is_nan, depends, ~depends | reference.looks_for_nan)
+        if is_nan.ndim > 1:  # a row that shows a NaN anywhere has not lost it
+            masks[path] &= ~(is_nan & _real(output.got).isnan().any(-1, keepdim=True) & ~_real(output.got).isnan())

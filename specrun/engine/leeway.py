@@ -1,0 +1,66 @@
+"""How far a probe's outputs may lie from their reference.
+
+A tolerance was chosen, or calibrated, for ordinary values. On others, right kernels lose more digits, so a probe
+looks only for gross errors. docs/probes.md gives the rule.
+"""
+
+import math
+import sys
+
+import torch
+
+from specrun.compare.tolerance import FEW_ELEMENTS, RELATIVE, Tolerance
+from specrun.engine import outputs
+from specrun.engine.reference import Reference
+from specrun.engine.run import Run
+from specrun.tensors.convert import as_tensor
+from specrun.tensors.values import limits, smallest_subnormal
+
+GROSS = 2.0**-8  # no smaller relative error is looked for
+MARGIN = 4  # over the precision that ordinary values are held to
+COARSEST = 1 / 8
+
+
+def leeway(stated: Tolerance, path: str, run: Run, reference: Reference, first: Reference) -> Tolerance:
+    """`first` is the reference for ordinary values."""
+    assert run.change.probe
+    pair, ratio = reference.comparable(run).get(path), stated.max_mismatched_ratio
+    if pair is None or not (pair.got.is_floating_point() or pair.got.is_complex()):
+        return Tolerance(atol=stated.atol, max_mismatched_ratio=ratio)
+    dtype, growth = pair.got.dtype.to_real(), run.change.probe.growth
+    size, usual = _rms(pair.want, limits(dtype)[1]), _usual_size(first, path)
+    asked = [stated.rtol or 0, stated.rms or 0, (stated.ulp or 0) * torch.finfo(dtype).eps]
+    if stated.atol and usual:
+        asked.append(stated.atol / usual)
+    precision = min(COARSEST, max(precision_of(run, dtype), *asked))
+    rtol = max(GROSS, MARGIN * precision)
+    if pair.got.numel() < FEW_ELEMENTS:  # they may all be near zero by chance
+        usual = max(usual, 1.0)
+    # An error that ordinary values may have is allowed here too, and grows with the values.
+    atol = max(rtol * size, growth * max(2 * precision * usual, stated.atol or 0))
+    atol += max(smallest_subnormal(dtype), torch.finfo(torch.float32).smallest_normal)
+    if dtype.itemsize == 1:  # float8 may have been rounded to the other neighbour
+        rtol = max(rtol, 2 * torch.finfo(dtype).eps)
+    return Tolerance(rtol=rtol, atol=min(atol, sys.float_info.max), max_mismatched_ratio=ratio)
+
+
+def precision_of(run: Run, *others: torch.dtype) -> float:
+    """That of the coarsest float dtype in the run, since a kernel may round any step to it."""
+    dtypes = [dtype for dtype in (*others, *(each.dtype for each in run.tensors.values())) if dtype.is_floating_point]
+    return max((RELATIVE.get(dtype, RELATIVE[torch.float16]) for dtype in dtypes), default=RELATIVE[torch.float32])
+
+
+def _usual_size(first: Reference, path: str) -> float:
+    for key, value in first.values.items():
+        for place, part in ((key, value), *outputs.leaves(key, value)):
+            if place == path and part is not None:
+                return _rms(as_tensor(part), sys.float_info.max)
+    return 0.0
+
+
+def _rms(values: torch.Tensor, highest: float) -> float:
+    """Of those that the output's dtype can hold."""
+    sizes = (values.abs() if values.is_complex() else values).double().abs()
+    sizes = sizes[sizes <= highest]
+    largest = float(sizes.max()) if sizes.numel() else 0.0
+    return largest * math.sqrt(float((sizes / largest).square().mean())) if largest else 0.0

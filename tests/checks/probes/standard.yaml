@@ -1,0 +1,173 @@
+specrun: 1
+description: Each description is the check that catches the wrong kernel, then a pattern for the failure's first line.
+defaults:
+  matrix: {variant: [right, wrong]}
+  setup: |
+    RIGHT: tl.constexpr = tl.constexpr({{ variant == "right" }})
+
+    @triton.jit
+    def row(x):
+        return tl.load(x + tl.program_id(0) * 64 + tl.arange(0, 64)).to(tl.float32)
+
+    @triton.jit
+    def put(out, values):
+        tl.store(out + tl.program_id(0) * 64 + tl.arange(0, 64), values)
+
+    @triton.jit
+    def negate(x, out):
+        put(out, -row(x))
+
+    def negated(x):
+        out = torch.empty_like(x)
+        negate[(3,)](x, out)
+        return out
+  tensors:
+    x: {shape: [3, 64]}
+    out: {shape: [3, 64]}
+  grid: [3]
+tests:
+  - name: softmax_without_its_maximum
+    description: "large-values: NaN.*; with large values in x"
+    dtypes: [float16, float32]
+    kernel: |
+      @triton.jit
+      def softmax(x, out):
+          powers = tl.exp(row(x) - (tl.max(row(x)) if RIGHT else 0))
+          put(out, powers / tl.sum(powers))
+    expect: {out: x.softmax(1)}
+
+  - name: maximum_starts_at_zero
+    description: "large-values: with large negative values in x"
+    kernel: |
+      @triton.jit
+      def softmax(x, out):
+          powers = tl.exp(row(x) - tl.maximum(tl.max(row(x)), -float("inf") if RIGHT else 0))
+          put(out, powers / tl.sum(powers))
+    expect: {out: x.softmax(1)}
+
+  - name: softplus_branch
+    description: "large-values: are wrong.*; with large values in x"
+    dtypes: [float16, float32]
+    kernel: |
+      @triton.jit
+      def softplus(x, out):
+          put(out, tl.where(row(x) > 20, row(x) if RIGHT else 20, tl.log(1 + tl.exp(row(x)))))
+    expect: {out: torch.nn.functional.softplus(x)}
+    tolerance: {rtol: 1e-2, atol: 1e-2}
+
+  - name: gradient_overflows
+    description: "large-values: ^x.grad: .*NaN.*; with large values in x"
+    setup: |
+      @triton.jit
+      def forward(x, out):
+          put(out, tl.sigmoid(row(x)))
+
+      @triton.jit
+      def backward(x, dy, dx):
+          power = tl.exp(-tl.abs(row(x)) if RIGHT else -row(x))
+          put(dx, row(dy) * power / (1 + power) / (1 + power))
+
+      class Sigmoid(torch.autograd.Function):
+          @staticmethod
+          def forward(ctx, x):
+              ctx.save_for_backward(x)
+              forward[(3,)](x, out := torch.empty_like(x))
+              return out
+
+          @staticmethod
+          def backward(ctx, dy):
+              backward[(3,)](*ctx.saved_tensors, dy, dx := torch.empty_like(dy))
+              return dx
+    tensors: {x: {grad: true}, out: null}
+    grid: null
+    call: Sigmoid.apply(x)
+    expect: {result: x.sigmoid()}
+
+  - name: eps_outside_the_root
+    description: "small-values: with small values in x"
+    dtypes: [float16, float32]
+    kernel: |
+      @triton.jit
+      def norm(x, w, out):
+          mean = tl.sum(row(x) * row(x)) / 64
+          put(out, row(x) * row(w) / (tl.sqrt(mean + 1e-6) if RIGHT else tl.sqrt(mean) + 1e-6))
+    tensors: {w: {shape: [3, 64]}}
+    expect: {out: "torch.nn.functional.rms_norm(x, [64], eps=1e-6) * w"}
+
+  - name: padding_wins_the_minimum
+    description: "one-sign: with only positive values in x"
+    kernel: |
+      @triton.jit
+      def least(x, out):
+          i = tl.arange(0, 128)
+          tl.store(out, tl.min(tl.load(x + i, mask=i < 100, other=float("inf") if RIGHT else 0)))
+    tensors: {x: {shape: [100]}, out: {shape: []}}
+    grid: [1]
+    expect: {out: x.min()}
+
+  - name: scale_of_zero
+    description: "zero-rows: NaN.*; with rows of zeros in x"
+    kernel: |
+      @triton.jit
+      def scaled(x, out):
+          put(out, row(x) / tl.maximum(tl.max(tl.abs(row(x))), 1e-10 if RIGHT else 0))
+    expect: {out: "x / x.abs().amax(1, keepdim=True).clamp_min(1e-10)"}
+
+  - name: wrapper_divides_by_zero
+    description: "zero-rows: ZeroDivisionError.*; with only zeros in x"
+    tensors: {out: null}
+    grid: null
+    call: negated(x) * (1 / max(float(x.abs().max()), 1e-10 if variant == "right" else 0))
+    expect: {result: -x / x.abs().max().clamp_min(1e-10)}
+
+  - name: slots_past_each_length
+    description: "unused-elements: with NaN in the elements of x that no output depends on"
+    kernel: |
+      @triton.jit
+      def total(x, lengths, out):
+          inside = tl.arange(0, 64) < tl.load(lengths + tl.program_id(0))
+          tl.store(out + tl.program_id(0), tl.sum(tl.where(inside, row(x), 0) if RIGHT else row(x) * inside))
+    tensors: {lengths: {shape: [3], dtype: int32, values: [64, 7, 30]}, out: {shape: [3]}}
+    expect: {out: "torch.stack([row[:length].sum() for row, length in zip(x, lengths)])"}
+
+  - name: slots_past_a_numpy_reference
+    description: "unused-elements: with NaN in the elements of x that no output depends on"
+    kernel: |
+      @triton.jit
+      def total(x, out):
+          inside = tl.arange(0, 64) < 41
+          tl.store(out + tl.program_id(0), tl.sum(tl.where(inside, row(x), 0) if RIGHT else row(x) * inside))
+    tensors: {out: {shape: [3]}}
+    expect: {out: "x.cpu().numpy()[:, :41].sum(1)"}
+
+  - name: cached_by_address
+    description: "second-call: with other values, in a second call"
+    setup: |
+      kept = {}
+
+      def cached(x):
+          return kept.setdefault(len(kept) if RIGHT else x.data_ptr(), negated(x)).clone()
+    tensors: {x: {values: normal()}, out: null}
+    grid: null
+    call: cached(x)
+    expect: {result: -x}
+
+  - name: workspace_left_dirty
+    description: "second-call: with other values, in a second call"
+    setup: |
+      @triton.jit
+      def add_up(x, total):
+          tl.atomic_add(total + tl.arange(0, 64), row(x))
+
+      workspace = torch.zeros(64, device=device)
+
+      def column_sums(x):
+          if RIGHT:
+              workspace.zero_()
+          add_up[(3,)](x, workspace)
+          return workspace.clone()
+    tensors: {out: null}
+    grid: null
+    call: column_sums(x)
+    expect: {result: x.sum(0)}
+    waive: {check: extremes, reason: on a GPU its reruns would meet the dirt first}
