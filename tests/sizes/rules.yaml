@@ -35,5 +35,10 @@ tests:
   - {name: faulty_jinja, call: "note('other', out, {{ N * (N - 5) // (N - 5) }})"}
   - {name: faulty_condition, call: "note('other', out, N)", vary: {N: {range: [0, 12], when: 60 % N == 0}}}
   - {name: no_other, call: "note('other', out, N)", vary: {N: {range: [1, 12], when: N == 10}}}
+  - name: own_cu_seqlens
+    vary: null
+    setup: "def cu_seqlens(): return 10"
+    tensors: {ends: {shape: [], dtype: int64, values: cu_seqlens()}}
+    call: note('other', out, int(ends))
   - name: crashes
     call: "os.kill(os.getpid(), signal.SIGSEGV) if N == 7 else note('other', out, N)"

@@ -99,6 +99,10 @@ def test_each_size_is_judged_as_if_it_were_listed(rules, entry, status, headline
     assert case.status == status and re.fullmatch(headline, case.headline), case.text
 
 
+def test_a_setups_own_cu_seqlens_hides_the_generator(rules):
+    assert rules["own_cu_seqlens[10]"].status == "passed", rules["own_cu_seqlens[10]"].text
+
+
 def test_what_was_left_out_is_reported(rules, rules_project):
     report = json.loads((rules_project.folder / "report.json").read_text())
     cases = {case["id"].partition("::")[2]: case for case in report["cases"]}

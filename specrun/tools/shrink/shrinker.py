@@ -95,7 +95,8 @@ class Shrinker:
 
         This waits for the sizes: only the probe knows which errors any kernel would make on such inputs.
         """
-        if probe := getattr(self._attempt.outcome.findings[0].change, "probe", None):
+        change = self._attempt.outcome.findings[0].change
+        if change and (probe := change.probe):
             draft = replace(self._draft, waived=())
             for key, fields in (("values", probe.values), ("layout", probe.layouts)):
                 for tensor, text in fields:
