@@ -2,7 +2,7 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 
-.PHONY: specs test test-oldest lint
+.PHONY: specs test test-oldest test-between lint
 
 specs: .venv-specs/ready
 	.venv-specs/bin/python -m pytest specs $(ARGS)
@@ -13,6 +13,11 @@ test: .venv-test/ready
 # What touches Triton's internals.
 test-oldest: .venv-triton-3.6/ready
 	$(call with_triton,3.6) -m pytest tests/checks tests/subjects tests/backends specs/core specs/tuples.yaml $(ARGS)
+
+# Traced kernels must compile under every supported Triton.
+test-between: .venv-triton-3.7/ready .venv-triton-3.8/ready
+	$(call with_triton,3.7) -m pytest tests/checks/traced/test_twins.py $(ARGS)
+	$(call with_triton,3.8) -m pytest tests/checks/traced/test_twins.py $(ARGS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .

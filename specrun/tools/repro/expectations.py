@@ -9,6 +9,7 @@ import torch
 from specrun.compare.integers import NEARLY_WHOLE
 from specrun.compare.tolerance import THROUGHOUT_ELEMENTS, THROUGHOUT_SHARE, Scale, Tolerance, bound
 from specrun.engine import outputs
+from specrun.engine.counted import counted
 from specrun.engine.reference import Pair
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
@@ -68,6 +69,9 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
             up = torch.where((wide - wide.round()).abs() <= NEARLY_WHOLE, wide.round() - wide.trunc(), 0)
             if up.any():
                 got, want, allowed = f"{got}.double()", want.double() + up / 2, up.abs() / 2
+    counts = None if pair.got.is_complex() or not run.inspected else counted(subject, run).get(path)
+    if counts is not None and allowed is None:
+        allowed = as_tensor(-1.0)  # the bits must match
     arguments = [repr(path), got, "_want"]
     if (live := _live_reference(lines, run, path)) and not pair.got.is_complex():
         yield f"_want = {live}.to({want.dtype}).expand({tuple(want.shape)})"
@@ -76,6 +80,8 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
     if allowed is not None:
         kept_as = torch.float64 if want.dtype == torch.float64 else torch.float32
         allowed = (allowed * (1 + 2.0**-23)).clamp_max(torch.finfo(kept_as).max).to(kept_as)
+        if counts is not None:
+            allowed = torch.where(counts.cpu(), allowed, math.inf)
         yield f"_bound = {lines.tensor(f'{path}, bound', allowed)}"
         arguments.append("_bound")
     if may_differ := tolerance.allowed_mismatches(count):

@@ -14,6 +14,7 @@ from specrun.backends.protocol import Depth
 from specrun.backends.triton.backend import as_triton_argument
 from specrun.engine import outputs
 from specrun.engine.reference import Pair
+from specrun.engine.run import Run
 from specrun.model.case import Case, Expression, Role
 from specrun.model.change import Change
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
@@ -71,7 +72,7 @@ class _Recorder:
         self.launched = launch.call_args.args if launch.called else ()
         blocks = placed.call_args.args[0].blocks if placed.called else []
         self.blocks = {block.name: (number, block) for number, block in enumerate(blocks)}
-        self.lines = Lines(subject.scope, self.run.tensors)
+        self.lines = Lines(subject.launcher_of(change).scope, self.run.tensors)
         self.source = users_source(case)
 
     def recording(self, compiles_for: Target | None) -> Outcome:
@@ -84,7 +85,9 @@ class _Recorder:
         if compiles_for or self.subject.raises:
             asserted = set()
         names = " ".join(run.tensors)
-        lines += self._tensors()
+        if run.earlier:
+            lines += self._earlier_call(run.earlier)
+        lines += self._tensors(run)
         if asserted & {"before", "after"} or any(
             "after" in free_names(each.text) for each in self.case.expect.values()
         ):
@@ -119,7 +122,7 @@ class _Recorder:
 
     def _placed(self, name: str, content: str, is_input: bool = False) -> str:
         number, block = self.blocks[name]
-        shape, strides, misalignment, is_far = block.geometry[:4]
+        _, strides, misalignment, is_far = block.geometry[:4]
         margin = block.margin if self.guards else 0
         bits = guard_bits(block.dtype, self.run.change.filling.guards_of(name), number) if self.guards else 0
         guard = "None" if is_far else f"{bits:#x}"  # gigabytes are too many to fill
@@ -127,15 +130,22 @@ class _Recorder:
         where += ", is_input=True" if is_input else ""
         if 0 in strides:  # each element is stored once
             rows = ", ".join(":" if stride else ":1" for stride in strides)
-            return f"_place({name!r}, {content}[{rows}], {where}).expand({shape})"
+            return f"_place({name!r}, {content}[{rows}], {where}).expand({content}.shape)"
         return f"_place({name!r}, {content}, {where})"
 
-    def _tensors(self) -> Iterator[str]:
-        for name, tensor in self.run.tensors.items():
+    def _earlier_call(self, earlier: Run) -> Iterator[str]:
+        yield from self._tensors(earlier)
+        yield from self._launch(listens=False)
+        yield "_earlier = [each for each in torch.utils._pytree.tree_leaves(result) if torch.is_tensor(each)]"
+        yield "_as_returned = [each.detach().clone() for each in _earlier]"
+
+    def _tensors(self, run: Run) -> Iterator[str]:
+        for name, tensor in run.tensors.items():
             if (poison := self.blocks[name][1].poison) is not None:
                 placed = self._placed(name, filled(poison, tensor.dtype, tensor.geometry.shape))
             else:
-                placed = self._placed(name, self.lines.tensor(name, tensor.content), tensor.role is Role.IN)
+                content = self.lines.tensor(name if run is self.run else f"{name}, earlier", tensor.content)
+                placed = self._placed(name, content, tensor.role is Role.IN)
             if tensor.grad and tensor.role is Role.IN:
                 yield f"{name} = torch.nn.Parameter({placed})"
                 continue
@@ -148,7 +158,7 @@ class _Recorder:
         texts = {name: literal(value) for name, value in self.run.args.items()}
         if self.case.call or not all(texts.values()):
             texts = {}  # the order of random draws must stay
-            yield f"torch.manual_seed({self.subject.seed})"
+            yield f"torch.manual_seed({self.subject.launcher_of(self.run.change).seed})"
         for argument in self.case.args:
             values = {name: text for name in argument.names if (text := texts.get(name))}
             if len(values) < len(argument.names) or _ADDRESS.search(f"{argument.value.text} {values}"):
@@ -222,6 +232,8 @@ class _Recorder:
             run.gradients = {name: tensor.content for name, tensor in run.tensors.items() if tensor.grad}
         wanted = expectations.wanted(subject, run)
         yield "_check_memory()"
+        if any(finding.check == "earlier-results" for finding in self.findings):
+            yield "assert all(map(torch.equal, _earlier, _as_returned)), 'the earlier result was overwritten'"
         for finding in self.findings:
             if finding.kind is Kind.UNWRITTEN and (path := finding.output) in run.produced and ".grad" not in path:
                 dtype = run.produced[path].dtype
@@ -231,7 +243,8 @@ class _Recorder:
         yield from self._comparisons({path: each for path, each in wanted.items() if not path.endswith(".grad")})
         yield from self._backward()
         yield from self._comparisons({path: each for path, each in wanted.items() if path.endswith(".grad")})
-        yield from expectations.assertions(self.lines)
+        if not run.change.probe:  # they were written for the spec's own inputs
+            yield from expectations.assertions(self.lines)
 
     def _comparisons(self, wanted: dict[str, Any]) -> Iterator[str]:
         for path, pair in wanted.items():
@@ -256,7 +269,8 @@ class _Recorder:
                 yield f"assert {finding.output}.requires_grad, {finding.message!r}"
         if run.cotangents:
             named = {f"the cotangent of {path}": values for path, values in run.cotangents.items()}
-            given = [self._placed(name, self.lines.tensor(name, values)) for name, values in named.items()]
+            is_watched = any(finding.check == "cotangents" for finding in self.findings)
+            given = [self._placed(name, self.lines.tensor(name, values), is_watched) for name, values in named.items()]
             yield f"_cotangents = [{', '.join(given)}]"
             statement = f"torch.autograd.backward([{', '.join(run.cotangents)}], _cotangents)"
             yield from ["with _GuardedAllocations():", f"    {statement}"] if self._fills() else [statement]
