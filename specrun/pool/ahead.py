@@ -33,7 +33,7 @@ class CompileAhead:
 
     def _work(self) -> None:
         early = self._servers.scouted.result()
-        gpu = Target(Mode.GPU, "cuda", early[0].arch) if early else self._target.result()
+        gpu = Target(Mode.GPU, "cuda", early[0].arch, gpus=len(early)) if early else self._target.result()
         if gpu.mode is not Mode.GPU:
             return
         briefing = replace(self._briefing, runs_on=replace(gpu, mode=Mode.COMPILE), in_background=True)

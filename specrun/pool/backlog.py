@@ -7,18 +7,20 @@ from contextlib import contextmanager
 
 from specrun.model.case import Case, Resize
 from specrun.model.outcome import Outcome
+from specrun.pool.processes import Meanwhile
 
 AHEAD_OF_CALLER = 256  # outcomes that may wait to be asked for
+_LOOK_SECONDS = 0.05
 
 
 class Job:
     """A case that is rendered only when a child is about to need it. Without `resize`, its `vary` is not tried."""
 
-    __slots__ = ("build", "ever_taken", "outcome", "resize", "taken")
+    __slots__ = ("build", "ever_taken", "outcome", "resize", "running", "taken")
 
     def __init__(self, build: Callable[[], Case], resize: Resize | None = None) -> None:
         self.build, self.resize = build, resize
-        self.taken = self.ever_taken = False
+        self.taken = self.ever_taken = self.running = False
         self.outcome: Outcome | None = None
 
     def case_behind(self, outcome: Outcome) -> Case:
@@ -43,7 +45,7 @@ class Backlog:
             self._waiting.extend(jobs)
             self._changed.notify_all()
 
-    def outcome(self, job: Job) -> Outcome:
+    def outcome(self, job: Job, meanwhile: Meanwhile | None = None) -> Outcome:
         """Nothing runs before the first call: until then the caller may be using the GPU itself."""
         with self._changed:
             if not job.taken:
@@ -51,8 +53,9 @@ class Backlog:
             if not job.taken or not self._started or self._unclaimed >= AHEAD_OF_CALLER:
                 self._started = True
                 self._changed.notify_all()
-        with self._finished:
-            self._finished.wait_for(lambda: job.outcome or self._error)
+        while not self._wait_for(job, _LOOK_SECONDS if meanwhile else None):
+            if meanwhile:
+                meanwhile()
         if job.outcome is None:
             assert self._error
             raise self._error
@@ -63,6 +66,10 @@ class Backlog:
             if self._unclaimed >= AHEAD_OF_CALLER - 1:
                 self._changed.notify_all()
         return outcome
+
+    def _wait_for(self, job: Job, seconds: float | None) -> bool:
+        with self._finished:
+            return bool(self._finished.wait_for(lambda: job.outcome or self._error, seconds))
 
     def take(self, most: int, takers: int) -> list[Job]:
         """Blocks until there is work; empty once the backlog is closed. Call `rest` when the jobs are done."""

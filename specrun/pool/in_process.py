@@ -15,6 +15,7 @@ from specrun.model.outcome import Outcome
 from specrun.model.settings import Settings
 from specrun.model.target import GPU, INTERPRETER, Mode, Target
 from specrun.pool import tasks
+from specrun.pool.abridging import abridged
 from specrun.pool.backlog import Job
 from specrun.pool.fork_servers import ForkServers, briefing_as_of_now
 from specrun.pool.messages import CannotRun, Request, Task
@@ -47,7 +48,7 @@ class InProcess:
         case, self.last_error = job.build(), None
         if skipped := outcome_by_skip(case, self._target):
             return skipped
-        return self._sweeper.finish(case, job.resize, self._judge(case), self._target, self._judge)
+        return abridged(self._sweeper.finish(case, job.resize, self._judge(case), self._target, self._judge))
 
     def _judge(self, case: Case) -> Outcome:
         self._require_unspoiled()

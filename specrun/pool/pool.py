@@ -14,6 +14,7 @@ from specrun.pool.ahead import CompileAhead
 from specrun.pool.backlog import Backlog, Job
 from specrun.pool.fork_servers import ForkServers, Machine, briefing_as_of_now, in_background, with_environment
 from specrun.pool.messages import CannotRun
+from specrun.pool.processes import Meanwhile
 from specrun.pool.runner import Runner
 from specrun.pool.sizes.sweep import Sweeper
 
@@ -52,15 +53,15 @@ class Pool:
     def outcome(self, job: Job) -> Outcome:
         return self._backlog.outcome(job)
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
+    def run(self, jobs: Sequence[Job], meanwhile: Meanwhile | None = None) -> Iterator[Outcome]:
         """For tools that need many runs: the outcome of each job, in order. It may be called again and again."""
         if len(jobs) > 1:
             self.compile_ahead(jobs[1:])
         self.plan(jobs)
-        return map(self.outcome, jobs)
+        return (self._backlog.outcome(job, meanwhile) for job in jobs)
 
     def close(self) -> None:
-        """Idle children end at once; a busy one when its fork server is stopped, or its case is done."""
+        """Ends the children that run cases, busy ones too."""
         self._backlog.close()
         if self.ahead:
             self.ahead.closed = True

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,13 +19,20 @@ from specrun.model.target import Target
 from specrun.pool.messages import Briefing, CannotRun, Request
 from specrun.pool.wire import Wire
 from specrun.util.capture import Capture
+from specrun.util.diagnostics import crash_remark
 
 START_SECONDS = 300.0
-_LOOK_SECONDS = 0.5
+_LOOK_SECONDS = 0.1
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
     "from specrun.pool.fork_server import main; main(int(sys.argv.pop()))"
 )
+
+Meanwhile = Callable[[], None]  # called now and then during a wait, which it may end by raising
+
+
+def do_nothing() -> None:
+    pass
 
 
 class ForkServerProcess:
@@ -97,7 +104,7 @@ class ChildProcess:
     def _greet(self) -> Target:
         try:
             self._wire.send(self.briefing)
-            answer = self._next(time.monotonic() + START_SECONDS)
+            answer = self._next(time.monotonic() + START_SECONDS, do_nothing)
         except (EOFError, OSError) as error:
             raise CannotRun(f"a child process did not start\n{self._capture.since().stderr[-2000:]}".strip()) from error
         if isinstance(answer, CannotRun):
@@ -105,19 +112,19 @@ class ChildProcess:
         runs_on: Target = answer
         return runs_on
 
-    def perform(self, requests: Sequence[Request], longest: float = float("inf")) -> Iterator[Outcome]:
+    def perform(self, requests: Sequence[Request], longest: float, meanwhile: Meanwhile) -> Iterator[Outcome]:
         """One outcome for each request, up to the first that costs the child its life."""
         with suppress(OSError):  # its death shows in the answer
             self._wire.send(requests)
         for request in requests:
-            yield self._outcome(min(request.case.timeout, longest))
+            yield self._outcome(min(request.case.timeout, longest), meanwhile)
             if not self.alive:
                 return
 
-    def _outcome(self, seconds: float) -> Outcome:
+    def _outcome(self, seconds: float, meanwhile: Meanwhile) -> Outcome:
         started, self._change = time.monotonic(), Change()
         try:
-            outcome: Outcome = self._next(started + seconds)
+            outcome: Outcome = self._next(started + seconds, meanwhile)
         except TimeoutError:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGUSR1)  # it answers with its Python stack
@@ -126,14 +133,15 @@ class ChildProcess:
             hint = "look for a loop that never ends, or raise the entry's `timeout`"
             return self._last_words(Verdict.TIMEOUT, Kind.DEADLINE, f"timed out after {seconds:g} s", started, hint)
         except EOFError:
-            cause = _cause_of_death(self._end(wait=True))
+            cause = _cause_of_death(self._end(wait=True)) + crash_remark(self._capture.since().stderr)
             return self._last_words(Verdict.CRASHED, Kind.FAULT, f"the process crashed: it {cause}", started)
         if outcome.spoils_process:
             self._end(wait=False)
         return outcome
 
-    def _next(self, deadline: float) -> Any:
+    def _next(self, deadline: float, meanwhile: Meanwhile) -> Any:
         while True:
+            meanwhile()
             if self._wire.ready(min(deadline - time.monotonic(), _LOOK_SECONDS)):
                 if not isinstance(message := self._wire.receive(), Change):
                     return message

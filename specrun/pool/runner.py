@@ -1,16 +1,17 @@
 """One of the lines of children in which cases run side by side."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from specrun.conditions.rules import first_applying, outcome_by_skip, unconfirmed
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome, Verdict
 from specrun.model.target import Mode, Target
+from specrun.pool.abridging import abridged
 from specrun.pool.backlog import Backlog, Job
-from specrun.pool.messages import Briefing, Request, Task
-from specrun.pool.processes import ForkServerProcess
+from specrun.pool.messages import Briefing, CannotRun, Request, Task
+from specrun.pool.processes import ForkServerProcess, Meanwhile, do_nothing
 from specrun.pool.settings import CONFIRMING_COMPILER
 from specrun.pool.sizes.sweep import Sweeper
 from specrun.pool.slot import ChildSlot
@@ -18,6 +19,9 @@ from specrun.pool.slot import ChildSlot
 # Quick cases travel together, up to so many seconds and cases, so that a child never waits for the caller.
 BATCH = (0.05, 8)
 INTERPRETER_BATCH = (0.2, 32)  # a runner's two children take turns, and each turn starts with cold CPU caches
+LONGEST_TURN = 0.4  # seconds for which a slow case may hold back the interpreted ones before it
+
+Deliver = Callable[[Job, Outcome], None]
 
 
 class Runner:
@@ -48,14 +52,23 @@ class Runner:
         for job in jobs:
             if skipped := outcome_by_skip(case := job.build(), self.target):
                 self._backlog.finish(job, skipped)
-            else:
-                cases[job] = case
-        need_more_runs = {}  # which must wait until the children are done with this batch
-        for job, outcome in self._outcomes(cases):
+                continue
+            cases[job] = case
+            if case.vary:  # its other sizes are not to wait for the cases after it
+                self._run_together(cases)
+                cases = {}
+        self._run_together(cases)
+
+    def _run_together(self, cases: dict[Job, Case]) -> None:
+        need_more_runs = {}  # which must wait until the children are done with these cases
+
+        def deliver(job: Job, outcome: Outcome) -> None:
             if outcome.out_of_memory or cases[job].vary:
                 need_more_runs[job] = outcome
             else:
                 self._finish(job, cases[job], outcome)
+
+        self._judge(cases, deliver)
         for job, outcome in need_more_runs.items():
             self._finish(job, cases[job], self._with_all_memory(job, cases[job], outcome))
 
@@ -63,7 +76,7 @@ class Runner:
         def run(resized: Case) -> Outcome:
             return self._with_all_memory(job, resized, self._outcome(job, resized))
 
-        self._backlog.finish(job, self._sweeper.finish(case, job.resize, outcome, self.target, run))
+        self._backlog.finish(job, abridged(self._sweeper.finish(case, job.resize, outcome, self.target, run)))
 
     def _with_all_memory(self, job: Job, case: Case, outcome: Outcome) -> Outcome:
         """Runs a case again that was short of memory, which may have been another runner's."""
@@ -73,29 +86,58 @@ class Runner:
             return self._outcome(job, case)
 
     def _outcome(self, job: Job, case: Case) -> Outcome:
-        [(_, outcome)] = self._outcomes({job: case})
-        return outcome
+        outcomes: dict[Job, Outcome] = {}
+        self._judge({job: case}, outcomes.__setitem__)
+        return outcomes[job]
 
-    def _outcomes(self, cases: dict[Job, Case]) -> Iterator[tuple[Job, Outcome]]:
-        if self.target.mode is not Mode.INTERPRETER:
-            yield from _performed(self._running, {job: Request(Task.RUN, case) for job, case in cases.items()})
+    def _judge(self, cases: dict[Job, Case], deliver: Deliver) -> None:
+        if self.target.mode is Mode.INTERPRETER:
+            self._interpret(cases, deliver)
             return
-        runs = {
-            job: Request(Task.RUN, case) for job, case in cases.items() if not expects_compile_error(case, self.target)
-        }
-        interpreted = dict(_performed(self._running, runs))
-        yield from ((job, outcome) for job, outcome in interpreted.items() if not needs_confirming(outcome))
-        asked = {
-            job: Request(Task.CONFIRM, case, interpreted.get(job))
-            for job, case in cases.items()
-            if job not in interpreted or needs_confirming(interpreted[job])
-        }
-        for job, outcome in _performed(self._compiler, asked):
-            yield job, confirmed(interpreted.get(job), outcome, cases[job])
+        runs = {job: Request(Task.RUN, case) for job, case in cases.items()}
+        for job, outcome in self._performed(self._running, runs):
+            deliver(job, outcome)
 
+    def _interpret(self, cases: dict[Job, Case], deliver: Deliver) -> None:
+        """The compiler gets its turn after the last case, or sooner if the interpreter takes long."""
+        waiting: dict[Job, Outcome | None] = {
+            job: None for job, case in cases.items() if expects_compile_error(case, self.target)
+        }
+        due = time.monotonic() + LONGEST_TURN
 
-def _performed(slot: ChildSlot, requests: dict[Job, Request]) -> Iterator[tuple[Job, Outcome]]:
-    return zip(requests, slot.perform(list(requests.values())), strict=True)
+        def confirm_waiting() -> None:
+            asked = {job: Request(Task.CONFIRM, cases[job], waiting.pop(job)) for job in cases if job in waiting}
+            for job, outcome in self._performed(self._compiler, asked):
+                deliver(job, confirmed(asked[job].interpreted, outcome, cases[job]))
+
+        def confirm_if_due() -> None:
+            nonlocal due
+            if waiting and time.monotonic() > due:
+                confirm_waiting()
+                due = time.monotonic() + LONGEST_TURN
+
+        runs = {job: Request(Task.RUN, case) for job, case in cases.items() if job not in waiting}
+        for job, outcome in self._performed(self._running, runs, confirm_if_due):
+            if needs_confirming(outcome):
+                waiting[job] = outcome
+            else:
+                deliver(job, outcome)
+        confirm_waiting()
+
+    def _performed(
+        self, slot: ChildSlot, requests: dict[Job, Request], meanwhile: Meanwhile = do_nothing
+    ) -> Iterator[tuple[Job, Outcome]]:
+        def unless_closed() -> None:
+            if self._backlog.closed:
+                raise CannotRun("the run was stopped")
+            meanwhile()
+
+        outcomes = slot.perform(list(requests.values()), meanwhile=unless_closed)
+        for job in requests:
+            job.running = True
+            outcome = next(outcomes)
+            job.running = False
+            yield job, outcome
 
 
 def expects_compile_error(case: Case, target: Target) -> bool:

@@ -6,7 +6,7 @@ from itertools import groupby
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
 from specrun.pool.fork_servers import with_environment
 from specrun.pool.messages import Briefing, CannotRun, Request
-from specrun.pool.processes import ChildProcess, ForkServerProcess
+from specrun.pool.processes import ChildProcess, ForkServerProcess, Meanwhile, do_nothing
 
 
 class ChildSlot:
@@ -24,18 +24,22 @@ class ChildSlot:
             self._child = ChildProcess(self._server, with_environment(self._briefing, self._env))
         return self._child
 
-    def perform(self, requests: Sequence[Request], longest: float = float("inf")) -> Iterator[Outcome]:
+    def perform(
+        self, requests: Sequence[Request], longest: float = float("inf"), meanwhile: Meanwhile = do_nothing
+    ) -> Iterator[Outcome]:
         """One outcome for each request, whatever happens to the children."""
         for env, group in groupby(requests, key=lambda request: request.case.env):
             remaining = list(group)
             while remaining:
-                for outcome in self._some(tuple(remaining), env, longest):
+                for outcome in self._some(tuple(remaining), env, longest, meanwhile):
                     del remaining[0]
                     yield outcome
 
-    def _some(self, requests: Sequence[Request], env: Mapping[str, str], longest: float) -> Iterable[Outcome]:
+    def _some(
+        self, requests: Sequence[Request], env: Mapping[str, str], longest: float, meanwhile: Meanwhile
+    ) -> Iterable[Outcome]:
         try:
-            return self.child(env).perform(requests, longest)
+            return self.child(env).perform(requests, longest, meanwhile)
         except CannotRun as error:
             if not env:
                 raise

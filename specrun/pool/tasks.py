@@ -42,7 +42,8 @@ def _open_gpu(runs_on: Target) -> Target:
     except Exception as error:
         raise CannotRun(f"the GPU cannot be opened: {error}\n--spec-target interpreter runs without one") from error
     arch = f"sm_{found.arch}" if found.backend == "cuda" else str(found.arch)
-    return replace(runs_on, kind=found.backend, arch=arch, device=torch.cuda.get_device_name(0))
+    device, gpus = torch.cuda.get_device_name(0), torch.cuda.device_count()
+    return replace(runs_on, kind=found.backend, arch=arch, device=device, gpus=gpus)
 
 
 def perform(request: Request, context: Context) -> Outcome:

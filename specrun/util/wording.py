@@ -42,6 +42,14 @@ def shorten(text: str, width: int = 60) -> str:
     return line if len(line) <= width else line[: width - 3] + "..."
 
 
+def cut(text: str, most: int, between: str = " ") -> str:
+    """The start and the end of a long text, and how much lies between them."""
+    if len(text) <= most:
+        return text
+    note = f"[{len(text) - most:,} characters are left out]"
+    return between.join((text[: most - most // 3], note, text[-(most // 3) :]))
+
+
 def printable(text: str) -> str:
     """So that text from a spec or a kernel cannot steer the terminal, or start a line of its own in a CI log."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

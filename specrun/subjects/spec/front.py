@@ -27,6 +27,7 @@ from specrun.subjects.isolation import settings_kept
 from specrun.subjects.spec.module import CaseModule
 from specrun.subjects.spec.observed import ObservedSubject, under_config
 from specrun.subjects.spec.subject import SpecSubject
+from specrun.util.diagnostics import FAILED_PASS, crash_remark
 
 MUCH_MEMORY = 2**24  # bytes
 
@@ -92,9 +93,10 @@ def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSu
         _give_memory_back(context)
     printed = context.capture.since()
     context.capture.forget_since()
+    findings = (_with_failed_pass(finding, printed.stderr) for finding in outcome.findings)
     return replace(
         outcome,
-        findings=tuple(under_config(finding, case.config) for finding in outcome.findings),
+        findings=tuple(under_config(finding, case.config) for finding in findings),
         waived=tuple(waivers(case, context.target, context.settings.level).items()),
         target=context.target,
         kernel_file=module.file if case.sources else None,
@@ -109,6 +111,12 @@ def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSu
         compile_seconds=sum(run.compile_seconds for run in runs),
         seconds=time.perf_counter() - started,
     )
+
+
+def _with_failed_pass(finding: Finding, stderr: str) -> Finding:
+    if FAILED_PASS not in finding.message:
+        return finding
+    return replace(finding, message=finding.message.replace(FAILED_PASS, FAILED_PASS + crash_remark(stderr)))
 
 
 def _cut_short(error: BaseException, case: Case, context: Context, subject: SpecSubject | None) -> Outcome:

@@ -26,12 +26,16 @@ class Tracker:
         self._find, self._load = find, load
         self._stamps: dict[Path, dict[Path, Stamp]] = {}  # by spec, every file that it depends on
         self._essences: dict[Path, dict[str, bytes]] = {}  # by spec and case
+        self._reopened: set[Path] = set()
 
     def changed_specs(self) -> list[Path]:
         paths = list(dict.fromkeys(self._find()))
         for gone in self._stamps.keys() - set(paths):
             del self._stamps[gone]
-        return [path for path in paths if path not in self._stamps or _any_changed(self._stamps[path])]
+        return [path for path in paths if self._needs_reading(path)]
+
+    def _needs_reading(self, path: Path) -> bool:
+        return path in self._reopened or path not in self._stamps or _any_changed(self._stamps[path])
 
     def changes(self, paths: Iterable[Path]) -> Changes:
         changes, dependencies = Changes(), Dependencies()
@@ -40,6 +44,7 @@ class Tracker:
             before = {file: _stamp(file) for file in (path, *self._stamps.get(path, ()))}
             _drop_bytecode(file for file, stamp in self._stamps.get(path, {}).items() if before[file] != stamp)
             spec = self._load(path)
+            self._reopened.discard(path)
             self._stamps[path] = {file: before.get(file) or _stamp(file) for file in spec.files}
             changes.problems += spec.problems
             if spec.problems:  # what its cases depended on may be what mends it
@@ -47,6 +52,15 @@ class Tracker:
             else:
                 changes.cases |= self._affected(spec, dependencies, before)
         return changes
+
+    def reopen(self, ids: Iterable[str]) -> None:
+        """These cases did not finish, so the next changes hold them again, whatever was saved."""
+        unfinished = set(ids)
+        for path, essences in self._essences.items():
+            file = display_path(path)
+            for name in [name for name in essences if f"{file}::{name}" in unfinished]:
+                del essences[name]
+                self._reopened.add(path)
 
     def _affected(self, spec: Spec, dependencies: Dependencies, before: Mapping[Path, Stamp]) -> dict[str, CaseRef]:
         earlier, stamps = self._essences.get(spec.path, {}), self._stamps[spec.path]

@@ -1,6 +1,7 @@
 """Runs a round of cases in children that have never run any of the user's code."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 from specrun.model.case import Case, Expression, Kernel, Role, Source, TensorSpec
@@ -10,8 +11,13 @@ from specrun.model.target import Target
 from specrun.pool.backlog import Job
 from specrun.pool.fork_servers import ForkServers, in_background
 from specrun.pool.pool import Pool, weight_of
+from specrun.pool.processes import Meanwhile
 
 FEW_CASES = 12  # for more, starting further children pays
+
+
+class Stale(Exception):
+    """Raised from `meanwhile` to end a round, and with it the children that are still at work."""
 
 
 class Rounds:
@@ -28,14 +34,16 @@ class Rounds:
     def target(self) -> Target:
         return self._pool.target()
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
+    def run(self, jobs: Sequence[Job], meanwhile: Meanwhile) -> Iterator[Outcome]:
+        """The outcome of each job, in order, up to where the round goes stale."""
         if weight_of(jobs) > FEW_CASES:
             self._pool.close()
             self._pool = Pool(self._servers, weight_of(jobs))
         else:
             self._warm.result()
         try:
-            yield from self._pool.run(jobs)
+            with suppress(Stale):
+                yield from self._pool.run(jobs, meanwhile)
         finally:
             self._pool.close()
         self._stand_by()
