@@ -24,6 +24,10 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(str(error)) from None
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Summary(config), "specrun-summary")
+    if config.option.spec_where is not None or config.option.spec_shard:
+        from specrun.plugin.selection import Selection
+
+        config.pluginmanager.register(Selection(), "specrun-selection")
     if config.option.spec_known:
         from specrun.plugin.known import KnownFailures
 
@@ -41,10 +45,11 @@ def _runs_nothing(config: pytest.Config) -> bool:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix.lower() not in (".yaml", ".yml"):
         return None
+    from specrun.plugin.root import project_root
     from specrun.spec.discovery import is_spec_file
 
     config, named = parent.config, parent.session.isinitpath(file_path)
-    if not is_spec_file(file_path, named=named, patterns=config.getini("specrun_files"), root=config.rootpath):
+    if not is_spec_file(file_path, named=named, patterns=config.getini("specrun_files"), root=project_root(config)):
         return None
     from specrun.plugin.session import Session
 

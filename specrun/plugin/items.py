@@ -13,6 +13,7 @@ from specrun.api import WeakCheck
 from specrun.model.location import display_path, place
 from specrun.model.options import rerun_command
 from specrun.model.outcome import CaughtWarning, Outcome, Verdict
+from specrun.plugin.root import template_folders
 from specrun.pool.backlog import Job
 from specrun.pool.messages import CannotRun
 from specrun.report.text import describe_failure
@@ -32,15 +33,14 @@ class SpecFile(pytest.File):
         self.run = run
 
     def collect(self) -> Iterator["CaseItem"]:
-        from specrun.spec import load_spec  # not before now, so that torch is already loading meanwhile
+        # Not before now, so that torch is already loading meanwhile.
+        from specrun.plugin.marks import admit_marks
+        from specrun.spec import load_spec
 
-        folders = [self.config.rootpath / folder for folder in self.config.getini("specrun_templates")]
-        spec = load_spec(self.path, folders)
-        if spec.problems:
+        spec = load_spec(self.path, template_folders(self.config))
+        if problems := [*spec.problems, *admit_marks(self.config, spec)]:
             self.config.option.continue_on_collection_errors = True  # the run fails, but the other files still run
-            raise self.CollectError("\n".join(map(str, spec.problems)))
-        for mark in {mark for ref in spec.cases for mark in ref.marks}:
-            self.config.addinivalue_line("markers", f"{mark}: from a spec")
+            raise self.CollectError("\n".join(map(str, problems)))
         for ref in spec.cases:
             yield CaseItem.from_parent(self, name=ref.name, nodeid=f"{self.nodeid}::{ref.name}", ref=ref, run=self.run)
 

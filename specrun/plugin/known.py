@@ -13,6 +13,7 @@ from specrun.model.case import Case, ReasonRule, Resized
 from specrun.model.outcome import Kind, Outcome, Verdict
 from specrun.model.sizes import Sizes
 from specrun.plugin.items import CaseItem
+from specrun.plugin.root import is_configured, project_root
 from specrun.report.outcomes import file_in_id
 from specrun.spec import CaseRef
 
@@ -21,7 +22,8 @@ _RULES = pytest.StashKey[Matches]()
 
 class KnownFailures:
     def __init__(self, config: pytest.Config) -> None:
-        self._root = config.rootpath
+        self._root = project_root(config)
+        self._loose_root = None if is_configured(config) else self._root
         loaded = [load_known(config.invocation_params.dir / name) for name in config.option.spec_known]
         if problems := [problem for known in loaded for problem in known.problems]:
             raise pytest.UsageError("\n".join(map(str, problems)))
@@ -32,7 +34,7 @@ class KnownFailures:
         cases = [item for item in items if isinstance(item, CaseItem)]
         files: dict[Path, str] = {path: file_in_id(path, self._root) for path in {item.path for item in cases}}
         # A rule that fits none of these cases is no error here: this run may have only a part of the suite.
-        found, _ = match(self._rules, [(files[item.path], item.ref) for item in cases])
+        found, _ = match(self._rules, [(files[item.path], item.ref) for item in cases], self._loose_root)
         for item in cases:
             if rules := found.get(item.ref):
                 item.stash[_RULES] = rules

@@ -4,6 +4,7 @@ import json
 import platform
 import time
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -16,10 +17,13 @@ from specrun.model.options import chosen_level
 from specrun.model.outcome import Outcome, Verdict
 from specrun.plugin.items import CaseItem
 from specrun.plugin.known import deciding_rule
+from specrun.plugin.root import id_prefix, project_root
+from specrun.plugin.summary import Summary
 from specrun.report import files, html
 from specrun.report.decoding import decode
 from specrun.report.files import ReportError
 from specrun.report.outcomes import file_in_id, kernel_text, target_record, with_outcome
+from specrun.report.outputs import check_outputs
 from specrun.report.records import (
     VERSION,
     CaseRecord,
@@ -36,7 +40,7 @@ _RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.Exit
 
 
 def register(config: pytest.Config) -> None:
-    config.pluginmanager.register(Recorder(config.rootpath), "specrun-recorder")
+    config.pluginmanager.register(Recorder(project_root(config)), "specrun-recorder")
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Writer(config), "specrun-writer")
 
@@ -81,23 +85,30 @@ class Writer:
         self._running: dict[tuple[object, str], CaseRecord] = {}
         self._finished: set[str] = set()  # of all tests, specs or not
         self._positions: dict[str, int] = {}
-        self._file_is_behind = False
+        self._prefix = id_prefix(config)
+        self._has_begun = self._was_refused = self._file_is_behind = False
         self._last_words: list[str] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        """An earlier run's files go now: left there, they could be taken for this one's."""
         try:
-            if self._json and self._html and self._json.resolve() == self._html.resolve():
-                raise ReportError("--spec-json and --spec-html name the same file")
-            if self._json:
-                files.check_replaceable(self._json, files.JSON_MARK, "a report")
-            if self._html:
-                files.check_replaceable(self._html, html.HTML_MARK, "a page of specrun's")
-            for path in filter(None, (self._json, self._html)):
-                self._write(path)
+            check_outputs(self._json, self._html)
         except ReportError as error:
             raise pytest.UsageError(str(error)) from None
+
+    def pytest_runtest_logstart(self) -> None:
+        """An earlier run's files go with the first test: left there, they could be taken for this one's."""
+        if not self._has_begun:
+            self._has_begun = True
+            self._keep_up(None)
+            if self._html:
+                with suppress(ReportError):  # the run's end tries again
+                    self._write(self._html)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        """Under xdist only the workers learn of a wrong path."""
+        self._was_refused |= getattr(node, "workeroutput", {}).get("exitstatus") == pytest.ExitCode.USAGE_ERROR
 
     def _write(self, path: Path) -> None:
         files.replace_file(path, files.report_text(self._report) if path == self._json else html.page(self._report))
@@ -105,12 +116,11 @@ class Writer:
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
         """Workers finish in any order; the report keeps that of collection."""
-        self._positions = {name: position for position, name in enumerate(ids)}
+        self._positions = {self._prefix + name: position for position, name in enumerate(ids)}
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed and report.nodeid.lower().endswith(YAML_SUFFIXES):
-            self._report.problems.append(ProblemRecord(report.nodeid, report.longreprtext))
-            self._keep_up(None)
+            self._report.problems.append(ProblemRecord(self._prefix + report.nodeid, report.longreprtext))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         key, targets = (getattr(report, "node", None), report.nodeid), len(self._report.targets)
@@ -140,12 +150,19 @@ class Writer:
             self._file_is_behind = True  # the run goes on, and its end tries again
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        paths = [path for path in (self._json, self._html) if path]
+        was_refused = self._was_refused or exitstatus == pytest.ExitCode.USAGE_ERROR
+        if not self._has_begun and (was_refused or exitstatus not in _RAN_TO_THE_END):
+            self._last_words += [f"no test ran, so {path} is left as it was" for path in paths if path.exists()]
+            paths = [] if was_refused else [path for path in paths if not path.exists()]
+        if summary := Summary.of(session.config):
+            self._run.interrupted = [self._prefix + name for name in summary.running]
         # An xdist controller has no items, only their number.
         every_test_ran = len(self._finished) >= (len({item.nodeid for item in session.items}) or session.testscollected)
         self._report.complete = self._run.complete = exitstatus in _RAN_TO_THE_END and every_test_ran
         self._run.seconds = round(time.perf_counter() - self._began, 3)
         self._report.cases.sort(key=lambda case: self._positions.get(case.id, 0))
-        for path in filter(None, (self._json, self._html)):
+        for path in paths:
             try:
                 self._write(path)
                 self._last_words.append(f"wrote {path}{'' if self._report.complete else ' (incomplete)'}")

@@ -12,8 +12,8 @@ import pytest
 
 from specrun.model.outcome import Outcome, Verdict
 from specrun.model.settings import Settings
-from specrun.plugin import selection
 from specrun.plugin.items import CaseItem
+from specrun.plugin.root import project_root
 from specrun.plugin.summary import Summary, digest
 from specrun.pool import hardware
 from specrun.pool.backlog import Job
@@ -33,6 +33,7 @@ class Session:
         self._servers: ForkServers | None = None
         self._pool: Pool | InProcess | None = None
         self._trouble: CannotRun | None = None
+        self._cases: list[CaseItem] = []
         self._started = time.perf_counter()
         self._xdist: dict[str, Any] | None = getattr(config, "workerinput", None)
         if not self._idle and not self._in_process:
@@ -42,7 +43,8 @@ class Session:
                 self._trouble = error
 
     def _settings(self) -> Settings:
-        settings = settings_from(self._config.option, self._config.rootpath, self._config.getini("specrun_level"))
+        config = self._config
+        settings = settings_from(config.option, project_root(config), config.getini("specrun_level"))
         if not self._xdist:
             return settings
         # A worker knows only its next case, and shares the machine with the others.
@@ -57,21 +59,9 @@ class Session:
         workers = int(self._xdist["workercount"])
         return int("".join(filter(str.isdigit, self._xdist["workerid"])) or 0) % workers, workers
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
-        chosen = cases = [item for item in items if isinstance(item, CaseItem)]
-        if config.option.spec_where is not None and cases:
-            chosen = selection.where(config.option.spec_where, chosen)
-        if config.option.spec_shard:
-            chosen = selection.shard(config.option.spec_shard, chosen)
-        if len(chosen) < len(cases):
-            dropped = set(cases) - set(chosen)
-            config.hook.pytest_deselected(items=[item for item in items if item in dropped])
-            items[:] = [item for item in items if item not in dropped]
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        cases = [item for item in session.items if isinstance(item, CaseItem)]
+        cases = self._cases = [item for item in session.items if isinstance(item, CaseItem)]
         if not cases or self._idle:
             return
         if len(cases) == len(session.items) and not self._in_process:
@@ -126,6 +116,13 @@ class Session:
             if isinstance(report.longrepr, tuple):  # a skip: point at the spec, not at this plugin
                 report.longrepr = (item.ref.at.file, item.ref.at.line, report.longrepr[2])
         return report
+
+    def pytest_keyboard_interrupt(self) -> None:
+        """Other runners may be further on than the case that pytest waits for."""
+        if summary := Summary.of(self._config):
+            summary.running |= {case.nodeid: None for case in self._cases if case.job.running}
+            outcomes = {case.nodeid: case.job.outcome for case in self._cases}
+            summary.unreported = {name: each for name, each in outcomes.items() if each and each.verdict.is_failure}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

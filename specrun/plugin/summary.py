@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from specrun.util.wording import counted
+from specrun.util.wording import counted, printable
 
 if TYPE_CHECKING:
     from specrun.model.outcome import Outcome
 
 MOST_UNCHECKED = 8
+MOST_UNREPORTED = 20
 _SUMMED = ("seconds", "compile_seconds", "cache_hits", "cache_misses", "sizes_passed")
 
 
@@ -37,6 +38,8 @@ class Summary:
         self._starting, self._began = 0.0, time.perf_counter()
         self._compiling_in_cases = 0.0
         self.compiled_ahead = (0, 0.0)
+        self.running: dict[str, None] = {}  # node ids of cases; any that are left at the end were interrupted
+        self.unreported: dict[str, Outcome] = {}  # failures that an interrupt kept from their turn
 
     @staticmethod
     def of(config: pytest.Config) -> "Summary | None":
@@ -49,8 +52,14 @@ class Summary:
     def pytest_report_collectionfinish(self) -> str | None:
         return self._header
 
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if nodeid.partition("::")[0].lower().endswith((".yaml", ".yml")):
+            self.running[nodeid] = None
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when != "setup" or not report.passed:
+            self.running.pop(report.nodeid, None)
         if not (case := getattr(report, "specrun", None)):
             return
         if self._header is None:  # an xdist controller learns the target from the first report
@@ -70,6 +79,11 @@ class Summary:
         return ("passed", "c", "PASSED") if is_compiled and not hasattr(report, "wasxfail") else None
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for name in self.running:
+            terminalreporter.write_line(printable(f"specrun: interrupted while running {name}"), bold=True)
+        for name, outcome in list(self.unreported.items())[:MOST_UNREPORTED]:
+            said = f"{outcome.verdict} before its turn to be reported: {name}: {outcome.findings[0].message}"
+            terminalreporter.write_line(printable(f"specrun: {said}"))
         if not self._verdicts:
             return
         for target, verdicts in self._verdicts.items():

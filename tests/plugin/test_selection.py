@@ -23,6 +23,7 @@ NEGATE = ["negate[sub-float16]", "negate[sub-float32]"]
 @pytest.fixture(scope="module")
 def collect(shared_project):
     shared_project.write("specs/ops.yaml", SPEC)
+    shared_project.write("pytest.ini", "[pytest]\nmarkers = slow: takes long\n")
     shared_project.write("config/other.yaml", "not: a spec")
     shared_project.write(
         "conftest.py",

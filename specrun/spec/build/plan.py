@@ -100,7 +100,7 @@ def make_plan(family: Family, keys: Map, own_keys: Map, files: PythonFiles) -> P
     return Plan(
         entry=family.entry_name,
         at=family.entry_at,
-        marks=tuple(dict.fromkeys(mark.text for mark in keys.scalars("marks"))),
+        marks=_marks(keys),
         backend=_backend(family, keys),
         setups=[setup_piece(family, setup, files) for setup in keys.scalars("setup")],
         kernel=kernel_piece(family, kernel, files) if kernel else None,
@@ -161,6 +161,14 @@ def _timeout(family: Family, written: Scalar | None) -> float:
     if not written.value > 0:  # NaN passes the schema's bounds
         family.report(written.at, f"'timeout' must be a number of seconds, not {written.text}")
     return float(written.value)
+
+
+def _marks(keys: Map) -> tuple[str, ...]:
+    for mark in keys.scalars("marks"):
+        if mark.text == "skipif":
+            message = "a mark takes no condition, so skipif would always skip; write skip: {when: ..., reason: ...}"
+            raise Invalid(mark.at, message)
+    return tuple(dict.fromkeys(mark.text for mark in keys.scalars("marks")))
 
 
 def _backend(family: Family, keys: Map) -> Table[str]:
