@@ -46,7 +46,9 @@ def test_run_takes_the_built_in_specs_and_writes_nothing_beside_them(environment
     (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option\n")
     ids = run(environment / "bin/specrun", "run", "--collect-only", "-q", cwd=tmp_path).stdout.splitlines()
     first = next(line for line in ids if line.startswith("specs/core/arith.yaml::"))
-    assert "1 passed" in run(environment / "bin/specrun", "run", first, cwd=tmp_path).stdout
+    (temporary := tmp_path / "temporary").mkdir()
+    assert "1 passed" in run(environment / "bin/specrun", "run", first, cwd=tmp_path, TMPDIR=str(temporary)).stdout
+    assert not list(temporary.glob("specrun*"))
     assert files_under(environment) == before
 
 

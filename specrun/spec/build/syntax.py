@@ -9,6 +9,7 @@ from functools import lru_cache
 from specrun.model.location import Location
 from specrun.spec.problems import Invalid
 from specrun.util.python import module_names
+from specrun.util.wording import grouped_number_hint
 
 BUILTINS = frozenset(dir(builtins)) | {"__file__", "__builtins__", "__annotations__", "__class__"}
 # With one of these a module's names cannot be known.
@@ -45,6 +46,8 @@ def syntax_problem(error: Exception, locate: Locate, what: str) -> Invalid:
     if isinstance(error, SyntaxError):
         at = locate(error.lineno or 1, max((error.offset or 1) - 1, 0))
         reason = error.msg.split(" (detected at line")[0].split(" on line ")[0].rstrip(".")
+        if reason.startswith("leading zeros") and (hint := grouped_number_hint(error.text or "")):
+            reason = f"a number takes no commas{hint}"
         return Invalid(at, f"{what} is not valid Python: {reason}")
     reason = "it is nested too deeply" if isinstance(error, RecursionError | MemoryError) else str(error)
     return Invalid(locate(1, 0), f"{what} is not valid Python: {reason}")

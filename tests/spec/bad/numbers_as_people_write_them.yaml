@@ -23,3 +23,5 @@ tests:
       - {when: triton_version < 3.7.1, reason: a}
       - {when: gpus == "2", reason: a}
       - {when: "gpus < 2 and triton_version[0] == 3", reason: a}
+  - name: f
+    call: abs(2 * 1,024)
