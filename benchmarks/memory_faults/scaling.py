@@ -107,7 +107,7 @@ def main():
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             assert not (trace.needs_run or trace.races or trace.missing_barriers or trace.strays), trace
-            remark = "  sampled" if any("sample" in text for text in trace.unchecked) else ""
+            remark = "".join(f"  not checked: {text}" for text, check in trace.unchecked.items() if check != "barriers")
             print(f"{name:38}{1000 * plain:10.2f}{1000 * traced:11.1f}{traced / plain:8.2f}{peak / 1e6:7.0f}{remark}")
 
 

@@ -134,7 +134,8 @@ def _events(records: Array, sites: Sites, any_sem: bool, any_warp: bool) -> Iter
     np.minimum.at(first_poll, records["program"][polls], records["moment"][polls])
     op = sites.of(records, "op")
     reads = (records["moment"] >= first_poll[records["program"]]) & (op != Op.ATOMIC_STORE)
-    matters = (op == Op.FENCE) | np.isin(records["address"], records["address"][reads])
+    channels = np.intersect1d(records["address"][reads], records["address"][sites.of(records, "writes")])
+    matters = (op == Op.FENCE) | np.isin(records["address"], channels)
     if np.count_nonzero(matters) > MOST_EVENTS:
         raise TooManyAtomicsError
     fields = records[matters][["site", "began", "time", "program", "warp", "moment", "address"]].tolist()
