@@ -81,16 +81,16 @@ class Analysis:
         if not len(found.stores):
             return found
         if self._ordering is None:
-            return found.where(slice(0))
+            return found.take([])
         ordered = self._ordering.orders(*found)
         if (found.stores["warp"][ordered] == ANY_WARP).any():
             self._blind()
-        found = found.where(~ordered)
+        found = found.take(np.flatnonzero(~ordered))
         have_values = self._sites.of(found.stores, "has_value") & self._sites.of(found.others, "has_value")
         may_be_equal = (self._sites.of(found.others, "op") == Op.STORE) & ~have_values
         if may_be_equal.any():
             self.trace.unchecked["whether programs that store to one place by descriptor store equal values"] = "races"
-        return found.where(~may_be_equal)
+        return found.take(np.flatnonzero(~may_be_equal))
 
     def _lack(self, pair: Pairs) -> Lack:
         atomics = self._atomics()
@@ -107,7 +107,7 @@ class Analysis:
             return []
         addresses = found.stores["address"]
         first = np.lexsort((self._sites.of(found.others, "op"), addresses))[:1]
-        return [(found.where(first), len(np.unique(addresses)) * size)]
+        return [(found.take(first), len(np.unique(addresses)) * size)]
 
     def _conflict(self, extent: Extent, found: _Found) -> Conflict:
         store, other = (side[0] for side in found[0][0])

@@ -14,8 +14,8 @@ class Pairs(NamedTuple):
     stores: Array
     others: Array
 
-    def where(self, chosen: Array) -> "Pairs":
-        return Pairs(self.stores[chosen], self.others[chosen])
+    def take(self, rows: Array) -> "Pairs":
+        return Pairs(self.stores.take(rows), self.others.take(rows))
 
 
 def between_programs(cells: Array, sites: Sites) -> Pairs:
@@ -36,7 +36,7 @@ def between_warps(cells: Array, sites: Sites, with_copies: bool) -> Pairs:
     Every warp loads its own copy of a scalar or a small tile, and one of them stores it. If the store comes second,
     a slow warp may see it, but hardly ever does: that counts only `with_copies`.
     """
-    cells = cells[cells["warp"] != ANY_WARP]
+    cells = cells.take(np.flatnonzero(cells["warp"] != ANY_WARP))
     cells = cells.take(np.lexsort((cells["moment"], cells["program"], cells["address"])))
     group = pairs.numbered(cells["address"], cells["program"], cells["moment"] >> EPOCH_SHIFT)
     op, writes, warp = sites.of(cells, "op"), sites.writes(cells), cells["warp"]

@@ -57,7 +57,9 @@ class Recorder:
         bits = values.view(_UNSIGNED[values.itemsize])
         entry = Entry(touch.addresses, bits, number, program, self._moment, self._time)
         if site.can_order and self._atomics.weight <= records.MOST_RECORDS:
-            self._atomics.add(entry)
+            # With no fences here, all that counts of a volatile load is that the program has polled.
+            is_volatile = op is Op.LOAD
+            self._atomics.add(entry._replace(addresses=touch.addresses[:1], values=bits[:1]) if is_volatile else entry)
         if touch.is_within_one:
             self._keep(touch.extents[0], entry, op)
         else:

@@ -38,15 +38,18 @@ def clashes(group: Array, actor: Array, value: Array, stores: Array, updates: Ar
     varies = np.zeros(group[-1] + 1, dtype=bool)
     varies[group[updates]] = True
     varies[store_group[1:][(np.diff(store_group) == 0) & (np.diff(same_value) != 0)]] = True
-    other_rows = np.flatnonzero(~stores & (varies[group] | ~follows_own(group, actor, stores)))
+    matters = ~stores
+    if not varies[store_group].all():
+        matters &= varies[group] | ~follows_own(group, actor, stores)
+    other_rows = np.flatnonzero(matters)
 
     following = np.searchsorted(store_rows, other_rows)
-    same_actor = numbered(store_group, actor[store_rows])
-    past_its_actor = np.searchsorted(same_actor, same_actor[following.clip(max=store_rows.size - 1)], side="right")
+    nearest, same_actor = following.clip(max=store_rows.size - 1), numbered(store_group, actor[store_rows])
+    is_own = actor[store_rows[nearest]] == actor[other_rows]
+    past_its_own = np.searchsorted(same_actor, same_actor[nearest], side="right")
     candidates = [  # positions among the stores, and the rows that they are held against
         (following - 1, other_rows),
-        (following, other_rows),
-        (np.where(following < store_rows.size, past_its_actor, -1), other_rows),
+        (np.where(is_own, past_its_own, following), other_rows),
         (np.searchsorted(same_value, same_value, side="left") - 1, store_rows),
         (np.searchsorted(same_value, same_value, side="right"), store_rows),
     ]
