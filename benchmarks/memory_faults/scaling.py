@@ -62,15 +62,16 @@ def sum_under_lock(x, lock, out):
 
 
 def workloads(scale):
-    """Each with its tensors (None for an output) and its launch."""
-    n, rows = scale * 2**17, scale * 128
+    """Each with its tensors (a shape for an output) and its launch. A lock serves one program at a time anywhere."""
+    rows, programs = scale * (128 if TARGET is INTERPRETER else 1024), scale * 128
+    n = rows * 1024
     x, square = torch.randn(n), torch.randn(256, 256)
     yield f"add, {n} elements", [x, x, (n,)], lambda *given: add[(n // 1024,)](*given, n, 1024)
     yield f"softmax in place, {rows} x 1024", [x], lambda *given: softmax_in_place[(rows,)](*given, 1024)
     tensors = [torch.randn(2 * rows, 256), square, (2 * rows, 256)]
     yield f"matmul, {2 * rows} x 256 x 256", tensors, lambda *given: matmul[(rows // 32, 4)](*given, 256)
-    tensors = [torch.randn(rows, 128), torch.zeros(1, dtype=torch.int32), torch.zeros(128)]
-    yield f"sum under a lock, {rows} programs", tensors, lambda *given: sum_under_lock[(rows,)](*given)
+    tensors = [torch.randn(programs, 128), torch.zeros(1, dtype=torch.int32), torch.zeros(128)]
+    yield f"sum under a lock, {programs} programs", tensors, lambda *given: sum_under_lock[(programs,)](*given)
 
 
 def placed(memory, number, content):
@@ -98,8 +99,9 @@ def main():
     backend = backend_named("triton")
     backend.begin_case(TARGET)
     print(f"{'launch':38}{'plain ms':>10}{'traced ms':>11}{'ratio':>8}{'MB':>7}")
-    for scale in (1, 10) if TARGET is INTERPRETER else (8, 80):
+    for scale in (1, 10):
         for name, *work in workloads(scale):
+            measure(backend, *work, traced=True)  # compiles, and finds out whether the trace fits
             runs = [[measure(backend, *work, traced)[0] for traced in (False, True)] for _ in range(REPEATS)]
             plain, traced = map(min, zip(*runs, strict=True))
             tracemalloc.start()
