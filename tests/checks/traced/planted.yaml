@@ -1,6 +1,6 @@
 specrun: 1
 description: >-
-  Each wrong kernel gives the right values when its programs and warps run in order. An entry's description is a
+  All but the last wrong kernel give the right values when programs and warps run in order. An entry's description is a
   pattern for the report of its wrong cases, or has a line for each of them. Every variant but `wrong...` is right.
 defaults:
   matrix:
@@ -505,3 +505,14 @@ tests:
     options: {num_ctas: 2}
     grid: [2]
     assert: (out[:3072] > 0).all()
+
+  - name: race_that_spoils_the_values
+    description: '\Aout\[0\]: program \(\d,0,0\) stores it .* nothing orders them.*\nout: \d of 2 elements (is|are) wrong'
+    kernel: |
+      @triton.jit
+      def mark(out):
+          tl.store(out{{ " + tl.program_id(0)" if variant == "right" }}, tl.program_id(0) + 1)
+    tensors:
+      out: {shape: [2], dtype: int32, values: 0}
+    grid: [2]
+    expect: {out: "torch.tensor([1, 2])"}
