@@ -51,6 +51,7 @@ class Boxes:
     def expanded(self, records: Array, extents: list[Extent]) -> Array:
         is_plain = np.array([spot.role in (Role.ACCESS, Role.COPY) for spot in self._spots])[records["site"]]
         plain, special = records[is_plain], records[~is_plain]
+        special = special.take(np.argsort(special["time"]))
         uses = self._uses(special)
         written = plain["address"][Sites([spot.site for spot in self._spots]).writes(plain)]
         written = np.append(written, [each.address for each, site in uses if self._spots[site].site.op is not Op.LOAD])

@@ -39,15 +39,25 @@ def analyse(recorded: Recorded, twin: Twin, metadata: Any, launches: Launches) -
         records["warp"], records["moment"] = ANY_WARP, records["time"]
     sites = Sites([spot.site for spot in spots])
     atomics, is_fence = records[sites.of(records, "can_order").astype(bool)], sites.of(records, "op") == Op.FENCE
-    order = np.flatnonzero(~is_fence)
-    records = records.take(order[np.argsort(records["address"][order], kind="stable")])
+    if is_fence.any() or (np.diff(records["address"]) < 0).any():
+        order = np.flatnonzero(~is_fence)
+        records = records.take(order[np.argsort(records["address"][order], kind="stable")])
     why_blind = no_warps or "the accesses of a tensor descriptor belong to no warp"
     analysis = Analysis(launches, sites, recorded.grid, lambda: atomics, why_blind)
     if not is_whole:
         analysis.note_sampling()
     if is_unseen:
         analysis.trace.unchecked["accesses by a kind of tensor descriptor that the trace cannot follow"] = None
+    outside = _examine(analysis, recorded._replace(records=records), spots, twin.forges_pointers)
+    if len(outside) and len(analysis.trace.strays) < MOST_CONFLICTS:
+        finding = _stray(outside, spots, recorded, launches)
+        if finding.at not in [known.at for known in analysis.trace.strays]:
+            analysis.trace.strays.append(finding)
 
+
+def _examine(analysis: Analysis, recorded: Recorded, spots: list[Spot], forges_pointers: bool) -> Array:
+    """Shows the analysis each tensor's records. Gives those that are out of bounds."""
+    records, sites = recorded.records, Sites([spot.site for spot in spots])
     is_used = _use_table(spots, recorded.passed)
     addresses = np.ascontiguousarray(records["address"])
     is_inside = np.zeros(len(records), dtype=bool)
@@ -55,23 +65,18 @@ def analyse(recorded: Recorded, twin: Twin, metadata: Any, launches: Launches) -
         rows = slice(*np.searchsorted(addresses, [extent.address, extent.end]))
         if len(part := records[rows]):
             is_inside[rows] |= extent.holds(part["address"], sites.of(part, "size"))
-            is_inside[rows] &= _may_reach(extent, spots, recorded, twin.forges_pointers)[part["site"]]
+            is_inside[rows] &= _may_reach(extent, spots, recorded, forges_pointers)[part["site"]]
             used = is_used[part["site"], part["warp"]]
             analysis.examine(extent, part if used.all() else part[used])
-    if is_inside.all():
-        return
-    outside = records[~is_inside]
-    if twin.forges_pointers or None in recorded.owners:
-        is_guarded = np.zeros(len(outside), dtype=bool)
-        for extent in recorded.extents:
-            is_guarded |= extent.guards(outside["address"])
-        if len(unknown := outside[~is_guarded & is_used[outside["site"], outside["warp"]]]):
-            analysis.examine(unknown_memory(unknown["address"]), unknown)
-        outside = outside[is_guarded]
-    if len(outside) and len(analysis.trace.strays) < MOST_CONFLICTS:
-        finding = _stray(outside, spots, recorded, launches)
-        if finding.at not in [known.at for known in analysis.trace.strays]:
-            analysis.trace.strays.append(finding)
+    outside = records.take(np.flatnonzero(~is_inside))
+    if not forges_pointers and None not in recorded.owners:
+        return outside
+    is_guarded = np.zeros(len(outside), dtype=bool)
+    for extent in recorded.extents:
+        is_guarded |= extent.guards(outside["address"])
+    if len(unknown := outside[~is_guarded & is_used[outside["site"], outside["warp"]]]):
+        analysis.examine(unknown_memory(unknown["address"]), unknown)
+    return outside[is_guarded]
 
 
 def _use_table(spots: list[Spot], passed: Array) -> Array:
