@@ -63,6 +63,7 @@ CHECKS = (
     Check("gradients", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS | Need.CALL),
     Check("assert", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS, file="assertions"),
     Check("ir", Level.BASIC, Stage.EVERY_RUN, Need.COMPILER),
+    Check("finite", Level.BASIC, Stage.EACH_CONFIG, Need.OUTPUTS),
     Check("extremes", Level.BASIC, Stage.EACH_CONFIG, Need.OUTPUTS),
     Check("bounds", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS, file="traced.bounds"),
     Check("inputs", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS, file="traced.inputs"),
@@ -70,7 +71,6 @@ CHECKS = (
     Check("barriers", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS, file="traced.barriers"),
     Check("uninitialised", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS, file="traced.uninitialised"),
     Check("autotune", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
-    Check("finite", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
     Check("upcast", Level.BASIC, Stage.ONCE, Need.REFERENCE),
     Check("vacuous", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
     # The second call leads the probes: a stale result would fail whichever of them came first.

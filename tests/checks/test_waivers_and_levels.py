@@ -70,7 +70,7 @@ def test_a_waiver_switches_off_its_check_and_no_other(run):
     assert run.named("passed") == ["inherited", "conditional[4]", "several"], run.output
     assert "though it is an input" in run["taken_back"].headline
     assert "1 of 6 elements was never written" in run["conditional[5]"].headline
-    assert "4 of 6 elements are wrong" in run["others_still_hold[1]"].text
+    assert "4 of 6 elements are wrong" in run["others_still_hold[1]"].headline
     assert "no element of out was written, so none was compared" in run["all_unwritten"].headline
 
 

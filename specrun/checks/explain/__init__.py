@@ -13,7 +13,6 @@ from specrun.model.outcome import Finding, Kind
 
 # In this order; the first that finds a cause has the word.
 _CAUSES = (
-    causes.upcasting,
     in_the_trace,
     causes.chance,
     causes.uninitialised_read,
@@ -27,6 +26,8 @@ def explain(subject: Subject, run: Run, findings: list[Finding]) -> list[Finding
     """The same findings, with the cause first if one is found."""
     if run.change == Change() and run.launches.configs:
         return _in_a_config_or_the_tuning(subject, run, findings)
+    if explained := causes.upcasting(subject, run, findings):
+        return explained
     if all(finding.kind in (Kind.VALUES, Kind.ASSERT) for finding in findings):
         for cause in _CAUSES:
             if explained := cause(subject, run, findings):

@@ -13,6 +13,7 @@ from specrun.model.change import Change, Fill, Filling
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import DeviceFault
 from specrun.model.target import Mode
+from specrun.tensors.convert import bits_of
 from specrun.tensors.layouts import geometry
 
 MOST_SUSPECTS = 12
@@ -20,7 +21,7 @@ MOST_SUSPECTS = 12
 
 def upcasting(subject: Subject, run: Run, findings: list[Finding]) -> list[Finding] | None:
     first, *rest = findings
-    if not subject.has_reference or first.output not in (changed_by_upcasting(subject, run) or ()):
+    if first.check != "values" or run.error or first.output not in (changed_by_upcasting(subject, run) or ()):
         return None
     message = f"{first.message}; upcasting changes what the reference means, so try `upcast: false`"
     return [replace(first, message=message, hints=(ADVICE,)), *rest]
@@ -110,7 +111,12 @@ def _rerun(subject: Subject, change: Change) -> Run:
 def _differs(subject: Subject, run: Run, change: Change) -> bool:
     """By more than rounding, which the order of atomics alone can change."""
     other = _rerun(subject, change)
-    mine, theirs = run.produced, other.produced
-    return other.error is None and any(
-        compare(path, theirs[path], mine[path], Tolerance()).finding for path in mine.keys() & theirs.keys()
-    )
+    if other.error:
+        return False
+    for path in run.produced.keys() & other.produced.keys():
+        mine, theirs = run.produced[path], other.produced[path]
+        if path in run.poisoned and mine.shape == theirs.shape:  # its author has waived these elements
+            mine, theirs = (bits_of(each)[~run.poisoned[path]].view(each.dtype) for each in (mine, theirs))
+        if compare(path, theirs, mine, Tolerance()).finding:
+            return True
+    return False

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, ValuesView
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -23,7 +23,7 @@ from specrun.subjects.spec.scope import Names, Scope
 from specrun.tensors.convert import as_tensor, bits_of
 
 _ASKS_ABOUT_MEMORY = re.compile(r"stride|contiguous|data_ptr|storage|is_set_to|\bis\b(?! +(not +)?None)")
-_OVER_ELEMENTS = ("all", "any", "equal", "allclose")
+_OVER_ELEMENTS = ("all", "any", "equal", "allclose", "sum", "count_nonzero")
 
 
 def evaluate_assertions(launcher: Launcher, run: Run) -> Iterator[Assertion]:
@@ -105,7 +105,7 @@ class _Witness(TorchFunctionMode):
         """A flat or shaped tensor of booleans. NaN is not true."""
         if isinstance(value, zip | enumerate):
             self.oddity = "is an iterator of tuples, not of conditions"
-        if isinstance(value, tuple | list | Iterator):
+        if isinstance(value, tuple | list | set | ValuesView | Iterator):
             items = [not bool((~self.truths(item)).any()) for item in value]
             if not items:
                 self.sizes.append(0)

@@ -26,8 +26,11 @@ def _idle_references(case: Case, run: Run, reference: Reference) -> Iterator[str
     leaves = [leaf for key, value in reference.values.items() for _, leaf in outputs.leaves(key, value)]
     compares_nothing = all(leaf is None for leaf in leaves) and not case.asserts
     for key, expression in case.expect.items():
-        if case.call and not reference.launched and expression.text.split() == case.call.text.split():
+        is_known_by_its_launches = reference.launched and reference.launched == run.launched
+        if case.call and expression.text.split() == case.call.text.split() and not is_known_by_its_launches:
             yield f"the reference of {key} is the call itself"
+        if re.fullmatch(rf"after\.{re.escape(key)}(\.(clone|float|double|cpu)\(\))*", expression.text):
+            yield f"the reference of {key} is what {key} became, so it is compared with itself"
         # A written None is a claim about the call. A function that returns None most likely worked in place.
         is_by_accident = key == "result" and not re.search(r"\bNone\b", expression.text)
         if reference.values[key] is None and (is_by_accident or compares_nothing):

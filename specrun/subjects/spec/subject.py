@@ -34,6 +34,7 @@ from specrun.subjects.spec.reference import SpecReference
 from specrun.subjects.spec.scope import Names
 from specrun.util.python import free_names
 
+_NAMED_OUTPUT = re.compile(r"\w+(?:\.grad\b|\[-?\d+\]|\['[^']*'\])*")
 _SPECIAL_VALUES = re.compile(r"nan|inf\b|finite")
 PROBES_SHARE_OF_TIMEOUT = 0.5  # a slow case goes without its last probes, and does not time out for their sake
 
@@ -152,9 +153,9 @@ class SpecSubject(Subject):
         return evaluate_assertions(self.launcher, run)
 
     def expects_special_values(self, output: str) -> bool:
-        name = re.split(r"[.\[]", output)[0]
-        texts = [each.text for each in self.case.asserts if free_names(each.text) & {name, "after"}]
-        return any(_SPECIAL_VALUES.search(text) for text in texts)
+        # `result` speaks of all its parts, but `result[0]` not of `result[1]`, nor `x` of `x.grad`.
+        texts = [each.text.replace('"', "'") for each in self.case.asserts if _SPECIAL_VALUES.search(each.text)]
+        return any(is_within(output, named) for text in texts for named in _NAMED_OUTPUT.findall(text))
 
     def idle_parts(self, run: Run) -> Iterator[str]:
         return idle_parts(self.case, self.target, run, self.reference(run) if self.has_reference else None)

@@ -234,3 +234,20 @@ tests:
     tensors: {x: {dtype: float16, values: "torch.where(arange() == 3, inf, normal())"}}
     call: scale(x, 1.0).clamp(max=6e4 if RIGHT else inf)
     expect: {result: "x.nan_to_num(posinf=6e4 if RIGHT else None)"}
+
+  - name: nan_beside_the_part_that_an_assert_speaks_of
+    description: "^WeakCheck: .*: result\\[1\\] has NaN or infinity"
+    call: (scale(x, 2.0), scale(x, 1.0 if RIGHT else nan))
+    assert: result[0].isfinite()
+
+  - name: reference_is_the_output
+    description: "^WeakCheck: .*: the reference of out is what out became"
+    tensors: {out: {shape: [16]}}
+    call: scale(x, 2.0, out)
+    expect: {out: "{{ '2 * x' if variant == 'right' else 'after.out.clone()' }}"}
+
+  - name: upcast_changes_a_shape
+    description: "^result: has shape .*; upcasting changes what the reference means"
+    upcast: true
+    call: scale(x, 1.0).view(torch.int32)
+    expect: {result: (x.float() if RIGHT else x).view(torch.int32)}
