@@ -22,8 +22,8 @@ tests:
       @triton.jit
       def max(x, out):
           i = tl.arange(0, 16)
-          values = tl.load(x + i, mask=i < {{ 15 if variant == "right" else 16 }}, other=-9)
-          tl.store(out, tl.max(tl.where(values == values, values, -9)))
+          values = tl.load(x + i, mask=i < {{ 15 if variant == "right" else 16 }}, other=-1e30)
+          tl.store(out, tl.max(tl.where(values == values, values, -1e30)))
     tensors:
       x: {shape: [15], layout: misaligned}
       out: {shape: []}
