@@ -30,6 +30,14 @@ tests:
           os.abort()
     call: abort()
     assert: "True"
+  - name: huge_input
+    tensors: {x: {shape: [1000000, 1000000]}}
+    call: x.sum()
+    assert: "True"
+  - name: huge_output
+    tensors: {out: {shape: [1000000, 1000000], dtype: int8}}
+    call: out.zero_()
+    expect: {out: 0}
   - name: no_gpus
     call: abs(1)
     assert: "True"
@@ -61,6 +69,13 @@ def test_a_compiler_crash_names_its_pass_and_its_cause(result):
         "LLVM ERROR: Unsupported rounding mode for conversion."
     )
     assert "killed by SIGABRT (Aborted): Assertion `rank == 2' failed" in result["aborted"].headline
+
+
+def test_a_tensor_that_cannot_fit_is_named_with_its_size(result):
+    start = "error in the spec: tensors.{}: shape [1000000, 1000000] of {}, and this machine has "
+    assert result["huge_input"].headline.startswith(start.format("x", "float32 needs 3,725 GiB"))
+    assert result["huge_output"].headline.startswith(start.format("out", "int8 needs 931 GiB"))
+    assert len(result["huge_output"].text.splitlines()) < 6
 
 
 def test_the_interpreter_has_no_gpus(result):

@@ -128,6 +128,9 @@ def _cut_short(error: BaseException, case: Case, context: Context, subject: Spec
         return _crashed(error, context, subject)
     if isinstance(error, SpecError):
         return Outcome(Verdict.ERROR, (error.finding,), out_of_memory=out_of_memory)
+    if out_of_memory or isinstance(error, MemoryError) or "can't allocate memory" in str(error):
+        finding = Finding(Kind.SPEC, f"memory ran out outside the code under test: {error!s:.300}", at=case.at)
+        return Outcome(Verdict.ERROR, (finding,), out_of_memory=out_of_memory)
     lines = "".join(traceback.format_exception(error)).splitlines()
     finding = Finding(Kind.SPEC, f"the case could not be judged: {error!r:.300}", at=case.at, details=tuple(lines))
     return Outcome(Verdict.ERROR, (finding,), out_of_memory=out_of_memory)

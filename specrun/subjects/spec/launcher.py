@@ -29,6 +29,7 @@ from specrun.subjects.spec.forms import values_may_shape_the_kernel
 from specrun.subjects.spec.gradients import Leaves
 from specrun.subjects.spec.handover import Handover, spoilt
 from specrun.subjects.spec.module import CaseModule
+from specrun.subjects.spec.room import require_room
 from specrun.subjects.spec.scope import Lazy, Names, Scope
 from specrun.tensors.convert import bits_of
 from specrun.tensors.fills import poison_bits
@@ -62,6 +63,7 @@ class Launcher:
         return declare_tensors(self.scope, partial(self.draw, seed))
 
     def draw(self, seed: int, spec: TensorSpec, tensor: Operand, names: Names) -> torch.Tensor:
+        require_room(tensor, spec.at, on_gpu=self.context.runs_on.mode is Mode.GPU)
         shape = tensor.geometry.shape
         too_slow_for_a_hint = self.depth is Depth.COMPILE_AHEAD and tensor.geometry.count > HOST_ELEMENTS
         if spec.role is Role.OUT or too_slow_for_a_hint or not self._needs_values:
