@@ -41,6 +41,7 @@ class Kind(StrEnum):
     BARRIER = "missing-barrier"
     ASSERT = "assert"
     IR = "ir"
+    RESOURCES = "resources"
     RAISES = "raises"
     EXCEPTION = "exception"
     FAULT = "fault"
@@ -86,6 +87,21 @@ class Measurement:
     bound_used: float  # the largest error over its bound: above 1 is a mismatch; may be infinite
 
 
+@dataclass(frozen=True)
+class Binary:
+    """What one compiled kernel takes of the GPU."""
+
+    kernel: str
+    config: str | None  # the label of an autotune config
+    registers: int  # for each thread
+    spills: int  # 4-byte words for each thread
+    shared: int  # bytes for each program
+
+    @property
+    def label(self) -> str:
+        return self.config or self.kernel
+
+
 class CaughtWarning(NamedTuple):
     category: tuple[str, ...]  # "module:Class" for the class and each of its bases
     message: str
@@ -99,6 +115,7 @@ class Outcome:
     findings: tuple[Finding, ...] = ()
     reason: str = ""  # of a skip or an xfail; on the interpreter's failure, why to skip if the kernel compiles
     measurements: tuple[Measurement, ...] = ()
+    binaries: tuple[Binary, ...] = ()  # of the first run
     weaknesses: tuple[str, ...] = ()  # each becomes a WeakCheck
     unchecked: tuple[str, ...] = ()  # checks that the backend or the target could not make
     waived: tuple[tuple[str, str], ...] = ()  # each check with its reason
