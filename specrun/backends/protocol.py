@@ -17,6 +17,7 @@ from specrun.compare.raises import Cause
 from specrun.model.case import OPTION_AXES
 from specrun.model.checks import Level
 from specrun.model.location import Location
+from specrun.model.outcome import Binary
 from specrun.model.target import Target
 from specrun.util.files import write_whole
 from specrun.util.tracebacks import chain
@@ -56,9 +57,11 @@ class Launches:
     level: Level = Level.BASIC
     waived: frozenset[str] = frozenset()  # names of checks, for those that a backend makes during a launch
     traced: bool = False  # record every access to memory
+    timed: bool = False  # autotuners time their configs, as they do outside specrun
 
     count: int = 0
     ir: list[Mapping[str, str]] = field(default_factory=list)  # stage to text, for each distinct kernel
+    binaries: list[Binary] = field(default_factory=list)  # each distinct kernel, those of autotune configs too
     configs: list[str] = field(default_factory=list)  # autotune configs, each to be run alone
     active_config: str | None = None  # the one being timed
     can_hide_fills: bool = False  # a stray or poisoned value may have been dropped, as a maximum drops NaN

@@ -89,7 +89,8 @@ def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any,
     _borrow(tuner)
     # An odd number of timing runs in all: an even number of in-place negations would leave no trace.
     repeats = 1 if first_meeting(state.met_in_run, tuner.nargs) else 2
-    tuner.do_bench = lambda launch, quantiles: _launch_untimed(launch, repeats, launches)
+    if not (launches and launches.timed):
+        tuner.do_bench = lambda launch, quantiles: _launch_untimed(launch, repeats, launches)
     label = tuner.specrun_labels.get(id(config)) or _label(tuner, config)
     if launches:
         launches.active_config = label

@@ -15,7 +15,7 @@ from triton.runtime.jit import JITFunction
 from specrun.backends import launch_log
 from specrun.backends.locks import exclusively
 from specrun.backends.protocol import Depth, Launches
-from specrun.backends.triton import errors, launchers, refusals, type_check
+from specrun.backends.triton import binaries, errors, launchers, refusals, type_check
 from specrun.backends.triton.handles import Handle
 from specrun.backends.triton.state import borrow, first_meeting, state, wrap
 from specrun.model.signals import EnoughLaunches
@@ -54,6 +54,8 @@ def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, 
     if kernel is not None and first_meeting(state.met_in_run, kernel) and launches.depth is Depth.COMPILE_AHEAD:
         with suppress(Exception):  # no compiler or no driver here: the process that needs it will say so
             launchers.build_ahead(kernel, launches)
+    if kernel is not None and first_meeting(state.met_in_run, kernel.metadata):
+        binaries.record(kernel, launches)
     if kernel is not None and launches.active_config is None and first_meeting(state.met_in_run, kernel.asm):
         record_kernel(kernel, launches)
     if not warmup and launches.limit is not None and launches.count >= launches.limit:
