@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from specrun.model.case import Case, Resize
 from specrun.model.outcome import Outcome
+from specrun.pool.messages import Tool
 from specrun.pool.processes import Meanwhile
 
 AHEAD_OF_CALLER = 256  # outcomes that may wait to be asked for
@@ -14,12 +15,18 @@ _LOOK_SECONDS = 0.05
 
 
 class Job:
-    """A case that is rendered only when a child is about to need it. Without `resize`, its `vary` is not tried."""
+    """A case that is rendered only when a child is about to need it. Without `resize`, its `vary` is not tried.
 
-    __slots__ = ("build", "ever_taken", "outcome", "resize", "running", "taken")
+    A `tool` runs in the child in place of the case's checks, and the compiler does not confirm what it says.
+    With `confirms`, it runs in the child that compiles behind the interpreter instead.
+    """
 
-    def __init__(self, build: Callable[[], Case], resize: Resize | None = None) -> None:
-        self.build, self.resize = build, resize
+    __slots__ = ("build", "confirms", "ever_taken", "outcome", "resize", "running", "taken", "tool")
+
+    def __init__(
+        self, build: Callable[[], Case], resize: Resize | None = None, tool: Tool | None = None, confirms: bool = False
+    ) -> None:
+        self.build, self.resize, self.tool, self.confirms = build, resize, tool, confirms
         self.taken = self.ever_taken = self.running = False
         self.outcome: Outcome | None = None
 

@@ -11,6 +11,8 @@ from specrun.model.settings import Settings
 from specrun.model.target import Target
 from specrun.subjects.context import Context
 
+Tool = Callable[[Case, Context], Outcome]  # it must pickle
+
 
 class CannotRun(Exception):
     """No case can run; the text says why, and what to do."""
@@ -27,7 +29,7 @@ class Request(NamedTuple):
     task: Task
     case: Case
     interpreted: Outcome | None = None
-    tool: Callable[[Case, Context], Outcome] | None = None  # runs in place of the task; it must pickle
+    tool: Tool | None = None  # runs in place of the task
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,10 @@ class Runner:
         return outcomes[job]
 
     def _judge(self, cases: dict[Job, Case], deliver: Deliver) -> None:
+        for job in (job for job in cases if job.tool):
+            slot = self._compiler if job.confirms else self._running
+            deliver(*next(self._performed(slot, {job: Request(Task.RUN, cases[job], tool=job.tool)})))
+        cases = {job: case for job, case in cases.items() if not job.tool}
         if self.target.mode is Mode.INTERPRETER:
             self._interpret(cases, deliver)
             return
