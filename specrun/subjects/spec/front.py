@@ -35,7 +35,12 @@ MUCH_MEMORY = 2**24  # bytes
 def run_case(case: Case, context: Context) -> Outcome:
     if context.runs_on.mode is Mode.COMPILE:
         return _outcome(case, context, Depth.COMPILE, compiled.compile_only)
-    return _outcome(case, context, Depth.RUN, lambda subject: verdict(subject, explain))
+    return judge_case(case, context, lambda subject: verdict(subject, explain))
+
+
+def judge_case(case: Case, context: Context, judge: Callable[[SpecSubject], Outcome]) -> Outcome:
+    """For tools that run a case's kernels, and judge them in a way of their own."""
+    return _outcome(case, context, Depth.RUN, judge)
 
 
 def confirm_case(case: Case, context: Context, interpreted: Outcome | None) -> Outcome:
