@@ -3,14 +3,16 @@
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from specrun.model.case import LAYOUTS, TensorSpec
 from specrun.model.dtypes import DTYPES, DType
 from specrun.model.signals import SpecError
 from specrun.subjects.spec.scope import Lazy, Names, Scope
-from specrun.tensors.layouts import geometry
+from specrun.tensors.layouts import Geometry, geometry
 from specrun.tensors.operand import Operand
+from specrun.tensors.strides import with_strides
 
 
 def declare_tensors(scope: Scope, content_of: Callable[[TensorSpec, Operand, Names], Any]) -> dict[str, Operand]:
@@ -48,11 +50,11 @@ def _declare(spec: TensorSpec, scope: Scope, names: Names) -> Operand:
     key = f"tensors.{spec.name}"
     shape = scope.evaluate(f"{key}.shape", spec.shape, names, into=as_shape)
     dtype = scope.evaluate(f"{key}.dtype", spec.dtype, names, into=as_dtype)
-    layout = scope.evaluate(f"{key}.layout", spec.layout, names, into=as_layout)
+    placed = scope.evaluate(f"{key}.layout", spec.layout, names, into=partial(as_geometry, shape))
     grad = spec.grad is not None and scope.evaluate(f"{key}.grad", spec.grad, names, into=bool)
     if grad and not dtype.is_floating_point:
         raise SpecError(f"{key}.grad: a tensor of {dtype} has no gradient", spec.at)
-    return Operand(spec.name, spec.role, dtype, geometry(shape, layout), grad)
+    return Operand(spec.name, spec.role, dtype, placed, grad)
 
 
 def as_shape(value: Any) -> tuple[int, ...]:
@@ -71,7 +73,9 @@ def as_dtype(value: Any) -> Any:
     return getattr(torch, dtype)
 
 
-def as_layout(value: Any) -> str:
+def as_geometry(shape: tuple[int, ...], value: Any) -> Geometry:
+    if isinstance(value, tuple | list):
+        return with_strides(shape, value)
     if value not in LAYOUTS:
         raise ValueError(f"{value!r} is not one of the layouts {', '.join(LAYOUTS)}")
-    return str(value)
+    return geometry(shape, str(value))

@@ -64,7 +64,9 @@ class Launcher:
 
     def draw(self, seed: int, spec: TensorSpec, tensor: Operand, names: Names) -> torch.Tensor:
         require_room(tensor, spec.at, on_gpu=self.context.runs_on.mode is Mode.GPU)
-        shape = tensor.geometry.shape
+        shape, stored = tensor.geometry.shape, tensor.geometry.stored
+        if stored.shape != shape:  # along a stride of 0, one element stands for all
+            return self.draw(seed, spec, replace(tensor, geometry=stored), names).expand(shape)
         too_slow_for_a_hint = self.depth is Depth.COMPILE_AHEAD and tensor.geometry.count > HOST_ELEMENTS
         if spec.role is Role.OUT or too_slow_for_a_hint or not self._needs_values:
             return torch.zeros((), dtype=tensor.dtype, device="cpu").expand(shape)

@@ -50,7 +50,8 @@ def _content(
 ) -> torch.Tensor:
     chosen, usual = dict(probe.values), ordinary.tensors[spec.name]
     if spec.name in chosen:
-        return drawn(chosen[spec.name], tensor, launcher.seed)
+        values = drawn(chosen[spec.name], tensor, launcher.seed)
+        return stored_part(values, tensor.geometry).expand(tensor.geometry.shape)
     is_derived = bool(reached_by(launcher.case, [spec.values]) & chosen.keys())
     # Stated values may hold to a rule, such as a sum of one, which 16 bits keep too roughly for the twin.
     is_drawn_anew = is_derived or probe.second_call or (probe.twin and spec.values is not None)
