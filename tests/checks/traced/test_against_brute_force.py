@@ -1,13 +1,15 @@
 """On random executions, the analysis finds a race just where comparing all pairs of accesses does."""
 
 import random
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
+import torch
 
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent
+from specrun.backends.triton.trace import parts
 from specrun.backends.triton.trace.analysis import Analysis
 from specrun.backends.triton.trace.records import ANY_WARP, RECORD, Op, Site, Sites
 from specrun.model.target import INTERPRETER
@@ -52,7 +54,10 @@ def analysed(steps):
     records = np.sort(records, order=["address", "time"])
     is_data = records["address"] < FLAGS
     analysis = Analysis(Launches(INTERPRETER), Sites(SITES), (PROGRAMS, 1, 1), lambda: records[~is_data], "")
-    analysis.examine(Extent.dense("data", DATA, 2, 8), records[is_data])
+    extent = Extent.dense("data", DATA, 2, 8)
+    for part in parts.in_parts(records[is_data], analysis.sites):
+        analysis.examine(extent, part)
+    analysis.finish()
     return analysis.trace
 
 
@@ -65,3 +70,26 @@ def test_the_verdicts_agree(first_seed):
     for seed in range(first_seed, first_seed + 200):
         steps = execution(seed)
         assert bool(analysed(steps).races) == has_race(steps), seed
+
+
+def test_a_trace_read_in_parts_shows_the_same(monkeypatch):
+    whole = [analysed(execution(seed)).races for seed in range(200)]
+    monkeypatch.setattr(parts, "PART", 1)
+    for seed, races in enumerate(whole):
+        in_parts = analysed(execution(seed)).races
+        assert bool(in_parts) == has_race(execution(seed)), seed
+        assert [(each.element, each.count) for each in in_parts] == [(each.element, each.count) for each in races]
+
+
+def test_parts_hold_every_record_and_share_no_byte(monkeypatch):
+    monkeypatch.setattr(parts, "PART", 1000)
+    chance, sites = np.random.default_rng(0), Sites(SITES)
+    records = np.zeros(40_000, RECORD)
+    records["site"], records["time"] = chance.integers(len(SITES), size=len(records)), np.arange(len(records))
+    records["address"] = chance.integers(50_000, size=len(records)) * 4
+    records["address"][:3000] = 4096  # more on one byte than a part holds
+    found = list(parts.in_parts(parts.sorted_log(torch.from_numpy(records.view(np.uint8))), sites))
+    assert (np.concatenate(found) == np.sort(records, order=["address", "time"])).all()
+    assert len(found) > 30
+    for part, following in pairwise(found):
+        assert (part["address"] + sites.of(part, "size")).max() <= following["address"][0]

@@ -1,7 +1,9 @@
 """Reads the records of one launch, tensor by tensor, and adds what they show to the run's trace."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,14 @@ from specrun.model.checks import Level
 
 MOST_CONFLICTS = 6
 _Found = list[tuple[Pairs, int]]  # for each batch of cells one pair, and how many bytes are affected
+
+
+class _Stored(NamedTuple):
+    """What a launch stored to one tensor."""
+
+    first: Array  # a record
+    size: int  # bytes
+    has_atomics: bool
 
 
 def trace_of(launches: Launches) -> Trace:
@@ -33,23 +43,25 @@ class Analysis:
         self, launches: Launches, sites: Sites, grid: tuple[int, ...], atomics: Callable[[], Array], no_warps: str
     ) -> None:
         """`atomics` gives all the records that can order programs; `no_warps` says why a record may have no warp."""
-        self._launches, self._sites, self._grid, self._atomics = launches, sites, grid, atomics
+        self._launches, self.sites, self._grid, self._atomics = launches, sites, grid, atomics
         self._no_warps = no_warps
+        self._races: dict[Extent, _Found] = defaultdict(list)
+        self._barriers: dict[Extent, _Found] = defaultdict(list)
+        self._stores: dict[Extent, _Stored] = {}
         self.trace = trace_of(launches)
         self.trace.launches += 1
 
     def examine(self, extent: Extent, records: Array) -> None:
-        """`records` are all that lie in the extent, sorted by address."""
-        sites, waived = self._sites, self._launches.waived
+        """`records` lie in the extent, sorted by address. They may come in parts that share no byte."""
+        sites, waived = self.sites, self._launches.waived
         if extent.poison is not None:
             poison.note_loads(self.trace, extent, records, sites)
         writes = sites.writes(records)
         if not writes.any():
             return
         if extent.block and extent.poison is None and extent.name not in self.trace.stores:
-            self.trace.stores[extent.name] = self._store(extent, records, writes)
-        races: _Found = []
-        barriers: _Found = []
+            self._note_stores(extent, records, writes)
+        races, barriers = self._races[extent], self._barriers[extent]
         with_copies = self._launches.level is Level.THOROUGH
         if conflicts.has_blind_spot(records, sites, writes):
             self._blind()
@@ -58,10 +70,19 @@ class Analysis:
                 races += self._first(self._unordered(conflicts.between_programs(batch.records, sites)), batch.size)
             if "barriers" not in waived:
                 barriers += self._first(conflicts.between_warps(batch.records, sites, with_copies), batch.size)
-        if races and len(self.trace.races) < MOST_CONFLICTS:
-            _add(self.trace.races, self._conflict(extent, races)._replace(lack=self._lack(races[0][0])))
-        if barriers and len(self.trace.missing_barriers) < MOST_CONFLICTS:
-            _add(self.trace.missing_barriers, self._conflict(extent, barriers))
+
+    def finish(self) -> None:
+        """Follows the launch's last records."""
+        for extent, races in self._races.items():
+            if races and len(self.trace.races) < MOST_CONFLICTS:
+                _add(self.trace.races, self._conflict(extent, races)._replace(lack=self._lack(races[0][0])))
+        for extent, barriers in self._barriers.items():
+            if barriers and len(self.trace.missing_barriers) < MOST_CONFLICTS:
+                _add(self.trace.missing_barriers, self._conflict(extent, barriers))
+        for extent, (first, size, has_atomics) in self._stores.items():
+            is_lock = has_atomics and not extent.block.dtype.is_floating_point
+            store = Store(_element(extent, first), -(-size // extent.itemsize), self._access(first), is_lock)
+            self.trace.stores.setdefault(extent.name, store)
 
     def note_sampling(self) -> None:
         self.trace.unchecked["all of a long trace: it did not fit, so a sample of its addresses was analysed"] = None
@@ -72,7 +93,7 @@ class Analysis:
     @cached_property
     def _ordering(self) -> Ordering | None:
         try:
-            return Ordering(self._atomics(), self._sites)
+            return Ordering(self._atomics(), self.sites)
         except TooManyAtomicsError:
             self.trace.unchecked["races in a launch with too many atomics to follow"] = "races"
             return None
@@ -86,17 +107,17 @@ class Analysis:
         if (found.stores["warp"][ordered] == ANY_WARP).any():
             self._blind()
         found = found.take(np.flatnonzero(~ordered))
-        have_values = self._sites.of(found.stores, "has_value") & self._sites.of(found.others, "has_value")
-        may_be_equal = (self._sites.of(found.others, "op") == Op.STORE) & ~have_values
+        have_values = self.sites.of(found.stores, "has_value") & self.sites.of(found.others, "has_value")
+        may_be_equal = (self.sites.of(found.others, "op") == Op.STORE) & ~have_values
         if may_be_equal.any():
             self.trace.unchecked["whether programs that store to one place by descriptor store equal values"] = "races"
         return found.take(np.flatnonzero(~may_be_equal))
 
     def _lack(self, pair: Pairs) -> Lack:
         atomics = self._atomics()
-        if Ordering(atomics, self._sites, any_warp=True).orders(*pair).all():
+        if Ordering(atomics, self.sites, any_warp=True).orders(*pair).all():
             return Lack.BARRIER
-        pretended = Ordering(atomics, self._sites, any_warp=True, any_sem=True)
+        pretended = Ordering(atomics, self.sites, any_warp=True, any_sem=True)
         if pretended.orders(*pair).all():
             return Lack.SEM
         return Lack.ATOMICS if pretended.is_empty else Lack.EARLIER_ACCESS
@@ -106,7 +127,7 @@ class Analysis:
         if not len(found.stores):
             return []
         addresses = found.stores["address"]
-        first = np.lexsort((self._sites.of(found.others, "op"), addresses))[:1]
+        first = np.lexsort((self.sites.of(found.others, "op"), addresses))[:1]
         return [(found.take(first), len(np.unique(addresses)) * size)]
 
     def _conflict(self, extent: Extent, found: _Found) -> Conflict:
@@ -114,15 +135,16 @@ class Analysis:
         count = -(-sum(size for _, size in found) // extent.itemsize)
         return Conflict(_element(extent, store), count, self._access(store), self._access(other))
 
-    def _store(self, extent: Extent, records: Array, writes: Array) -> Store:
+    def _note_stores(self, extent: Extent, records: Array, writes: Array) -> None:
         rows = np.flatnonzero(writes)
         is_new = np.diff(records["address"][rows], prepend=-1) > 0
-        count = -(-int(self._sites.of(records, "size")[rows[is_new]].sum()) // extent.itemsize)
-        is_lock = not extent.block.dtype.is_floating_point and (self._sites.of(records, "op") > Op.STORE).any()
-        return Store(_element(extent, records[rows[0]]), count, self._access(records[rows[0]]), bool(is_lock))
+        first, size, has_atomics = self._stores.get(extent, _Stored(records[rows[0]], 0, False))
+        size += int(self.sites.of(records, "size")[rows[is_new]].sum())
+        has_atomics |= bool((self.sites.of(records, "op") > Op.STORE).any())
+        self._stores[extent] = _Stored(first, size, has_atomics)
 
     def _access(self, record: Array) -> Access:
-        site, warp = self._sites.all[record["site"]], int(record["warp"])
+        site, warp = self.sites.all[record["site"]], int(record["warp"])
         x, y, z = map(int, np.unravel_index(record["program"], self._grid, order="F"))
         is_write, is_atomic = site.writes, site.op > Op.STORE
         return Access(is_write, is_atomic, (x, y, z), None if warp == ANY_WARP else warp, site.file, site.line)

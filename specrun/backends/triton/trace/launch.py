@@ -14,15 +14,15 @@ from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent, extents_of, tensors_in
 from specrun.backends.triton.trace import records as limits
 from specrun.backends.triton.trace.analysis import trace_of
+from specrun.backends.triton.trace.parts import sorted_log
 from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS, WINDOW_BYTES, WINDOWS_START, Layout
 from specrun.backends.triton.trace.reading import Recorded, analyse
-from specrun.backends.triton.trace.records import EVERY_PAGE, RECORD, Array, Op
+from specrun.backends.triton.trace.records import EVERY_PAGE, RECORD, Op
 from specrun.backends.triton.trace.twins import Twin
 
 # Positions among a launcher's arguments, which begin with the grid.
 _FUNCTION, _FIRST_ARGUMENT = 4, 9
 MOST_SITES = 2**15
-_FEW_RECORDS = 2**15
 
 
 class Launch:
@@ -124,7 +124,7 @@ class Launch:
             trace.needs_run = True
             return
         recorded = Recorded(
-            _fetched(log[layout.records : layout.records + count * RECORD.itemsize]),
+            sorted_log(log[layout.records : layout.records + count * RECORD.itemsize]),
             head[layout.marks :].reshape(-1, MOST_WARPS).astype(bool),
             self._grid,
             self._extents,
@@ -133,14 +133,6 @@ class Launch:
             is_whole=self._share == 1.0,
         )
         analyse(recorded, self._twin, self._kernel.metadata, self._launches)
-
-
-def _fetched(written: torch.Tensor) -> Array:
-    """The analysis sorts records by address. With many of them, that is far quicker on the GPU."""
-    rows = written.view(torch.int64).view(len(written) // RECORD.itemsize, RECORD.itemsize // 8)
-    if len(rows) > _FEW_RECORDS:
-        rows = rows[rows[:, 0].argsort(stable=True)]
-    return rows.cpu().numpy().reshape(-1).view(RECORD)
 
 
 def _leading_to_memory(kinds: Any, values: Any) -> Iterator[Any]:

@@ -1,5 +1,7 @@
 """Turns what a traced kernel wrote into the records that the analysis takes, and checks their bounds on the way."""
 
+from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent, stray_finding
 from specrun.backends.triton.trace.analysis import MOST_CONFLICTS, Analysis, unknown_memory
 from specrun.backends.triton.trace.descriptors import Boxes
+from specrun.backends.triton.trace.parts import SortedOnDevice, by_address, in_parts
 from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
 from specrun.backends.triton.trace.ptx.survey import Role, Spot
 from specrun.backends.triton.trace.records import ANY_WARP, Array, Op, Sites
@@ -16,7 +19,7 @@ from specrun.model.outcome import Finding, Kind
 
 
 class Recorded(NamedTuple):
-    records: Array
+    records: Array | SortedOnDevice  # by address
     passed: Array  # by outlet and warp
     grid: tuple[int, ...]
     extents: list[Extent]
@@ -26,39 +29,49 @@ class Recorded(NamedTuple):
 
 
 def analyse(recorded: Recorded, twin: Twin, metadata: Any, launches: Launches) -> None:
-    records, spots, no_warps = recorded.records, list(twin.survey.spots), twin.survey.no_warps
+    records, spots = recorded.records, list(twin.survey.spots)
     is_whole, is_unseen = recorded.is_whole, False
     if any(spot.role is Role.BOX for spot in spots):
         boxes = Boxes(spots, recorded.arguments, getattr(metadata, "tensordesc_meta", None) or [])
-        records = boxes.expanded(records, recorded.extents)
+        records = by_address(boxes.expanded(records[:], recorded.extents))
         is_whole, is_unseen = is_whole and boxes.is_whole, boxes.has_unknown
-    if metadata.num_ctas > 1:
-        records["program"] //= metadata.num_ctas
-        no_warps = "the kernel runs in clusters"
-    if no_warps:
-        records["warp"], records["moment"] = ANY_WARP, records["time"]
+    no_warps = "the kernel runs in clusters" if metadata.num_ctas > 1 else twin.survey.no_warps
     sites = Sites([spot.site for spot in spots])
-    atomics, is_fence = records[sites.of(records, "can_order").astype(bool)], sites.of(records, "op") == Op.FENCE
-    if is_fence.any() or (np.diff(records["address"]) < 0).any():
-        order = np.flatnonzero(~is_fence)
-        records = records.take(order[np.argsort(records["address"][order], kind="stable")])
+
+    def parts() -> Iterator[Array]:
+        for part in in_parts(records, sites):
+            yield _without_warps(part, metadata.num_ctas) if no_warps else part
+
+    @cache
+    def atomics() -> Array:
+        return np.concatenate([part[sites.of(part, "can_order").astype(bool)] for part in parts()])
+
     why_blind = no_warps or "the accesses of a tensor descriptor belong to no warp"
-    analysis = Analysis(launches, sites, recorded.grid, lambda: atomics, why_blind)
+    analysis = Analysis(launches, sites, recorded.grid, atomics, why_blind)
     if not is_whole:
         analysis.note_sampling()
     if is_unseen:
         analysis.trace.unchecked["accesses by a kind of tensor descriptor that the trace cannot follow"] = None
-    outside = _examine(analysis, recorded._replace(records=records), spots, twin.forges_pointers)
+    outside = np.concatenate([_examine(analysis, part, recorded, spots, twin.forges_pointers) for part in parts()])
+    analysis.finish()
     if len(outside) and len(analysis.trace.strays) < MOST_CONFLICTS:
         finding = _stray(outside, spots, recorded, launches)
         if finding.at not in [known.at for known in analysis.trace.strays]:
             analysis.trace.strays.append(finding)
 
 
-def _examine(analysis: Analysis, recorded: Recorded, spots: list[Spot], forges_pointers: bool) -> Array:
+def _without_warps(records: Array, blocks_in_a_program: int) -> Array:
+    records = records.copy()
+    records["program"] //= blocks_in_a_program
+    records["warp"], records["moment"] = ANY_WARP, records["time"]
+    return records
+
+
+def _examine(analysis: Analysis, records: Array, recorded: Recorded, spots: list[Spot], forges_pointers: bool) -> Array:
     """Shows the analysis each tensor's records. Gives those that are out of bounds."""
-    records, sites = recorded.records, Sites([spot.site for spot in spots])
-    is_used = _use_table(spots, recorded.passed)
+    sites, is_used = analysis.sites, _use_table(spots, recorded.passed)
+    if (is_fence := sites.of(records, "op") == Op.FENCE).any():
+        records = records[~is_fence]
     addresses = np.ascontiguousarray(records["address"])
     is_inside = np.zeros(len(records), dtype=bool)
     for extent in recorded.extents:

@@ -72,6 +72,7 @@ class Recorder:
                 analysis.note_sampling()
             if (log.has_writes or is_poisoned) and log.entries:
                 analysis.examine(extent or unknown_memory(log.addresses()), log.records(wide_sites=len(narrow)))
+        analysis.finish()
 
     def _all_atomics(self) -> Array:
         if not any(site.polls for _, site in self._sites.values()):
