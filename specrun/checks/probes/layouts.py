@@ -1,16 +1,21 @@
 """A call is right, or refuses, whatever the strides of an input or of the cotangent."""
 
+import gc
 import math
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
+from specrun.backends.locks import exclusively
 from specrun.checks.probes.trial import trials
 from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.case import Role
 from specrun.model.change import Probe
+from specrun.model.outcome import Finding
 from specrun.model.target import Mode
 from specrun.tensors.layouts import CONSTANT, EXPANDED, FARTHER, geometry
 
@@ -19,8 +24,23 @@ MOST_FAR_ROWS = 2**15  # each has guard zones of its own
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
-    yield from trials(subject, run, "layouts", [*_of_inputs(subject), *_of_cotangents(run), *_far(subject)])
-    if subject.runs_on.mode is Mode.GPU:  # other processes need the gigabytes too
+    notes = list(trials(subject, run, "layouts", [*_of_inputs(subject), *_of_cotangents(run)]))
+    far = list(_far(subject))
+    if far and not any(isinstance(note, Finding) for note in notes):
+        with _turn_for_gigabytes(subject, run):
+            notes += trials(subject, run, "layouts", far)
+    yield from notes
+
+
+@contextmanager
+def _turn_for_gigabytes(subject: Subject, run: Run) -> Iterator[None]:
+    """A far tensor spans tens of gigabytes. A few of them at once would leave every other runner short of memory."""
+    if subject.runs_on.mode is not Mode.GPU:
+        yield
+        return
+    with exclusively(run.launches.lock_file, f"far tensors on GPU {os.environ.get('CUDA_VISIBLE_DEVICES')}"):
+        yield
+        gc.collect()
         torch.cuda.empty_cache()
 
 
