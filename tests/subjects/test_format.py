@@ -201,7 +201,7 @@ tests:
     call: (launch[(1,)](x, out), torch.empty(2 * guarded).resize_(64))
   - name: resizing_unguarded
     guard_allocations: false
-    call: (launch[(1,)](x, out), torch.empty(2).resize_(64))
+    call: (launch[(1,)](x, out), torch.empty(2).resize_(64).zero_())
 """
 
 
