@@ -41,7 +41,7 @@ def outcome_by_skip(case: Case, target: Target) -> Outcome | None:
     try:
         if not (rule := first_applying(case.skip, case, target)):
             first_applying(case.raises, case, target)
-            applying((*case.ir, *case.waive), case, target)
+            applying((*case.ir, *case.resources, *case.waive), case, target)
     except SpecError as error:
         return Outcome(Verdict.ERROR, (error.finding,), target=target)
     return Outcome(Verdict.SKIPPED, reason=rule.reason, target=target) if rule else None
@@ -49,16 +49,30 @@ def outcome_by_skip(case: Case, target: Target) -> Outcome | None:
 
 def rests_on_ir(case: Case, target: Target) -> bool:
     """Whether `ir` is the only check here, so that the case must not pass where `ir` cannot be judged."""
-    return bool(case.ir) and not (case.expect or case.asserts or first_applying(case.raises, case, target))
+    return bool(case.ir) and not (_judges_the_run(case, target) or applying(case.resources, case, target))
+
+
+def rests_on_resources(case: Case, target: Target) -> bool:
+    """Likewise for `resources`."""
+    return bool(case.resources) and not (_judges_the_run(case, target) or applying(case.ir, case, target))
+
+
+def _judges_the_run(case: Case, target: Target) -> bool:
+    return bool(case.expect or case.asserts or first_applying(case.raises, case, target))
+
+
+def needing_a_binary(case: Case, target: Target) -> list[str]:
+    """The keys of the rules that apply, and that only the whole compiler can judge."""
+    return [key for key, rules in (("ir", case.ir), ("resources", case.resources)) if applying(rules, case, target)]
 
 
 def unconfirmed(interpreted: Outcome, case: Case, why: str) -> Outcome:
-    """The interpreter's outcome, where the compiler could not give its word. `ir` needs that word too."""
+    """The interpreter's outcome, where the compiler could not give its word. Some rules need that word too."""
     assert interpreted.target
-    has_ir = bool(applying(case.ir, case, interpreted.target))
-    if has_ir and rests_on_ir(case, interpreted.target) and interpreted.verdict is Verdict.PASSED:
-        return replace(interpreted, verdict=Verdict.SKIPPED, reason=f"only a GPU can judge its `ir`: {why}")
-    what = "`ir`, and that the kernels compile" if has_ir else "that the kernels compile"
+    keys = " and ".join(f"`{key}`" for key in needing_a_binary(case, interpreted.target))
+    if keys and not _judges_the_run(case, interpreted.target) and interpreted.verdict is Verdict.PASSED:
+        return replace(interpreted, verdict=Verdict.SKIPPED, reason=f"only a GPU can judge its {keys}: {why}")
+    what = f"{keys}, and that the kernels compile" if keys else "that the kernels compile"
     return replace(interpreted, unchecked=(*interpreted.unchecked, f"{what}: {why}"))
 
 

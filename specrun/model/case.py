@@ -13,6 +13,7 @@ from specrun.model.sizes import Range, Sizes
 LAYOUTS = ("contiguous", "transposed", "padded", "strided", "misaligned", "far")
 # An axis of one of these names is a launch option.
 OPTION_AXES = ("num_warps", "num_stages", "num_ctas")
+RESOURCES = ("registers", "spills", "shared")
 # What setup, kernel source and expressions use without an import.
 MODULE_NAMES = ("torch", "triton", "tl", "np", "math", "device")
 # Beyond those, the axes, dtypes and target: names in every expression, and in those of one key.
@@ -126,6 +127,11 @@ class IrRule(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ResourcesRule(Rule):
+    limits: Mapping[str, int]  # by the names of RESOURCES
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReasonRule(Rule):
     """A skip or an xfail."""
 
@@ -164,6 +170,9 @@ class Case:
     tolerance: tuple[ToleranceRule, ...] = ()
     raises: tuple[RaisesRule, ...] = ()
     ir: tuple[IrRule, ...] = ()
+    resources: tuple[ResourcesRule, ...] = ()
+    baseline: Expression | None = None  # `specrun bench` alone reads this and the next
+    work: Mapping[tuple[str, str], Expression] = field(default_factory=dict)  # by ("bytes", "forward") and the like
     skip: tuple[ReasonRule, ...] = ()
     xfail: tuple[ReasonRule, ...] = ()
     waive: tuple[WaiveRule, ...] = ()

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specrun.model.location import Location
@@ -13,6 +13,7 @@ from specrun.spec.build.layers import merge
 from specrun.spec.discovery import TEMPLATE_SUFFIX, template_folders
 from specrun.spec.files import absolute
 from specrun.spec.jinja.rendering import Renderer
+from specrun.spec.matrix.bench import bench_matrices, check_bench_axes
 from specrun.spec.matrix.matrices import MatrixReader
 from specrun.spec.matrix.vary import read_vary, with_unlisted
 from specrun.spec.problems import Problem, Problems, TooLarge
@@ -32,10 +33,13 @@ class Spec:
     files: Sequence[Path]  # all that were read, or looked for by name; the spec is first
 
 
-def load_spec(path: Path, template_dirs: Sequence[Path] = ()) -> Spec:
-    """Read a spec and check all that can be checked without running it. Bad input never raises."""
+def load_spec(path: Path, template_dirs: Sequence[Path] = (), *, for_bench: bool = False) -> Spec:
+    """Read a spec and check all that can be checked without running it. Bad input never raises.
+
+    `for_bench` gives the cases that `specrun bench` times, in place of those that pytest runs.
+    """
     loader = _Loader(absolute(path), template_dirs)
-    return _loaded(loader, lambda: loader.cases(read_document(loader.path, loader.problems)))
+    return _loaded(loader, lambda: loader.cases(read_document(loader.path, loader.problems), for_bench))
 
 
 def entry_loader(path: Path, template_dirs: Sequence[Path]) -> Callable[[Map], Spec]:
@@ -82,15 +86,26 @@ class _Loader:
     def note_file(self, path: Path) -> None:
         self.files[path] = None
 
-    def cases(self, document: Map) -> list[CaseRef]:
+    def cases(self, document: Map, for_bench: bool) -> list[CaseRef]:
         cases = []
         entries = self.entries(document)
         if len(entries) == len(document.maps("tests")):
             self.check_default_ranges(document.map("defaults").map("vary"), entries)
+            check_bench_axes(document.map("defaults"), [name for each in entries for name in each.axes], self.problems)
         for entry in entries:
             with self.problems.catching():
-                cases += expand_entry(entry, self.renderer, self.python_files, self.problems)
+                before = self.problems.count
+                tested = timed = expand_entry(entry, self.renderer, self.python_files, self.problems)
+                if entry.keys.get("bench") and self.problems.count == before:
+                    timed = self.bench_cases(entry)  # always, so that `validate` finds their problems too
+                cases += timed if for_bench else tested
         return cases
+
+    def bench_cases(self, entry: Entry) -> list[CaseRef]:
+        check_bench_axes(entry.written, entry.axes, self.problems)
+        matrices = bench_matrices(entry.keys, entry.matrices, self.matrix_reader)
+        timed = replace(entry, matrices=matrices, vary={}, unlisted=())
+        return expand_entry(timed, self.renderer, self.python_files, self.problems) if matrices else []
 
     def cases_of(self, written: Map, defaults: Map) -> list[CaseRef]:
         entry = self.entry(written, defaults)

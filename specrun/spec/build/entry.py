@@ -27,8 +27,8 @@ from specrun.spec.yaml.nodes import Map
 from specrun.spec.yaml.writer import node_of, yaml_text
 from specrun.util.wording import closest
 
-_CHECKS = ("expect", "assert", "raises", "ir")
-_RULES = ("tolerance", "raises", "ir", "skip", "xfail", "waive")
+_CHECKS = ("expect", "assert", "raises", "ir", "resources")
+_RULES = ("tolerance", "raises", "ir", "resources", "skip", "xfail", "waive")
 
 
 @dataclass(slots=True, eq=False)  # not frozen, which would slow down collecting

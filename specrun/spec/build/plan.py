@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from specrun.model.case import Argument, Case, IrRule, RaisesRule, ReasonRule, ToleranceRule, WaiveRule
+from specrun.model.case import Argument, Case, IrRule, RaisesRule, ReasonRule, ResourcesRule, ToleranceRule, WaiveRule
 from specrun.model.location import Location
 from specrun.model.sizes import Range
 from specrun.spec.build import rules
@@ -42,6 +42,9 @@ class Plan:
     tolerance_numbers: list[Formula]
     raises: list[Callable[[AxisValues], RaisesRule]]
     ir: list[Callable[[AxisValues], IrRule]]
+    resources: tuple[ResourcesRule, ...]
+    baseline: Formula | None
+    work: dict[tuple[str, str], Formula]
     skip: list[Callable[[AxisValues], ReasonRule]]
     xfail: list[Callable[[AxisValues], ReasonRule]]
     waive: list[Callable[[AxisValues], WaiveRule]]
@@ -81,6 +84,9 @@ class Plan:
             tolerance=tuple([rule(axes) for rule in self.tolerance]),
             raises=tuple([rule(axes) for rule in self.raises]),
             ir=tuple([rule(axes) for rule in self.ir]),
+            resources=self.resources,
+            baseline=self.baseline(axes) if self.baseline else None,
+            work={key: amount(axes) for key, amount in self.work.items()},
             skip=tuple([rule(axes) for rule in self.skip]),
             xfail=tuple([rule(axes) for rule in self.xfail]),
             waive=tuple([rule(axes) for rule in self.waive]),
@@ -119,6 +125,9 @@ def make_plan(family: Family, keys: Map, own_keys: Map, files: PythonFiles) -> P
         tolerance_numbers=[number for _, numbers in tolerance for number in numbers],
         raises=[rules.raises_rule(family, rule) for rule in keys.maps("raises")],
         ir=[rules.ir_rule(family, rule) for rule in keys.maps("ir")],
+        resources=tuple(rules.resources_rule(family, rule) for rule in keys.maps("resources")),
+        baseline=formula(family, baseline, "the baseline") if (baseline := keys.get("baseline")) else None,
+        work=_work(family, keys),
         skip=[rules.reason_rule(family, rule) for rule in keys.maps("skip")],
         xfail=[rules.reason_rule(family, rule) for rule in keys.maps("xfail")],
         waive=[rules.waive_rule(family, rule) for rule in keys.maps("waive")],
@@ -138,6 +147,16 @@ def _grid(family: Family, written: Node) -> Formula:
     if isinstance(written, List) and not 1 <= len(written.items) <= 3:
         family.report(written.at, f"a grid has one to three sizes, not {len(written.items)}")
     return formula(family, sizes(family, written, "the grid"), "the grid")
+
+
+def _work(family: Family, keys: Map) -> dict[tuple[str, str], Formula]:
+    """A lone expression is that of the forward pass."""
+    work = {}
+    for key in ("bytes", "flops"):
+        if written := keys.get(key):
+            passes = written.items if isinstance(written, Map) else {"forward": written}
+            work |= {(key, name): formula(family, node, f"'{key}'") for name, node in passes.items()}
+    return work
 
 
 def _args(family: Family, written: Map) -> list[tuple[tuple[str, ...], Formula]]:

@@ -1,4 +1,4 @@
-"""An entry's rules: `tolerance`, `raises`, `ir`, `skip`, `xfail` and `waive`, and their conditions."""
+"""An entry's rules: `tolerance`, `raises`, `ir`, `resources`, `skip`, `xfail` and `waive`, and their conditions."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -7,7 +7,7 @@ from functools import lru_cache
 from specrun.conditions import language
 from specrun.conditions.comparisons import equalities
 from specrun.conditions.language import ConditionError
-from specrun.model.case import IrRule, RaisesRule, ReasonRule, ToleranceRule, WaiveRule
+from specrun.model.case import RESOURCES, IrRule, RaisesRule, ReasonRule, ResourcesRule, ToleranceRule, WaiveRule
 from specrun.model.checks import CHECK_NAMES
 from specrun.model.sizes import SIZES_CHECK
 from specrun.model.target import TARGET_NAMES, Mode, Target
@@ -123,6 +123,15 @@ def ir_rule(family: Family, rule: Map) -> Callable[[AxisValues], IrRule]:
         lacks=tuple(regex(axes) for regex in lacks),
         count=count.value if count and isinstance(count.value, int) else None,
     )
+
+
+def resources_rule(family: Family, rule: Map) -> ResourcesRule:
+    limits = {
+        key: int(node.value) for key in RESOURCES if (node := rule.scalar(key)) and isinstance(node.value, int | float)
+    }
+    if not limits:
+        family.report(rule.at, "a resources rule needs 'registers', 'spills' or 'shared'; this one cannot fail")
+    return ResourcesRule(at=rule.at, when=_when(family, rule), limits=limits)
 
 
 def reason_rule(family: Family, rule: Map) -> Callable[[AxisValues], ReasonRule]:

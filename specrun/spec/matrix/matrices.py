@@ -110,6 +110,9 @@ class MatrixReader:
         matrices = layer.maps("matrix") if written else [Map(layer.at)]
         return [_matrix([*shorthands, *self._keys(matrix)]) for matrix in matrices]
 
+    def matrix(self, written: Map) -> Matrix:
+        return _matrix(self._keys(written))
+
     def _keys(self, matrix: Map, prefix: str = "") -> list[Axes]:
         return [axes for key, node in matrix.items.items() for axes in self._key(key, matrix.key_at[key], node, prefix)]
 
