@@ -19,7 +19,7 @@ MODULE_NAMES = ("torch", "triton", "tl", "np", "math", "device")
 # Beyond those, the axes, dtypes and target: names in every expression, and in those of one key.
 EXPRESSION_NAMES = ("inf", "nan", "with_parameters")
 VALUES_NAMES = ("normal", "uniform", "integers", "arange", "edges", "typical", "cu_seqlens", "lowest", "highest")
-EXPECT_NAMES = ("before", "after", "cotangent")
+EXPECT_NAMES = ("before", "after", "result", "cotangent")
 ASSERT_NAMES = ("before", "after", "stdout", "result")
 
 
@@ -59,7 +59,10 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """Defaults are filled in: `dtype` may read `dtype_x` or `torch.float32`, `layout` may read `'padded'`."""
+    """Defaults are filled in: `dtype` may read `dtype_x` or `torch.float32`, `layout` may read `'padded'`.
+
+    `shape` reads `None` where it is that of the values.
+    """
 
     name: str
     at: Location
@@ -165,6 +168,7 @@ class Case:
     options: Mapping[str, Expression] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
     expect: Mapping[str, Expression] = field(default_factory=dict)  # by output: "out", "result[0]", "x.grad"
+    masks: Mapping[str, Expression] = field(default_factory=dict)  # by output, the elements that count
     upcast: bool = True
     asserts: tuple[Expression, ...] = ()
     tolerance: tuple[ToleranceRule, ...] = ()

@@ -10,7 +10,7 @@ from specrun.spec.build import rules
 from specrun.spec.build.code import Piece, PythonFiles, kernel_piece, setup_piece
 from specrun.spec.build.expressions import Formula, formula
 from specrun.spec.build.family import AxisValues, Family, Table
-from specrun.spec.build.tensors import ResultPlan, TensorPlan, no_mappings, plan_tensors, sizes
+from specrun.spec.build.tensors import ResultPlan, TensorPlan, no_mappings, plan_masks, plan_tensors, sizes
 from specrun.spec.matrix.axes import split_names
 from specrun.spec.matrix.labels import seed_of
 from specrun.spec.problems import Invalid
@@ -37,6 +37,7 @@ class Plan:
     options: dict[str, Formula]
     env: dict[str, Table[str]]
     expect: dict[str, Formula]
+    masks: dict[str, Formula]
     asserts: list[Formula]
     tolerance: list[Callable[[AxisValues], ToleranceRule]]
     tolerance_numbers: list[Formula]
@@ -79,6 +80,7 @@ class Plan:
             options={option: value(axes) for option, value in self.options.items()},
             env={variable: value(axes) for variable, value in self.env.items()},
             expect={output: value(axes) for output, value in self.expect.items()},
+            masks={output: mask(axes) for output, mask in self.masks.items()},
             upcast=self.upcast,
             asserts=tuple([check(axes) for check in self.asserts]),
             tolerance=tuple([rule(axes) for rule in self.tolerance]),
@@ -120,6 +122,7 @@ def make_plan(family: Family, keys: Map, own_keys: Map, files: PythonFiles) -> P
         expect={
             name: _value(family, keys.map("expect"), name, "the reference for") for name in keys.map("expect").items
         },
+        masks=plan_masks(family, keys, tensors),
         asserts=[formula(family, node, "the assert") for node in keys.scalars("assert")],
         tolerance=[rule for rule, _ in tolerance],
         tolerance_numbers=[number for _, numbers in tolerance for number in numbers],

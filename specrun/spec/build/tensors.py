@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from specrun.model.case import LAYOUTS, DeclaredResult, Role, TensorSpec
+from specrun.model.case import LAYOUTS, VALUES_NAMES, DeclaredResult, Role, TensorSpec
 from specrun.model.dtypes import DTYPES, GROUPS, DType
 from specrun.model.location import Location
 from specrun.spec.build.expressions import Formula, fixed, formula
@@ -56,10 +56,24 @@ def plan_tensors(family: Family, keys: Map) -> tuple[list[TensorPlan], dict[str,
     return tensors, results
 
 
+def plan_masks(family: Family, keys: Map, tensors: list[TensorPlan]) -> dict[str, Formula]:
+    masks, written = {}, keys.map("tensors")
+    roles = {tensor.name: tensor.role for tensor in tensors}
+    for name in written.items:
+        if not (mask := written.map(name).get("mask")):
+            continue
+        if roles.get(name) in (Role.IN, Role.SCRATCH):
+            family.report(mask.at, f"a mask says which elements of an output count, and '{name}' is no output")
+        what = f"'mask' of tensor '{name}'"
+        masks[name] = formula(family, no_mappings(family, mask, what), what)
+    return masks
+
+
 def _result(family: Family, name: str, fields: Map, keys: Map) -> ResultPlan:
     for key in fields.items:
-        if key not in ("shape", "dtype") and fields.get(key):
-            raise Invalid(fields.key_at[key], f"the call makes '{name}', so only its shape and dtype can be declared")
+        if key not in ("shape", "dtype", "mask") and fields.get(key):
+            message = f"the call makes '{name}', so only its shape, dtype and mask can be declared"
+            raise Invalid(fields.key_at[key], message)
     return ResultPlan(_written_fields(family, name, fields, keys))
 
 
@@ -68,7 +82,9 @@ def _tensor(family: Family, name: str, at: Location, fields: Map, keys: Map) -> 
         raise Invalid(at, f"'{shorten(name)}' names several tensors; give each its own key")
     planned = _written_fields(family, name, fields, keys)
     if "shape" not in planned and "shape" not in family.names:
-        raise Invalid(at, f"tensor '{name}' has no shape; give it one, or give the entry 'shapes'")
+        if not _values_have_a_shape(family, fields, planned):
+            raise Invalid(at, f"tensor '{name}' has no shape; give it one, or give the entry 'shapes'")
+        planned["shape"] = fixed("None", at)
     for key, last_resort in (("shape", ""), ("dtype", "torch.float32"), ("layout", "'contiguous'")):
         if key not in planned:
             choices = ("shape",) if key == "shape" else (f"{key}_{name}", key)
@@ -78,6 +94,15 @@ def _tensor(family: Family, name: str, at: Location, fields: Map, keys: Map) -> 
     if (grad := fields.scalar("grad")) and grad.value is True and not keys.get("call"):
         raise Invalid(grad.at, "'grad' needs a 'call': a kernel that is launched directly has no backward pass")
     return TensorPlan(name, at, _role(name, fields, keys.map("expect")), planned)
+
+
+def _values_have_a_shape(family: Family, fields: Map, planned: dict[str, Formula]) -> bool:
+    """A constant fills any shape, and `normal()` and its kin need to be told one."""
+    values = fields.get("values")
+    if values is None or (isinstance(values, Scalar) and not isinstance(values.value, str)):
+        return False
+    generators = set(VALUES_NAMES) - {"lowest", "highest", *family.names}
+    return not planned["values"].names & generators
 
 
 def _role(name: str, fields: Map, expect: Map) -> Role:
