@@ -1,6 +1,7 @@
 """Stands in for a library's functions and methods, which have no hook for what a backend must see."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ class _Patch:
 
 
 _patches: list[_Patch] = []
-_lifted: list[_Patch] = []
+_lifted: dict[str, list[_Patch]] = defaultdict(list)
 
 
 def patch(owner: object, name: str, value: object) -> None:
@@ -45,13 +46,34 @@ def wrap_while(active: Callable[[], object], owner: object, name: str, wrapper: 
 
 
 @contextmanager
-def patches_lifted_afterwards() -> Iterator[None]:
-    """Surrounds each case in a process that also runs the user's other tests."""
-    _swap_all(_lifted, _patches)
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """Apart from the patches, so it stays while they are lifted."""
+    change = _Patch(owner, name, value)
+    change.swap()
     try:
         yield
     finally:
-        _swap_all(_patches, _lifted)
+        change.swap()
+
+
+@contextmanager
+def patches_lifted_afterwards(group: str = "cases") -> Iterator[None]:
+    """Surrounds each case in a process that also runs the user's other tests. Each group has patches of its own."""
+    _swap_all(_lifted[group], _patches)
+    try:
+        yield
+    finally:
+        _swap_all(_patches, _lifted[group])
+
+
+def hidden_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
+    """After a graph break, `torch.compile` would go on to compile a stand-in and all that it calls."""
+    import torch
+
+    frames: Any = torch._C._dynamo.eval_frame
+    skipped = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    frames.set_code_exec_strategy(function.__code__, skipped)
+    return function
 
 
 def _swap_all(source: list[_Patch], to: list[_Patch]) -> None:
