@@ -3,11 +3,13 @@
     python benchmarks/memory_faults/scaling.py
 
 With TRITON_INTERPRET=1 it measures the interpreter. Times are the best of several; memory is NumPy's peak.
+`plain` is Triton before specrun has touched it. `untraced` is a launch in a case, with no address check or recorder.
 """
 
 import os
 import time
 import tracemalloc
+from contextlib import nullcontext
 
 import torch
 import triton
@@ -23,7 +25,7 @@ from specrun.tensors.memory import Memory
 
 TARGET = INTERPRETER if os.environ.get("TRITON_INTERPRET") else GPU
 DEVICE = torch.device("cpu" if TARGET is INTERPRETER else "cuda")
-REPEATS = 3
+REPEATS = 5
 
 
 @triton.jit
@@ -81,36 +83,41 @@ def placed(memory, number, content):
 
 
 def measure(backend, tensors, launch, traced):
-    """Seconds, and the trace. The plain launch has neither the address check nor the recorder."""
+    """Seconds, and the trace. With no backend, Triton runs as it comes."""
     memory = Memory(Filling())
     given = [placed(memory, *each) for each in enumerate(tensors)]
     launches = Launches(TARGET, memory=memory, level=Level.THOROUGH, traced=True) if traced else Launches(TARGET)
     clock = time.process_time if TARGET is INTERPRETER else time.perf_counter
     started = clock()
-    with backend.watch(launches):
+    with backend.watch(launches) if backend else nullcontext():
         launch(*given)
     if TARGET is GPU:
         torch.cuda.synchronize()
     return clock() - started, launches.trace
 
 
+def best_seconds(backend, work, traced):
+    measure(backend, *work, traced)  # compiles, and finds out whether the trace fits
+    return min(measure(backend, *work, traced)[0] for _ in range(REPEATS))
+
+
 def main():
     torch.set_num_threads(1)
+    works = {name: work for scale in (1, 10) for name, *work in workloads(scale)}
+    plain = {name: best_seconds(None, work, traced=False) for name, work in works.items()}
     backend = backend_named("triton")
     backend.begin_case(TARGET)
-    print(f"{'launch':38}{'plain ms':>10}{'traced ms':>11}{'ratio':>8}{'MB':>7}")
-    for scale in (1, 10):
-        for name, *work in workloads(scale):
-            measure(backend, *work, traced=True)  # compiles, and finds out whether the trace fits
-            runs = [[measure(backend, *work, traced)[0] for traced in (False, True)] for _ in range(REPEATS)]
-            plain, traced = map(min, zip(*runs, strict=True))
-            tracemalloc.start()
-            trace = measure(backend, *work, traced=True)[1]
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            assert not (trace.needs_run or trace.races or trace.missing_barriers or trace.strays), trace
-            remark = "".join(f"  not checked: {text}" for text, check in trace.unchecked.items() if check != "barriers")
-            print(f"{name:38}{1000 * plain:10.2f}{1000 * traced:11.1f}{traced / plain:8.2f}{peak / 1e6:7.0f}{remark}")
+    print(f"{'launch':38}{'plain ms':>10}{'untraced ms':>13}{'traced ms':>11}{'over plain':>12}{'MB':>7}")
+    for name, work in works.items():
+        untraced, traced = (best_seconds(backend, work, traced) for traced in (False, True))
+        tracemalloc.start()
+        trace = measure(backend, *work, traced=True)[1]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert not (trace.needs_run or trace.races or trace.missing_barriers or trace.strays), trace
+        remark = "".join(f"  not checked: {text}" for text, check in trace.unchecked.items() if check != "barriers")
+        times = f"{1000 * plain[name]:10.2f}{1000 * untraced:13.2f}{1000 * traced:11.1f}"
+        print(f"{name:38}{times}{traced / plain[name]:12.2f}{peak / 1e6:7.0f}{remark}", flush=True)
 
 
 if __name__ == "__main__":

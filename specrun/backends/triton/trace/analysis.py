@@ -68,7 +68,7 @@ class Analysis:
         for batch in cells.contested(records, sites, writes):
             if "races" not in waived and max(self._grid) > 1:
                 races += self._first(self._unordered(conflicts.between_programs(batch.records, sites)), batch.size)
-            if "barriers" not in waived:
+            if "barriers" not in waived and (batch.records["warp"] != ANY_WARP).any():
                 barriers += self._first(conflicts.between_warps(batch.records, sites, with_copies), batch.size)
 
     def finish(self) -> None:

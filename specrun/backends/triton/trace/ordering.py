@@ -116,7 +116,9 @@ class Ordering:
                 known[program] |= read[program]
             else:
                 (known if synchronises else read)[program] |= offered[address]
-            seen.update((number, release) for release in asked.get(number, ()) if known[program] >> release & 1)
+            for release in asked.get(number, ()):
+                if known[program] >> release & 1:
+                    seen.add((number, release))
             if last_of_program[program] == number:  # or memory would grow with the square of the programs
                 for clocks in (known, fenced, read):
                     clocks.pop(program, None)
