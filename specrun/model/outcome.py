@@ -8,6 +8,7 @@ from specrun.model.change import Change
 from specrun.model.location import Location
 from specrun.model.sizes import Sizes, Workload
 from specrun.model.target import Target
+from specrun.model.timing import Timing
 
 
 class Verdict(StrEnum):
@@ -116,6 +117,8 @@ class Outcome:
     reason: str = ""  # of a skip or an xfail; on the interpreter's failure, why to skip if the kernel compiles
     measurements: tuple[Measurement, ...] = ()
     binaries: tuple[Binary, ...] = ()  # of the first run
+    timings: tuple[Timing, ...] = ()  # this and the next only from `specrun bench`
+    untimed: tuple[str, ...] = ()  # why the case, or a baseline for it, was not timed
     weaknesses: tuple[str, ...] = ()  # each becomes a WeakCheck
     unchecked: tuple[str, ...] = ()  # checks that the backend or the target could not make
     waived: tuple[tuple[str, str], ...] = ()  # each check with its reason

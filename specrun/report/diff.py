@@ -16,15 +16,20 @@ class Change(Enum):
     BROKEN_SPEC = "spec files that broke"
     NEW_FAILURE = "new and failing"
     ACCURACY = "lost accuracy"
+    SPILLS = "began to spill"
+    SLOWER = "slower"
     SKIPPED = "no longer checked"
+    UNTIMED = "no longer timed"
     GONE = "gone"
     MENDED = "mended"
+    FASTER = "faster"
+    UNCLEAR = "unclear in speed"
     OTHER = "changed otherwise"
     NEW = "new"
 
     @property
     def is_worse(self) -> bool:
-        return self not in (Change.MENDED, Change.OTHER, Change.NEW)
+        return self not in (Change.MENDED, Change.FASTER, Change.UNCLEAR, Change.OTHER, Change.NEW)
 
 
 class Difference(NamedTuple):

@@ -1,11 +1,13 @@
 """Reads and writes reports. A file that is being written is valid JSON at every moment."""
 
 import json
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from specrun.model.timing import Duration
 from specrun.report.decoding import Malformed, decode
 from specrun.report.records import VERSION, CaseRecord, Report
 from specrun.util.files import write_whole
@@ -49,9 +51,16 @@ def read_report(path: Path, warn: Callable[[str], object] = lambda text: None) -
     for index, case in enumerate(report.cases):
         if case.target is not None and not 0 <= case.target < len(report.targets):
             raise ReportError(f"{path}: cases[{index}].target is {case.target}, and there is no such target")
+        if not all(_is_a_time(each) for timing in case.timings for each in (timing.time, timing.baseline) if each):
+            raise ReportError(f"{path}: cases[{index}].timings must hold times above 0, of one round or more")
     if is_torn:
         warn(f"{path}: the report is cut short; the cases before the cut are read")
     return report
+
+
+def _is_a_time(duration: Duration) -> bool:
+    seconds = (duration.median, duration.low, duration.high, *duration.rounds)
+    return bool(duration.rounds) and all(0 < each < math.inf for each in seconds)
 
 
 def _why_no_json(error: json.JSONDecodeError) -> str:

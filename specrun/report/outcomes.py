@@ -2,21 +2,48 @@
 
 import ast
 import os
+import platform
 from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from specrun.model.case import Case, Kernel
-from specrun.model.outcome import ErrorMap, Finding, Outcome
+from specrun.model.checks import Level
+from specrun.model.outcome import ErrorMap, Finding, Outcome, Verdict
 from specrun.model.target import Target
 from specrun.report.records import (
     CaseRecord,
     FindingRecord,
     MapRecord,
     MeasurementRecord,
+    RunRecord,
     SampleRecord,
     TargetRecord,
     figure,
+    stored_axis,
 )
+
+if TYPE_CHECKING:
+    from specrun.spec import CaseRef
+
+
+def run_record(seed: int, level: Level, command: str = "pytest") -> RunRecord:
+    """Of a run that starts now."""
+    try:
+        own = version("specrun")
+    except PackageNotFoundError:  # run from a checkout
+        own = "unknown"
+    versions = {"specrun": own, "python": platform.python_version()}
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    return RunRecord(started, 0.0, False, seed, None, versions, platform.platform(), level.value, command=command)
+
+
+def case_record(ref: "CaseRef", file: str) -> CaseRecord:
+    """Of a case that has no outcome yet."""
+    axes = {name: stored_axis(value) for name, value in ref.axes.items()}
+    return CaseRecord(f"{file}::{ref.name}", file, ref.at.line, ref.entry, axes, Verdict.ERROR)
 
 
 def file_in_id(file: str | Path, root: Path) -> str:
@@ -33,6 +60,9 @@ def with_outcome(record: CaseRecord, outcome: Outcome, root: Path) -> CaseRecord
             MeasurementRecord(each.output, figure(each.max_error), figure(each.bound_used))
             for each in outcome.measurements
         ],
+        binaries=list(outcome.binaries),
+        timings=list(outcome.timings),
+        untimed=list(outcome.untimed),
         weaknesses=list(outcome.weaknesses),
         unchecked=list(outcome.unchecked),
         waived=dict(outcome.waived),

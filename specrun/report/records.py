@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from specrun.model.dtypes import DTYPES
-from specrun.model.outcome import Kind, Verdict
+from specrun.model.outcome import Binary, Kind, Verdict
+from specrun.model.timing import Timing
 
 VERSION = 1
 Figure = float | str  # JSON has no infinity and no NaN, so those are the text that `float` reads
@@ -14,7 +15,7 @@ Figure = float | str  # JSON has no infinity and no NaN, so those are the text t
 
 @dataclass
 class RunRecord:
-    """One pytest session."""
+    """One session of pytest, or of `specrun bench`."""
 
     started: str
     seconds: float
@@ -25,6 +26,7 @@ class RunRecord:
     platform: str
     level: str = "basic"  # a report without it was written before there were levels
     interrupted: list[str] = field(default_factory=list)  # the ids of the cases that were running at Ctrl-C
+    command: str = "pytest"  # or "bench"
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,9 @@ class CaseRecord:
     compile_seconds: float = 0.0
     kernel: str | None = None  # only where there are findings
     waived: dict[str, str] = field(default_factory=dict)  # check to reason
+    binaries: list[Binary] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
+    untimed: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:

@@ -1,9 +1,11 @@
+from statistics import median
 from typing import NamedTuple
 
 import pytest
 
 from specrun.cli import main
 from specrun.model.outcome import Verdict
+from specrun.model.timing import Duration, Timing
 from specrun.report.files import report_text
 from specrun.report.records import CaseRecord, FindingRecord, MeasurementRecord, Report, RunRecord, TargetRecord
 
@@ -36,8 +38,18 @@ class Made:
         return CaseRecord(f"{file}::{name}", file, 3, name.partition("[")[0], verdict=verdict, **defaults | fields)
 
     @staticmethod
-    def report(*cases, complete=True, seed=0, shard=None, device="H100", problems=()):
-        run = RunRecord("2026-01-01T00:00:00+00:00", 1.0, complete, seed, shard, {}, "Linux")
+    def timing(*rounds, direction="forward", baseline=None):
+        """From microseconds."""
+
+        def duration(*microseconds):
+            seconds = [each / 1e6 for each in microseconds]
+            return Duration(median(seconds), min(seconds), max(seconds), seconds)
+
+        return Timing(direction, duration(*rounds), baseline and duration(baseline))
+
+    @staticmethod
+    def report(*cases, complete=True, seed=0, shard=None, device="H100", problems=(), command="pytest"):
+        run = RunRecord("2026-01-01T00:00:00+00:00", 1.0, complete, seed, shard, {}, "Linux", command=command)
         target = TargetRecord("gpu", "cuda", "sm_90", device, "3.6.0", "2.11.0")
         return Report(1, complete, [run], [target], list(problems), list(cases))
 

@@ -172,3 +172,32 @@ def test_twenty_thousand_cases_are_drawn_only_as_they_come_into_sight(entries, b
     assert browser.run("document.querySelectorAll('section, tbody tr').length") > 200
     browser.search("[19999]")
     assert browser.texts("#case h2") == [f"failed specs/a.yaml::e{19999 % entries}[19999]"]
+
+
+def test_time_is_plotted_against_size_with_a_line_for_each_dtype(browser, made):
+    cases = [
+        made.case(
+            f"scale[{index}-{size}]",
+            axes={"dtype": dtype, "N": size},
+            timings=[made.timing(*[size * (1 + index)] * 3, baseline=5 * size)],
+        )
+        for index, dtype in enumerate(("float16", MARKUP))
+        for size in (1000, 10, 100)
+    ]
+    browser.open(page(made.report(*cases, command="bench")))
+    legend = ["forward", "● dtype=float16", f"● dtype={MARKUP}", "○ dashed: baseline"]
+    assert browser.texts(".plots figcaption *") == legend and browser.texts(".plots text")[-4:] == [
+        "10",
+        "100",
+        "1000",
+        "N",
+    ]
+    dots = browser.run(
+        "[...document.querySelectorAll('.dot')].map((dot) => [dot.cx, dot.cy].map((at) => at.baseVal.value))"
+    )
+    (x0, y0), (x1, y1), (x2, y2), (x3, y3), *_ = dots
+    assert x0 == x3 < x1 and y1 < y3 < y0  # the other dtype takes twice as long, and the next size ten times
+    assert (x2 - x1, y2 - y1) == pytest.approx((x1 - x0, y1 - y0), abs=0.01)
+    browser.run("document.querySelector('.dot').dispatchEvent(new MouseEvent('click'))")
+    assert browser.texts("#case td")[:4] == ["forward", "10.0 us", "±0.0%", "50.0 us"]
+    assert browser.texts("#case pre") == ["specrun bench 'specs/a.yaml::scale[0-10]'"]

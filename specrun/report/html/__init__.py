@@ -4,10 +4,14 @@ import base64
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from string import Template
 from typing import Any
 
+from specrun.model.timing import Timing
+from specrun.report import timings
+from specrun.report.html.sizes import Layout, layout_of
 from specrun.report.merge import gaps
 from specrun.report.records import CaseRecord, FindingRecord, Report, describe_target, restored_axis
 
@@ -15,9 +19,11 @@ HTML_MARK = '<meta name="generator" content="specrun">'
 
 
 def page(report: Report) -> str:
-    frame, style, script = (
-        Path(__file__).with_name(f"page.{suffix}").read_text(encoding="utf-8") for suffix in ("html", "css", "js")
+    frame, style, plots, main = (
+        Path(__file__).with_name(name).read_text(encoding="utf-8")
+        for name in ("page.html", "page.css", "plots.js", "page.js")
     )
+    script = plots + main
     # With no `<` in it, the data can neither end its element nor open a comment.
     data = json.dumps(_data(report), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
@@ -52,6 +58,8 @@ def _data(report: Report) -> dict[str, Any]:
         "seeds": sorted({str(run.seed) for run in report.runs if run.seed}),
         "gaps": [] if report.complete else list(gaps(report.runs)) or ["the run did not finish"],
         "problems": [vars(problem) for problem in report.problems],
+        "isBench": any(run.command == "bench" for run in report.runs),
+        "timingHeadings": timings.HEADINGS,
         "entries": entries,
         "texts": list(texts.numbers),
     }
@@ -59,8 +67,47 @@ def _data(report: Report) -> dict[str, Any]:
 
 def _entry(cases: list[CaseRecord], texts: _Texts) -> dict[str, Any]:
     axes, first = list(dict.fromkeys(name for case in cases for name in case.axes)), cases[0]
-    listed = [_case(case, axes, texts) for case in cases]
-    return {"file": first.file, "line": first.line, "name": first.entry, "axes": axes, "cases": listed}
+    layout = layout_of([case for case in cases if case.timings])
+    listed = [_case(case, axes, texts) | _plotted(case, layout) for case in cases]
+    sizes = " × ".join(f"elements of {name}" if name == "shape" else name for name in layout.size_axes)  # noqa: RUF001
+    return {
+        "file": first.file,
+        "line": first.line,
+        "name": first.entry,
+        "axes": axes,
+        "cases": listed,
+        "sizeAxes": sizes,
+    }
+
+
+def _plotted(case: CaseRecord, layout: Layout) -> dict[str, Any]:
+    if not case.timings:
+        return {}
+    line = " ".join(
+        f"{name}={_shown(restored_axis(case.axes[name]))}" for name in layout.line_axes if name in case.axes
+    )
+    return {"size": layout.size(case), "plotLine": line, "timings": list(map(_timing, case.timings))}
+
+
+def _timing(timing: Timing) -> dict[str, Any]:
+    time, baseline = timing.time, timing.baseline and timing.baseline.median
+    return {
+        "median": time.median,
+        "low": time.low,
+        "high": time.high,
+        "baseline": baseline,
+        "cells": timings.cells(timing),
+    }
+
+
+def _timing_notes(case: CaseRecord) -> Iterator[str]:
+    for timing in case.timings:
+        if timing.baseline_name:
+            yield f"baseline: {timing.baseline_name}"
+        if timing.time.includes_host or (timing.baseline and timing.baseline.includes_host):
+            yield timings.HOST_NOTE
+        yield from (f"the autotuner chose {config}" for config in timing.configs)
+    yield from (f"not timed: {each}" for each in case.untimed)
 
 
 def _case(case: CaseRecord, axes: list[str], texts: _Texts) -> dict[str, Any]:
@@ -71,7 +118,9 @@ def _case(case: CaseRecord, axes: list[str], texts: _Texts) -> dict[str, Any]:
         "errors": [
             [each.output, f"{float(each.max_error):.3g}", f"{float(each.bound_used):.3g}"] for each in case.measurements
         ],
-        "notes": [texts(f"weak check: {each}") for each in case.weaknesses]
+        "binaries": [[texts(each.label), each.registers, each.spills, each.shared] for each in case.binaries],
+        "notes": [texts(each) for each in dict.fromkeys(_timing_notes(case))]
+        + [texts(f"weak check: {each}") for each in case.weaknesses]
         + [texts(f"not checked: {each}") for each in case.unchecked]
         + [texts(f"waived {check}: {reason}") for check, reason in case.waived.items()],
     }

@@ -140,7 +140,7 @@ function drawEntries(shown) {
   let drawn = 0;
   const drawEntry = ([entry, tests]) => {
     const grid = make("div", { className: "grid" });
-    grid.draw = () => (nearScreen.unobserve(grid), grid.replaceChildren(drawGrid(entry, tests)));
+    grid.draw = () => (nearScreen.unobserve(grid), grid.replaceChildren(drawGrid(entry, tests), drawPlots(entry, tests)));
     if (drawn < CELLS_AT_ONCE / 2) grid.draw();
     else nearScreen.observe(grid);
     drawn += tests.length;
@@ -173,6 +173,7 @@ function showCases(tests, title) {
 function drawCase(test) {
   const quoted = `'${test.id.replaceAll("'", "'\\''")}'`;
   const seed = report.seeds.length === 1 ? ` --spec-seed=${report.seeds[0]}` : "";
+  const commands = report.isBench ? ["specrun bench"] : ["pytest", "specrun repro"];
   const where = [...settings(test), report.targets[test.target], `${test.seconds} s`].filter(Boolean).join(" · ");
   return make("div", {},
     make("h2", {}, make("b", { className: `badge ${test.verdict}` }, test.verdict), ` ${test.id}`),
@@ -180,9 +181,12 @@ function drawCase(test) {
     test.reason && make("p", {}, `reason: ${text(test.reason)}`),
     ...(test.findings ?? []).map(drawFinding),
     test.errors && figures(["output", "largest error", "share of the bound"], test.errors),
+    test.timings && figures(report.timingHeadings, test.timings.map((timing) => timing.cells)),
+    test.binaries && figures(["kernel", "registers", "spills", "shared"],
+      test.binaries.map(([label, ...amounts]) => [text(label), ...amounts.map(number)])),
     ...(test.notes ?? []).map((note) => make("p", { className: "faint" }, text(note))),
     test.kernel && make("div", {}, make("h3", {}, "Kernel"), make("pre", { className: "kernel" }, text(test.kernel))),
-    make("pre", {}, `pytest ${quoted}${seed}\nspecrun repro ${quoted}${seed}`));
+    make("pre", {}, commands.map((command) => `${command} ${quoted}${seed}`).join("\n")));
 }
 
 function drawFinding(finding) {
