@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from specrun.backends.sightings import Trace
 from specrun.compare.raises import Cause
-from specrun.model.case import OPTION_AXES
+from specrun.model.case import OPTION_AXES, Case
 from specrun.model.checks import Level
 from specrun.model.location import Location
 from specrun.model.outcome import Binary
@@ -98,6 +98,9 @@ class Backend(ABC):
     needs_torch_to_compile = True  # if not, kernels are compiled on stand-ins for tensors while torch still loads
     compiles_ahead = True  # false if one process cannot find what another has compiled
     option_axes: tuple[str, ...] = OPTION_AXES  # an axis of one of these names is an option
+
+    def before_case(self, case: Case, target: Target) -> None:  # noqa: B027
+        """Called first of all: the place to skip a case before slow libraries are loaded for it."""
 
     def begin_case(self, target: Target) -> dict[str, object]:
         """Called before a case's source runs. Returns names that the source may use without an import."""
