@@ -10,7 +10,7 @@ from specrun.model.checks import Level
 from specrun.model.location import Location
 from specrun.model.sizes import Range, Sizes
 
-LAYOUTS = ("contiguous", "transposed", "padded", "strided", "misaligned", "far")
+LAYOUTS = ("contiguous", "transposed", "padded", "strided", "misaligned", "far", "farther")
 # An axis of one of these names is a launch option.
 OPTION_AXES = ("num_warps", "num_stages", "num_ctas")
 RESOURCES = ("registers", "spills", "shared")

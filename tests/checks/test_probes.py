@@ -116,6 +116,18 @@ def test_the_lines_in_a_failure_do_what_they_say(runs, project):
     assert not any("; with " in result[name].headline for name in failed)
 
 
+def test_the_line_for_far_rows_makes_an_ordinary_case(runs, project):
+    text = cases_of(runs, "loaded_row_times_stride", "wrong")[-1].text
+    assert "as an ordinary case: tensors: {x: {layout: farther}}" in text
+    entry = entries("thorough")["loaded_row_times_stride"]
+    entry["tensors"]["x"]["layout"] = "farther"
+    spec = yaml.safe_load((SPECS / "thorough.yaml").read_text()) | {"tests": [entry]}
+    project.write("specs/pasted.yaml", yaml.safe_dump(spec, sort_keys=False))
+    result = project.pytest("specs", "--spec-level=basic")
+    assert [case.status for case in result.cases.values()] == ["passed", "failed"], result.output
+    assert "its offset overflowed int32" in result.output
+
+
 @pytest.mark.parametrize("shape", [(5, 3), (8, 16), (1000, 129), (1, 9, 4), (4, 3, 5), (3, 67, 1000)])
 def test_most_rows_lie_beyond_int32_and_every_stride_within_it(shape):
     strides = geometry(shape, FARTHER).strides

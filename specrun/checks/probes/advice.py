@@ -10,7 +10,7 @@ import torch
 from specrun.engine.run import Run
 from specrun.model.change import Probe
 from specrun.model.outcome import Finding, Kind
-from specrun.tensors.layouts import CONSTANT, EXPANDED, FARTHER
+from specrun.tensors.layouts import CONSTANT, EXPANDED
 
 SHOWN_VALUES = 6
 LONGEST_EXPRESSION = 600
@@ -82,8 +82,6 @@ def waiver(check: str) -> str:
 def _ordinary_layout(name: str, layout: str) -> str:
     if layout == EXPANDED:
         return f"as an ordinary case: give the call and the reference {name}[:1].expand_as({name})"
-    if layout == FARTHER:
-        return f"as an ordinary case, with only the last row that far: {_tensors('layout', {name: 'far'})}"
     return f"as an ordinary case: {_tensors('layout', {name: layout})}"
 
 
