@@ -20,6 +20,7 @@ COMMANDS = {
     "render": ("render", "print the source of one case"),
     "run": ("run", "run pytest; with no path, on the built-in specs"),
     "watch": ("watch", "rerun the cases that each save affects"),
+    "bench": ("bench", "time the cases that pass, on the GPU"),
     "new": ("new", "write a spec to start from"),
     "repro": ("repro", "write one case as a script that stands alone"),
     "shrink": ("shrink", "find the smallest case that fails in the same way"),

@@ -154,7 +154,7 @@ def _grid(family: Family, written: Node) -> Formula:
 
 def _work(family: Family, keys: Map) -> dict[tuple[str, str], Formula]:
     """A lone expression is that of the forward pass."""
-    work = {}
+    work: dict[tuple[str, str], Formula] = {}
     for key in ("bytes", "flops"):
         if written := keys.get(key):
             passes = written.items if isinstance(written, Map) else {"forward": written}
