@@ -1,16 +1,13 @@
 """The recorder for NVIDIA GPUs. An ordinary run notes whether a trace is called for; a traced run launches twins."""
 
-import math
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from triton.compiler.compiler import CompiledKernel
-from triton.runtime.jit import JITFunction
 
-from specrun.backends.protocol import Depth, Launches
-from specrun.backends.triton.state import first_meeting, state, wrap
+from specrun.backends.protocol import Launches
+from specrun.backends.triton.state import first_meeting, state
 from specrun.backends.triton.trace import records
 from specrun.backends.triton.trace.analysis import trace_of
 from specrun.backends.triton.trace.twins import Twin
@@ -21,7 +18,6 @@ _twins: dict[int, Twin] = {}  # of the case, by the id of the kernel
 
 
 def install() -> None:
-    wrap(JITFunction, "run", _compile_ahead)
     launcher_of = CompiledKernel.run.fget
     # Every launch goes through here, also one by a handle that the user kept.
     patch(CompiledKernel, "run", property(lambda kernel: partial(_launch, kernel, launcher_of(kernel))))
@@ -35,19 +31,6 @@ def _twin_of(kernel: Any) -> Twin:
 
 def _can_record(kernel: Any, launches: Launches) -> bool:
     return records.is_wanted(launches) and kernel is not None and "ptx" in kernel.asm
-
-
-def _compile_ahead(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, **kwargs: Any) -> Any:
-    kernel, launches = original(function, *args, grid=grid, **kwargs), state.launches
-    if launches and launches.depth is Depth.COMPILE_AHEAD and grid is not None:
-        with suppress(Exception):  # the process that needs the twin will say so
-            sizes = grid(dict(zip(function.arg_names, args, strict=False)) | kwargs) if callable(grid) else grid
-            twin = _twin_of(kernel)
-            if _can_record(kernel, launches) and (
-                launches.level is Level.THOROUGH or twin.may_conflict(math.prod(sizes))
-            ):
-                twin.binary(launches)
-    return kernel
 
 
 def _launch(kernel: Any, launcher: Callable[..., None], *arguments: Any, **named: Any) -> None:

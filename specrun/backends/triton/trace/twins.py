@@ -67,7 +67,7 @@ class Twin:
         return [spot for spot in self.survey.spots if spot.role in roles and spot.site.op is not Op.FENCE]
 
     def binary(self, launches: Launches) -> bytes:
-        key = hashlib.sha256(f"{self._kernel.hash}{_own_version()}".encode()).hexdigest()
+        key = _key(self._kernel.hash)
         started, manager = time.perf_counter(), get_cache_manager(key)
         with exclusively(launches.lock_file, key):
             if path := manager.get_file(_BINARY):
@@ -103,6 +103,14 @@ class Twin:
         metadata = self._kernel.metadata
         ptx, options = rewritten(self._kernel.asm["ptx"], self.survey), SimpleNamespace(**metadata._asdict())
         return bytes(make_backend(metadata.target).make_cubin(ptx, {}, options, metadata.target.arch))
+
+
+def is_assembled(kernel_hash: str) -> bool:
+    return get_cache_manager(_key(kernel_hash)).get_file(_BINARY) is not None
+
+
+def _key(kernel_hash: str) -> str:
+    return hashlib.sha256(f"{kernel_hash}{_own_version()}".encode()).hexdigest()
 
 
 def _resident(kernel: Any) -> int:
