@@ -9,9 +9,12 @@ function shape(tag, attributes, ...children) {
   return element;
 }
 
-// One plot for each pass, or more where the lines are too many to tell apart.
+// One plot for each pass, or more where the lines are too many to tell apart. Where no size varies, a table.
 function drawPlots(entry, tests) {
   const points = tests.flatMap((test) => (test.timings ?? []).map((timing) => ({ test, ...timing })));
+  if (points.length && !entry.sizeAxes) {
+    return figures(["case", ...report.timingHeadings], points.map(({ test, cells }) => [test.name, ...cells]));
+  }
   const plots = [...groupBy(points, (point) => point.cells[0])].flatMap(([pass, inPass]) => {
     const lines = [...groupBy(inPass, (point) => point.test.plotLine)];
     const count = Math.ceil(lines.length / PLOT.lines);
@@ -43,7 +46,7 @@ function timeText(seconds) {
 function sizeText(size) {
   const [unit, suffix] = [[2 ** 40, "Ti"], [2 ** 30, "Gi"], [2 ** 20, "Mi"], [2 ** 10, "Ki"]].find(([unit]) => size % unit === 0) ?? [];
   if (size < 1e4) return String(size);
-  return unit && size / unit < 1024 ? `${size / unit}${suffix}` : size.toLocaleString("en", { notation: "compact" });
+  return unit && size / unit < 1024 ? `${size / unit}${suffix}` : size.toLocaleString("en", { notation: "compact" }).replace("B", "G");
 }
 
 function drawAxes(x, y, sizes, sizeAxes) {
@@ -53,14 +56,13 @@ function drawAxes(x, y, sizes, sizeAxes) {
     shape("text", { x: PLOT.left - 6, y: y(seconds) + 4, "text-anchor": "end" }, timeText(seconds)),
   ]);
   let taken = -Infinity;
-  for (const size of sizeAxes ? [...new Set(sizes)].sort((a, b) => a - b) : []) {
+  for (const size of [...new Set(sizes)].sort((a, b) => a - b)) {
     if (x(size) - taken < 44) continue;
     taken = x(size);
     parts.push(shape("line", { class: "rule", x1: taken, x2: taken, y1: PLOT.top, y2: floor }));
     parts.push(shape("text", { x: taken, y: floor + 16, "text-anchor": "middle" }, sizeText(size)));
   }
-  const title = sizeAxes || "no size varies";
-  return [...parts, shape("text", { x: (PLOT.left + end) / 2, y: floor + 35, "text-anchor": "middle" }, title)];
+  return [...parts, shape("text", { x: (PLOT.left + end) / 2, y: floor + 35, "text-anchor": "middle" }, sizeAxes)];
 }
 
 function drawLine(points, colour, x, y) {
