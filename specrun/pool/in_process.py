@@ -57,7 +57,8 @@ class InProcess:
             return self._run(case)
         # A process that interprets cannot compile, so a verdict that only the compiler can give still needs a child.
         interpreted = None if expects_compile_error(case, self._target) else self._run(case)
-        if interpreted and not (needs_confirming(interpreted) and (case.ir or case.raises or interpreted.reason)):
+        asks_the_compiler = case.ir or case.resources or case.raises
+        if interpreted and not (needs_confirming(interpreted) and (asks_the_compiler or interpreted.reason)):
             return replace(interpreted, unchecked=(*interpreted.unchecked, "that the kernels compile"))
         [outcome] = self._compiler_slot().perform([Request(Task.CONFIRM, case, interpreted)])
         return confirmed(interpreted, outcome, case)
