@@ -1,13 +1,10 @@
 """`--spec-json` and `--spec-html`. Records ride on pytest's own reports, and so reach an xdist controller."""
 
 import json
-import platform
 import time
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +19,7 @@ from specrun.plugin.summary import Summary
 from specrun.report import files, html
 from specrun.report.decoding import decode
 from specrun.report.files import ReportError
-from specrun.report.outcomes import file_in_id, kernel_text, target_record, with_outcome
+from specrun.report.outcomes import case_record, file_in_id, kernel_text, run_record, target_record, with_outcome
 from specrun.report.outputs import check_outputs
 from specrun.report.records import (
     VERSION,
@@ -32,7 +29,6 @@ from specrun.report.records import (
     Report,
     RunRecord,
     TargetRecord,
-    stored_axis,
 )
 from specrun.spec.discovery import YAML_SUFFIXES
 
@@ -61,9 +57,7 @@ class Recorder:
         return report
 
     def _record(self, item: CaseItem, outcome: Outcome | None) -> CaseRecord:
-        ref, file = item.ref, file_in_id(item.path, self._root)
-        axes = {name: stored_axis(value) for name, value in ref.axes.items()}
-        record = CaseRecord(f"{file}::{ref.name}", file, ref.at.line, ref.entry, axes, Verdict.ERROR)
+        record = case_record(item.ref, file_in_id(item.path, self._root))
         if outcome is None:
             return record
         record = with_outcome(record, outcome, self._root)
@@ -176,15 +170,9 @@ class Writer:
 
 
 def _run_record(config: pytest.Config) -> RunRecord:
-    try:
-        own = version("specrun")
-    except PackageNotFoundError:  # run from a checkout
-        own = "unknown"
-    versions = {"specrun": own, "pytest": pytest.__version__, "python": platform.python_version()}
+    run = run_record(config.option.spec_seed, chosen_level(config.option, config.getini("specrun_level")))
     shard = list(config.option.spec_shard) if config.option.spec_shard else None
-    started = datetime.now(UTC).isoformat(timespec="seconds")
-    level = chosen_level(config.option, config.getini("specrun_level"))
-    return RunRecord(started, 0.0, False, config.option.spec_seed, shard, versions, platform.platform(), level.value)
+    return replace(run, shard=shard, versions=run.versions | {"pytest": pytest.__version__})
 
 
 def _as_pytest_ruled(record: CaseRecord, report: pytest.TestReport, *, has_outcome: bool) -> CaseRecord:
