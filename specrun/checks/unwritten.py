@@ -10,7 +10,8 @@ from specrun.tensors.convert import rounded
 
 
 def check(subject: Subject, run: Run) -> Iterator[Finding]:
-    pairs = subject.reference(run).comparable(run) if run.poisoned and subject.has_reference else {}
+    can_tell_the_right_values = run.poisoned and subject.has_reference and not subject.reference_follows_run
+    pairs = subject.reference(run).comparable(run) if can_tell_the_right_values else {}
     for path, poisoned in run.poisoned.items():
         want = None
         if pair := pairs.get(path):

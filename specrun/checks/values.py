@@ -30,7 +30,14 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
             want = want.double().trunc()
         tolerance, sensitivity = subject.tolerance(path, run), partial(_sensitivity, reference, path)
         comparison = compare(
-            path, got, want, tolerance, sensitivity, may_be_tf32=run.launches.uses_tf32, may_truncate=has_floats
+            path,
+            got,
+            want,
+            tolerance,
+            sensitivity,
+            may_be_tf32=run.launches.uses_tf32,
+            may_truncate=has_floats,
+            among=run.masks.get(path),
         )
         yield from filter(None, (comparison.finding, comparison.measurement))
         if comparison.weakness:

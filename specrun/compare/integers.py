@@ -14,7 +14,12 @@ NEARLY_WHOLE = 0.01  # the most by which rounding may have moved a float referen
 
 
 def compare_integers(
-    name: str, got: torch.Tensor, reference: torch.Tensor, tolerance: Tolerance, may_truncate: bool
+    name: str,
+    got: torch.Tensor,
+    reference: torch.Tensor,
+    tolerance: Tolerance,
+    may_truncate: bool,
+    among: torch.Tensor | None,
 ) -> Comparison:
     is_boolean = got.dtype == torch.bool
     atol = 0.0 if is_boolean else tolerance.atol or 0.0
@@ -36,7 +41,7 @@ def compare_integers(
         wrong &= error.isinf() if cap is None else error > cap
     if wrong.any():
         details = (_rule_in_words(is_boolean, atol, allowed, tolerance),)
-        return Comparison(mismatch(Kind.VALUES, name, "wrong", wrong, got, want, details), measurement)
+        return Comparison(mismatch(Kind.VALUES, name, "wrong", wrong, got, want, details, among=among), measurement)
     if (allowed or atol) and _zeros_would_pass(want.double().abs(), atol, allowed, tolerance):
         weakness = accepts_zeros(name)
     return Comparison(None, measurement, weakness)

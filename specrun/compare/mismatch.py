@@ -25,16 +25,21 @@ def mismatch(
     details: tuple[str, ...] = (),
     hints: tuple[str, ...] = (),
     verbs: tuple[str, str] = ("is", "are"),
+    among: torch.Tensor | None = None,
 ) -> Finding:
-    """A finding that counts, places and samples the marked elements. Without `got` they hold poison."""
+    """A finding that counts, places and samples the marked elements. Without `got` they hold poison.
+
+    With `among`, the tensors hold only the elements that this mask selects from the output.
+    """
     count = int(wrong.sum())
+    placed = wrong if among is None else torch.zeros_like(among).masked_scatter(among, wrong)
     subject = f"{count} of {wrong.numel()} elements" if wrong.numel() > 1 else "its one element"
-    message = f"{name}: {subject} {verbs[count > 1]} {state}{pattern.describe(wrong)}"
+    message = f"{name}: {subject} {verbs[count > 1]} {state}{pattern.describe(placed)}"
     samples = tuple(
-        Sample(index, "(poison)" if got is None else _text(got[index]), "" if want is None else _text(want[index]))
-        for index in pattern.first_indices(wrong)
+        Sample(place, "(poison)" if got is None else _text(got[index]), "" if want is None else _text(want[index]))
+        for place, index in zip(pattern.first_indices(placed), pattern.first_indices(wrong), strict=True)
     )
-    return Finding(kind, message, name, None, samples, details, hints, pattern.error_map(wrong))
+    return Finding(kind, message, name, None, samples, details, hints, pattern.error_map(placed))
 
 
 def _text(element: torch.Tensor) -> str:

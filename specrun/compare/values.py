@@ -9,6 +9,7 @@ from specrun.compare import pattern
 from specrun.compare.errors import Errors, measure
 from specrun.compare.hints import hint_on_the_whole, hints_for
 from specrun.compare.integers import compare_integers
+from specrun.compare.masks import selected
 from specrun.compare.mismatch import Comparison, mismatch
 from specrun.compare.tolerance import THROUGHOUT_ELEMENTS, THROUGHOUT_SHARE, Tolerance
 from specrun.compare.weakness import weakness
@@ -25,10 +26,12 @@ def compare(
     *,
     may_be_tf32: bool = True,
     may_truncate: bool = False,
+    among: torch.Tensor | None = None,
 ) -> Comparison:
     """`sensitivity` only ever loosens the default bound, so it is asked for only after a mismatch without it.
 
     `may_truncate`: the code under test has floats that it may have cast to an integer output.
+    `among`: a mask of the elements that count. The others have no part in the bound, nor in any share.
     """
     if reference.ndim and reference.shape != got.shape:
         message = f"{name}: has shape {list(got.shape)}, but its reference has {list(reference.shape)}"
@@ -36,11 +39,13 @@ def compare(
     got, reference = got.detach(), reference.detach().to(got.device)
     if got.is_complex() or reference.is_complex():
         return _compare_complex(name, got, reference, tolerance)
+    if among is not None:
+        got, reference = selected(got, among), selected(reference, among)
     if not got.numel():
         return Comparison()
     if got.is_floating_point():
-        return _compare_floats(name, got, reference, tolerance, sensitivity, may_be_tf32)
-    return compare_integers(name, got, reference, tolerance, may_truncate)
+        return _compare_floats(name, got, reference, tolerance, sensitivity, may_be_tf32, among)
+    return compare_integers(name, got, reference, tolerance, may_truncate, among)
 
 
 def _compare_complex(name: str, got: torch.Tensor, reference: torch.Tensor, tolerance: Tolerance) -> Comparison:
@@ -58,6 +63,7 @@ def _compare_floats(
     tolerance: Tolerance,
     sensitivity: Callable[[], torch.Tensor | None],
     may_be_tf32: bool,
+    among: torch.Tensor | None,
 ) -> Comparison:
     want = rounded(reference, got.dtype).expand(got.shape)
     flat = (got.reshape(-1), want.reshape(-1), reference.expand(got.shape).reshape(-1))
@@ -65,13 +71,14 @@ def _compare_floats(
     allowed = tolerance.allowed_mismatches(got.numel())
     mismatches = errors.beyond_count > allowed or _used_throughout(errors, tolerance) > 1
     if tolerance.is_default and mismatches and (found := sensitivity()) is not None:
-        errors = measure(*flat, tolerance, found.to(got.device).expand(got.shape).reshape(-1))
+        found = found.to(got.device).expand(got.shape) if among is None else selected(found, among)
+        errors = measure(*flat, tolerance, found.reshape(-1))
     as_a_whole = (
         _used_throughout(errors, tolerance) if tolerance.rms is None else _share(errors.relative_rms, tolerance.rms)
     )
     measurement = Measurement(name, errors.max_error, max(errors.bound_used, as_a_whole))
     if errors.special_count or errors.beyond_count > allowed or errors.past_cap_count:
-        return Comparison(_float_finding(name, got, want, errors, tolerance, may_be_tf32), measurement)
+        return Comparison(_float_finding(name, got, want, errors, tolerance, may_be_tf32, among), measurement)
     if as_a_whole > 1:
         return Comparison(_finding_on_the_whole(name, flat[0], flat[1], errors, tolerance), measurement)
     return Comparison(None, measurement, weakness(name, flat[1], errors, tolerance))
@@ -98,7 +105,13 @@ def _finding_on_the_whole(
 
 
 def _float_finding(
-    name: str, got: torch.Tensor, want: torch.Tensor, errors: Errors, tolerance: Tolerance, may_be_tf32: bool
+    name: str,
+    got: torch.Tensor,
+    want: torch.Tensor,
+    errors: Errors,
+    tolerance: Tolerance,
+    may_be_tf32: bool,
+    among: torch.Tensor | None,
 ) -> Finding:
     allowed = tolerance.allowed_mismatches(got.numel())
     too_many = errors.beyond_count > allowed
@@ -118,7 +131,7 @@ def _float_finding(
         details.append(f"tolerance: {tolerance}" + (f", which lets {allowed} differ" if allowed else ""))
     if too_far and not errors.special_count:
         hints = hints_for(got.reshape(-1), want.reshape(-1), errors, tolerance, may_be_tf32)
-    return mismatch(Kind.VALUES, name, state, wrong, got, want, tuple(details), tuple(hints))
+    return mismatch(Kind.VALUES, name, state, wrong, got, want, tuple(details), tuple(hints), among=among)
 
 
 def _special_kind(got: torch.Tensor, want: torch.Tensor, special: torch.Tensor) -> str:

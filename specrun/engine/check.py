@@ -9,7 +9,7 @@ from specrun.engine.subject import Subject
 from specrun.model.change import Change
 from specrun.model.checks import Check, Need, Stage
 from specrun.model.outcome import Finding, Measurement, Outcome, Verdict
-from specrun.model.signals import Signal
+from specrun.model.signals import Signal, SpecError
 from specrun.model.target import Mode
 
 
@@ -94,8 +94,13 @@ def judge(subject: Subject, run: Run) -> Judgement:
     """What the checks that see every run make of this one."""
     judgement = Judgement()
     for check in checks_for(subject, run, Stage.EVERY_RUN):
-        for note in notes_of(check, subject, run):
-            judgement.add(note)
+        try:
+            for note in notes_of(check, subject, run):
+                judgement.add(note)
+        except SpecError:
+            # A reference that takes indices from the result fails on poison, and that is the kernel's fault.
+            if not (run.poisoned and subject.reference_follows_run and subject.makes("unwritten")):
+                raise
     return judgement
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 from specrun.compare.raises import check_raises
 from specrun.conditions.rules import unconfirmed
 from specrun.engine import exceptions
-from specrun.engine.check import judge
+from specrun.engine.check import Decided, Judgement, checks_for, judge, notes_of
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.engine.verdict import why_ir_is_unjudged
 from specrun.model.case import Case, RaisesRule
 from specrun.model.change import Change
+from specrun.model.checks import Need, Stage
 from specrun.model.outcome import Kind, Outcome, Verdict
 from specrun.model.signals import Unsupported
 
@@ -28,7 +29,7 @@ def compile_only(subject: Subject) -> Outcome:
     elif run.error:
         outcome = exceptions.unexpected(subject, run)
     else:
-        return _judged_by_ir(Outcome(Verdict.COMPILED, unchecked=tuple(run.launches.unchecked)), subject, run)
+        return _judged_by_binaries(Outcome(Verdict.COMPILED, unchecked=tuple(run.launches.unchecked)), subject, run)
     is_about_the_error = run.error and not all(finding.kind is Kind.IR for finding in outcome.findings)
     if is_about_the_error and not _is_compile_error(subject, run) and _may_be_for_want_of_a_run(subject, run):
         return Outcome(Verdict.SKIPPED, reason=f"the call needs a GPU or its results ({outcome.findings[0].message})")
@@ -62,7 +63,23 @@ def confirm(subject: Subject, case: Case, interpreted: Outcome | None) -> Outcom
         return _needs_a_device(rule)
     if run.launches.uses_tf32:
         interpreted = replace(interpreted, unchecked=(*interpreted.unchecked, "TF32: a GPU rounds this dot's operands"))
-    return _judged_by_ir(interpreted, subject, run)
+    return _judged_by_binaries(interpreted, subject, run)
+
+
+def _judged_by_binaries(outcome: Outcome, subject: Subject, run: Run) -> Outcome:
+    """By `ir`, and then by the checks that need nothing but the compiler."""
+    outcome, judgement = _judged_by_ir(outcome, subject, run), Judgement()
+    if outcome.verdict.is_failure or subject.raises:
+        return outcome
+    try:
+        for check in checks_for(subject, run, Stage.ONCE):
+            for note in notes_of(check, subject, run) if check.listed.needs is Need.COMPILER else ():
+                judgement.add(note)
+    except Decided as decided:
+        return decided.outcome
+    if judgement.findings:
+        return judgement.outcome()
+    return replace(outcome, unchecked=(*outcome.unchecked, *judgement.unchecked))
 
 
 def _judged_by_ir(outcome: Outcome, subject: Subject, run: Run) -> Outcome:

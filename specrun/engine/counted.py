@@ -24,19 +24,21 @@ HEADROOM = 8  # a step on the way may be somewhat larger than the result
 def defined(subject: Subject, run: Run) -> dict[str, torch.Tensor]:
     """By output, the elements whose reference is of a kind that counts. It is quick, and holds all of `counted`."""
     if not run.change.probe:
-        return {}
+        return run.masks
     reference, probe = subject.reference(run), run.change.probe
     masks = {path: _defined(pair, probe.counting) for path, pair in reference.comparable(run).items()}
     for path, mask in masks.items():
         if reference.casts_out_of_range or (outputs.is_gradient(path, run.tensors) and not probe.gradients):
             masks[path] = torch.zeros_like(mask)
+        elif path in run.masks:
+            masks[path] = mask & run.masks[path]
     return masks
 
 
 def counted(subject: Subject, run: Run) -> dict[str, torch.Tensor]:
-    """By output, a mask of its shape. An output that is absent counts whole, as all do in a run that is no probe's."""
+    """By output, a mask of its shape. An output that is absent counts whole."""
     if not run.change.probe:
-        return {}
+        return run.masks
     reference, counting, masks = subject.reference(run), run.change.probe.counting, defined(subject, run)
     judged = {path: _Output(pair, subject.tolerance(path, run)) for path, pair in reference.comparable(run).items()}
     # Where the reference itself settles a tie, as argmax does, the kernel must settle it alike.
@@ -47,9 +49,9 @@ def counted(subject: Subject, run: Run) -> dict[str, torch.Tensor]:
     step = _step(run, [each.tolerance for each in judged.values()])
     for draw in range(NUDGES if continuous else 0):
         for signed in (step, -step):
-            nudged = reference.varied(partial(_nudged, draw, signed), selections_too=True) or {}
+            nearby = reference.varied(partial(nudged, draw, signed), selections_too=True) or {}
             for path, output in continuous.items():
-                masks[path] &= output.agrees_with(nudged.get(path))
+                masks[path] &= output.agrees_with(nearby.get(path))
     _keep_smooth_at_zero(reference, continuous, masks)
     if counting is Counting.INFINITIES:
         _keep_limits(reference, judged, masks)
@@ -134,7 +136,7 @@ def _step(run: Run, tolerances: list[Tolerance]) -> float:
     return coarse / 4 if coarse > RELATIVE[torch.float32] else coarse / 32
 
 
-def _nudged(draw: int, step: float, name: str, tensor: torch.Tensor) -> torch.Tensor:
+def nudged(draw: int, step: float, name: str, tensor: torch.Tensor) -> torch.Tensor:
     generator = torch.Generator(tensor.device).manual_seed(zlib.crc32(f"{name} {draw}".encode()))
     noise = torch.rand(tensor.shape, generator=generator, device=tensor.device, dtype=torch.float64) - 0.5
     noise += noise.sign() / 2  # never near zero, where it would cross no step
@@ -156,7 +158,7 @@ def _keep_smooth_at_zero(reference: Reference, judged: dict[str, _Output], masks
 
 
 def _off_zero(factor: int, name: str, tensor: torch.Tensor) -> torch.Tensor:
-    beside = _nudged(0, 1, name, torch.zeros_like(tensor)).double() * factor
+    beside = nudged(0, 1, name, torch.zeros_like(tensor)).double() * factor
     return torch.where(tensor.double() == 0, beside, tensor.double()).to(tensor.dtype)
 
 
@@ -167,7 +169,7 @@ def _keep_limits(reference: Reference, judged: dict[str, _Output], masks: dict[s
         if tensor.dtype.itemsize == 1:  # float8 is given no infinity
             return tensor
         large = torch.full_like(tensor, min(LARGE, limits(tensor.dtype)[1] / 2))
-        return torch.where(tensor.isinf(), tensor.sign() * _nudged(draw, 0.5, name, large), tensor)
+        return torch.where(tensor.isinf(), tensor.sign() * nudged(draw, 0.5, name, large), tensor)
 
     for draw in range(NUDGES):  # equal infinities are a tie, which each draw breaks in another way
         nearby = reference.varied(partial(finite, draw)) or {}

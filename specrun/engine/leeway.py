@@ -28,7 +28,8 @@ def leeway(stated: Tolerance, path: str, run: Run, reference: Reference, first: 
     if pair is None or not (pair.got.is_floating_point() or pair.got.is_complex()):
         return Tolerance(atol=stated.atol, max_mismatched_ratio=ratio)
     dtype, growth = pair.got.dtype.to_real(), run.change.probe.growth
-    size, usual = _rms(pair.want, limits(dtype)[1]), _usual_size(first, path)
+    want = pair.want[run.masks[path].to(pair.want.device)] if path in run.masks else pair.want
+    size, usual = _rms(want, limits(dtype)[1]), _usual_size(first, path)
     asked = [stated.rtol or 0, stated.rms or 0, (stated.ulp or 0) * torch.finfo(dtype).eps]
     if stated.atol and usual:
         asked.append(stated.atol / usual)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from specrun.compare.masks import in_full
 from specrun.engine import outputs
 from specrun.engine.run import Run
 from specrun.model.location import Location
@@ -58,10 +59,13 @@ class Reference(ABC):
         """By output, the RMS change of each element for a unit relative change of the float inputs."""
 
     @abstractmethod
-    def varied(self, variation: Variation, *, selections_too: bool = False) -> dict[str, torch.Tensor] | None:
+    def varied(
+        self, variation: Variation, *, selections_too: bool = False, replaced: Mapping[str, torch.Tensor] | None = None
+    ) -> dict[str, torch.Tensor] | None:
         """By output, the values and gradients for other inputs; None if the reference fails on those.
 
-        `selections_too` also varies the scores of each argmax, top-k and sort within it.
+        `selections_too` also varies the scores of each argmax, top-k and sort within it. The inputs in `replaced`
+        hold those values instead, and are not varied.
         """
 
     @abstractmethod
@@ -84,7 +88,7 @@ class Reference(ABC):
         for key, want in (self.values if values is None else values).items():
             if outputs.is_gradient(key, run.gradients):
                 if (gradient := run.gradients[key.removesuffix(".grad")]) is not None:
-                    yield from self._pair(key, gradient, 0 if want is None else want)
+                    yield from self._pair(run, key, gradient, 0 if want is None else want)
                 continue
             try:
                 got = outputs.select(key, run.result, run.after)
@@ -92,12 +96,12 @@ class Reference(ABC):
                 yield missing.finding
                 continue
             for each in outputs.pairs(key, got, want):
-                yield from [each] if isinstance(each, Finding) else self._pair(*each)
+                yield from [each] if isinstance(each, Finding) else self._pair(run, *each)
 
     def comparable(self, run: Run, values: Mapping[str, Any] | None = None) -> dict[str, Pair]:
         return {each.path: each for each in self.pairs(run, values) if isinstance(each, Pair) and each.fits}
 
-    def _pair(self, path: str, got: Any, want: Any) -> Iterator[Pair | Finding]:
+    def _pair(self, run: Run, path: str, got: Any, want: Any) -> Iterator[Pair | Finding]:
         if isinstance(got, str) or isinstance(want, str):
             if got != want:
                 yield Finding(Kind.VALUES, f"{path}: is {got!r}, not {want!r}")
@@ -106,6 +110,8 @@ class Reference(ABC):
             want = as_tensor(want)
         except (TypeError, ValueError, RuntimeError) as error:
             raise SpecError(f"expect.{path}: {error}", self.at(path)) from error
+        if path in run.masks:
+            want = in_full(want, run.masks[path])
         if isinstance(got, float):  # it has lost its dtype, and was most likely computed in the reference's
             dtype = self.dtype_of(path) or torch.float32
             yield Pair(path, rounded(as_tensor(got), dtype if dtype.is_floating_point else torch.float64), want)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Flag, auto
 from typing import Any, NamedTuple
 
 import torch
@@ -45,6 +46,16 @@ class Spoilt(NamedTuple):
     after: torch.Tensor
 
 
+class Origin(Flag):
+    """Of an output, in a run whose launches are left out."""
+
+    NONE = 0
+    KERNEL = auto()  # a launch was given it, or something that it is made from
+    HANDED = auto()  # a launch was given its right values
+    EARLIER = auto()  # its memory is older than the call, and is none of the subject's tensors
+    UNWRITTEN = auto()  # no operation of torch's has written it
+
+
 @dataclass(eq=False)
 class Run:
     change: Change
@@ -63,6 +74,8 @@ class Run:
     earlier: "Run | None" = None  # the call that went before a second call
     live: dict[str, Any] = field(default_factory=dict)  # the very tensors and args, if an assert needs them
     returned: Any = None  # likewise the very result
+    storages: dict[str, torch.UntypedStorage] = field(default_factory=dict)  # of results that have no guard zones
+    origins: dict[str, Origin] = field(default_factory=dict)  # by output; only if launches were left out
 
     inspected: bool = False  # whether the fields below were filled
     after: dict[str, torch.Tensor] = field(default_factory=dict)
@@ -70,6 +83,7 @@ class Run:
     gradients: dict[str, torch.Tensor | None] = field(default_factory=dict)
     overwritten: list[Overwritten] = field(default_factory=list)
     poisoned: dict[str, torch.Tensor] = field(default_factory=dict)  # by output, the elements that look unwritten
+    masks: dict[str, torch.Tensor] = field(default_factory=dict)  # of outputs of which only some elements count
     guarded: dict[str, bool] = field(default_factory=dict)  # by tensor: whether it started poisoned
     spoilt: list[Spoilt] = field(default_factory=list)  # cotangents; after a second call, the earlier one's results
 

@@ -10,7 +10,7 @@ from specrun.backends.protocol import Backend
 from specrun.compare.tolerance import Tolerance
 from specrun.engine.reference import Reference
 from specrun.engine.run import Run
-from specrun.model.case import IrRule, RaisesRule
+from specrun.model.case import IrRule, RaisesRule, ResourcesRule
 from specrun.model.change import Change
 from specrun.model.checks import Level
 from specrun.model.location import Location
@@ -59,9 +59,12 @@ class Subject(ABC):
     tensors: Mapping[str, Operand]
     is_call: bool
     has_reference: bool
+    reference_follows_run = False  # it reads what the run produced
     raises: RaisesRule | None = None
     ir_rules: Sequence[IrRule] = ()
     rests_on_ir = False  # `ir` is all that it asks, so it must not pass where that cannot be judged
+    resource_rules: Sequence[ResourcesRule] = ()
+    rests_on_resources = False  # likewise
     names_16_bits = False  # its own text names float16 or bfloat16, which a float32 twin does not change
 
     @abstractmethod
@@ -85,6 +88,10 @@ class Subject(ABC):
         Raises `Unsupported` if the change would reach further than it says, as into a size or an index.
         """
         raise Unsupported("its inputs cannot be chosen")
+
+    def without_kernels(self, like: Run) -> Run:
+        """A run in which every launch is left out, and unwritten memory holds zeros. It has `origins`."""
+        raise Unsupported("its launches cannot be left out")
 
     def has_time_for_a_run(self) -> bool:
         return True

@@ -22,6 +22,7 @@ _ONLY_IN = {
     **dict.fromkeys(EXPECT_NAMES, "expect"),
     **dict.fromkeys(ASSERT_NAMES, "assert"),
     **dict.fromkeys(set(EXPECT_NAMES) & set(ASSERT_NAMES), "expect and assert"),
+    "result": "expect and assert, of an entry with a 'call'",
 }
 
 
@@ -69,10 +70,12 @@ def _scopes(plan: Plan, tensors: list[str], args: list[str]) -> Iterator[tuple[F
         yield formula, [*tensors, *earlier], ()
         earlier += names
     declared_results = [formula for result in plan.results.values() for formula in result.fields.values()]
-    launch = [formula for formula in (plan.call, plan.grid) if formula]
+    after_the_run = [name for name in EXPECT_NAMES if plan.call or name != "result"]
+    launch = [formula for formula in (plan.call, plan.grid, plan.baseline, *plan.work.values()) if formula]
     for formulas, extra in (
         ([*launch, *plan.options.values(), *plan.tolerance_numbers, *declared_results], ()),
-        (list(plan.expect.values()), EXPECT_NAMES),
+        (list(plan.expect.values()), after_the_run),
+        (list(plan.masks.values()), [name for name in after_the_run if name != "cotangent"]),
         (plan.asserts, ASSERT_NAMES),
     ):
         yield from ((formula, [*tensors, *args, *extra], ()) for formula in formulas)
@@ -174,7 +177,7 @@ def _always_read(formula: Formula) -> set[str]:
 
 def _check_references(family: Family, plan: Plan, args: list[str]) -> None:
     poisoned = {tensor.name for tensor in plan.tensors if tensor.role is Role.OUT}.difference(args)
-    for leaf in (leaf for formula in plan.expect.values() for leaf in formula.leaves):
+    for leaf in (leaf for formula in (*plan.expect.values(), *plan.masks.values()) for leaf in formula.leaves):
         for text in {parsed.text for parsed in leaf.parsed if parsed.names & poisoned}:
             for name in poisoned.intersection(_operands(ast.parse(text.lstrip("*"), mode="eval").body)):
                 hint = f"give it 'values' to start from, or read after.{name}"

@@ -58,7 +58,7 @@ def _evaluate(launcher: Launcher, run: Run, expression: Expression, device: torc
     copies, witness = ExpressionNames(launcher, run, device, upcast=False), _Witness()
     layers = copies.layers(copies.after)
     if real:
-        layers = copies.layers(run.live, after=Moment(run.live), result=run.returned)
+        layers = copies.layers(run.live, after=Moment(run.live, lambda: run.returned), result=run.returned)
     if "all" not in launcher.scope.module.names and "all" not in launcher.scope.axes:
         layers = (*layers, {"all": witness.all})
     seed_torch(launcher.seed, launcher.context)

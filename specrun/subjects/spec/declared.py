@@ -48,13 +48,23 @@ def declare_tensors(scope: Scope, content_of: Callable[[TensorSpec, Operand, Nam
 
 def _declare(spec: TensorSpec, scope: Scope, names: Names) -> Operand:
     key = f"tensors.{spec.name}"
-    shape = scope.evaluate(f"{key}.shape", spec.shape, names, into=as_shape)
-    dtype = scope.evaluate(f"{key}.dtype", spec.dtype, names, into=as_dtype)
+    dtype, content = scope.evaluate(f"{key}.dtype", spec.dtype, names, into=as_dtype), None
+    if has_the_shape_of_its_values(spec):
+        from specrun.subjects.spec.stated import values_with_their_shape  # which needs all of torch
+
+        content = values_with_their_shape(scope, spec, names, dtype)
+        shape = tuple(content.shape)
+    else:
+        shape = scope.evaluate(f"{key}.shape", spec.shape, names, into=as_shape)
     placed = scope.evaluate(f"{key}.layout", spec.layout, names, into=partial(as_geometry, shape))
     grad = spec.grad is not None and scope.evaluate(f"{key}.grad", spec.grad, names, into=bool)
     if grad and not dtype.is_floating_point:
         raise SpecError(f"{key}.grad: a tensor of {dtype} has no gradient", spec.at)
-    return Operand(spec.name, spec.role, dtype, placed, grad)
+    return Operand(spec.name, spec.role, dtype, placed, grad, content)
+
+
+def has_the_shape_of_its_values(spec: TensorSpec) -> bool:
+    return spec.values is not None and spec.shape.text == "None"
 
 
 def as_shape(value: Any) -> tuple[int, ...]:
@@ -74,6 +84,8 @@ def as_dtype(value: Any) -> Any:
 
 
 def as_geometry(shape: tuple[int, ...], value: Any) -> Geometry:
+    if isinstance(value, Geometry):
+        return value
     if isinstance(value, tuple | list):
         return with_strides(shape, value)
     if value not in LAYOUTS:

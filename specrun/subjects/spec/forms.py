@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 from specrun.model.case import Case
+from specrun.subjects.spec.declared import has_the_shape_of_its_values
 from specrun.util.python import FORM_AND_STRIDES, names_beyond_form
 
 
@@ -15,6 +16,7 @@ def values_may_shape_the_kernel(case: Case, kernel: Any) -> bool:
         *case.options.values(),
         case.grid,
         *(part for each in case.tensors for part in (each.shape, each.dtype, each.layout, each.grad)),
+        *(each.values for each in case.tensors if has_the_shape_of_its_values(each)),
     ]
     names = {tensor.name for tensor in case.tensors}
     return any(names & names_beyond_form(each.text, FORM_AND_STRIDES) for each in expressions if each)

@@ -18,7 +18,8 @@ def freedom_of(case: Case, tensors: Mapping[str, Operand], reference_follows_run
     if not case.expect or read & {"before", "after"}:
         read |= {spec.name for spec in inputs if spec.role is not Role.SCRATCH}
         read |= {spec.name for spec in inputs if any(f".{spec.name}" in each.text for each in case.expect.values())}
-    frame = reached_by(case, [case.grid, *case.options.values(), *(spec.shape for spec in case.tensors)])
+    sizes = [case.grid, *case.options.values(), *(spec.shape for spec in case.tensors)]
+    frame = reached_by(case, [*sizes, *case.masks.values()])
     feeding = reached_by(case, [spec.values for spec in case.tensors])
     open_ones = [spec for spec in inputs if spec.values is None and spec.name not in frame]
     return Freedom(

@@ -13,7 +13,7 @@ import torch
 from specrun.backends.protocol import Depth
 from specrun.backends.registry import backend_named
 from specrun.checks.explain import explain
-from specrun.conditions.rules import applying, unconfirmed, waivers
+from specrun.conditions.rules import needing_a_binary, unconfirmed, waivers
 from specrun.engine import compiled, exceptions
 from specrun.engine.verdict import verdict
 from specrun.model.case import Case
@@ -45,7 +45,7 @@ def judge_case(case: Case, context: Context, judge: Callable[[SpecSubject], Outc
 
 def confirm_case(case: Case, context: Context, interpreted: Outcome | None) -> Outcome:
     """Lets the compiler judge a case of a run in the interpreter."""
-    depth = Depth.COMPILE if applying(case.ir, case, context.target) else Depth.TYPE_CHECK
+    depth = Depth.COMPILE if needing_a_binary(case, context.target) else Depth.TYPE_CHECK
     confirmed = _outcome(case, context, depth, lambda subject: compiled.confirm(subject, case, interpreted))
     if interpreted is None:
         return confirmed
@@ -110,6 +110,7 @@ def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSu
         stderr=printed.stderr,
         warnings=tuple(dict.fromkeys(_portable(each, module) for each in caught)),
         workload=subject.workload if subject else None,
+        binaries=tuple(dict.fromkeys(runs[0].binaries)) if runs else (),
         launches=runs[0].count if runs else 0,
         cache_hits=sum(run.cache_hits for run in runs),
         cache_misses=sum(run.cache_misses for run in runs),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from specrun.conditions.rules import applying
+from specrun.conditions.rules import applying, needing_a_binary
 from specrun.engine import outputs
 from specrun.engine.reference import Reference
 from specrun.engine.run import Run
@@ -15,7 +15,7 @@ def idle_parts(case: Case, target: Target, run: Run, reference: Reference | None
     for axis in case.unread_axes:
         if axis not in run.bound:
             yield f"the axis {axis} is never read"
-    if not case.expect and not case.asserts and not applying(case.ir, case, target):
+    if not case.expect and not case.asserts and not needing_a_binary(case, target):
         yield "no rule of `raises` applies, and there is nothing else to check"
     if reference:
         yield from _idle_references(case, run, reference)
@@ -29,7 +29,8 @@ def _idle_references(case: Case, run: Run, reference: Reference) -> Iterator[str
         is_known_by_its_launches = reference.launched and reference.launched == run.launched
         if case.call and expression.text.split() == case.call.text.split() and not is_known_by_its_launches:
             yield f"the reference of {key} is the call itself"
-        if re.fullmatch(rf"after\.{re.escape(key)}(\.(clone|float|double|cpu)\(\))*", expression.text):
+        moment = r"(after\.)?" if outputs.is_result(key) and key not in run.tensors else r"after\."
+        if re.fullmatch(rf"{moment}{re.escape(key)}(\.(clone|float|double|cpu)\(\))*", expression.text):
             yield f"the reference of {key} is what {key} became, so it is compared with itself"
         # A written None is a claim about the call. A function that returns None most likely worked in place.
         is_by_accident = key == "result" and not re.search(r"\bNone\b", expression.text)

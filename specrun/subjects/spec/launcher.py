@@ -28,9 +28,12 @@ from specrun.subjects.spec.declared import declare_tensors
 from specrun.subjects.spec.forms import values_may_shape_the_kernel
 from specrun.subjects.spec.gradients import Leaves
 from specrun.subjects.spec.handover import Handover, spoilt
+from specrun.subjects.spec.masks import blank_the_rest, find_masks
 from specrun.subjects.spec.module import CaseModule
+from specrun.subjects.spec.origins import Origins
 from specrun.subjects.spec.room import require_room
-from specrun.subjects.spec.scope import Lazy, Names, Scope
+from specrun.subjects.spec.scope import Names, Scope
+from specrun.subjects.spec.stated import values_in_shape
 from specrun.tensors.convert import bits_of
 from specrun.tensors.fills import poison_bits
 from specrun.tensors.guarded import HOST_ELEMENTS, Guarded
@@ -51,6 +54,7 @@ class Launcher:
         self.scope = Scope(case, module, context.target)
         self.most_launches: int | None = None  # in a probe's run
         self.reference_device: torch.device | None = None  # where the reference first worked
+        self.origins: Origins | None = None  # of a run whose launches are left out
         self._waived = waived
         self._should_raise = first_applying(case.raises, case, context.target) is not None
         # A type check follows a run on the real values. Where an exception is expected, there may have been none.
@@ -64,6 +68,8 @@ class Launcher:
 
     def draw(self, seed: int, spec: TensorSpec, tensor: Operand, names: Names) -> torch.Tensor:
         require_room(tensor, spec.at, on_gpu=self.context.runs_on.mode is Mode.GPU)
+        if isinstance(tensor.content, torch.Tensor):  # its values were needed to tell its shape
+            return stored_part(tensor.content, tensor.geometry).expand(tensor.geometry.shape)
         shape, stored = tensor.geometry.shape, tensor.geometry.stored
         if stored.shape != shape:  # along a stride of 0, one element stands for all
             return self.draw(seed, spec, replace(tensor, geometry=stored), names).expand(shape)
@@ -73,14 +79,7 @@ class Launcher:
         generators = Generators(spec.name, shape, tensor.dtype, seed)
         if spec.values is None:
             return fitted(generators.typical(), shape, tensor.dtype)
-        # The names of the generators give way to the spec's own; values are made on the host.
-        own = {name: value for name, value in generators.names().items() if name not in self.scope.axes}
-        if "cu_seqlens" in self.module.names:  # a setup's own function of this name comes first
-            own.pop("cu_seqlens", None)
-        copies = Lazy(names, lambda name: outputs.map_tensors(torch.clone, names[name]))
-        layers = (copies, own, {"device": torch.device("cpu")})
-        into = partial(fitted, shape=shape, dtype=tensor.dtype)
-        return self.scope.evaluate(f"tensors.{spec.name}.values", spec.values, *layers, into=into)
+        return values_in_shape(self.scope, spec, names, generators)
 
     def new_launches(self, change: Change, limit: int | None) -> Launches:
         context = self.context
@@ -114,11 +113,14 @@ class Launcher:
                 with launch_log.recording() as run.launched:
                     self.backend.launch(self.module.kernel, binding.arguments, binding.grid, binding.options, launches)
             else:
-                returned = Call(self.scope, self.backend, self.seed, run).run(live, args.values, leaves, device)
+                returned = Call(self, run).run(live, args.values, leaves, device)
         can_be_read = not run.error or (self._should_raise and not isinstance(run.error, DeviceFault))
         if self.depth is Depth.RUN and can_be_read:
             _inspect(blocks, memory, leaves, run)
             run.arg_tensors = list(args.tensors(returned))
+            if not run.error:
+                find_masks(self, run, live, returned)
+                blank_the_rest(run)
         if handover:
             handover.keep(blocks, returned, run)
         elif self.case.asserts and not change.probe:

@@ -1,8 +1,10 @@
 """The names that `expect`, `assert` and a tolerance's numbers see."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 
@@ -13,10 +15,12 @@ from specrun.engine.run import Run
 from specrun.model.case import Role
 from specrun.model.signals import SpecError
 from specrun.subjects.device import device_fault, seed_torch
-from specrun.subjects.spec.launcher import Launcher
 from specrun.subjects.spec.scope import Lazy, Names
 from specrun.tensors.convert import widened
 from specrun.tensors.guarded import HOST_ELEMENTS
+
+if TYPE_CHECKING:
+    from specrun.subjects.spec.launcher import Launcher
 
 T = TypeVar("T")
 _READS_NO_VALUES = {"__get__", "size", "dim", "numel", "stride", "element_size", "__len__", "is_floating_point"}
@@ -45,12 +49,14 @@ class Unwritten(torch.Tensor):
 
 
 class Moment:
-    """`before` or `after`: the tensors as attributes."""
+    """`before` or `after`: the tensors as attributes. `after` has a call's result too."""
 
-    def __init__(self, tensors: Names) -> None:
-        self._tensors = tensors
+    def __init__(self, tensors: Names, result: Callable[[], Any] | None = None) -> None:
+        self._tensors, self._result = tensors, result
 
     def __getattr__(self, name: str) -> Any:
+        if name == "result" and name not in self._tensors and self._result:
+            return self._result()
         if name not in self._tensors:
             raise AttributeError(f"there is no tensor '{name}'")
         return self._tensors[name]
@@ -68,9 +74,11 @@ class ExpressionNames:
         upcast: bool,
         perturb: Callable[[str, torch.Tensor], torch.Tensor] = lambda name, tensor: tensor,
         variation: Variation | None = None,
+        replaced: Names | None = None,
     ) -> None:
         self.launcher, self.run, self.device = launcher, run, device
         self._upcast, self._perturb, self._variation = upcast, perturb, variation
+        self._replaced = replaced or {}
         self.leaves = {
             name: self.copy(tensor.content, name).requires_grad_()
             for name, tensor in run.tensors.items()
@@ -81,11 +89,13 @@ class ExpressionNames:
 
     def copy(self, tensor: torch.Tensor, name: str | None = None) -> torch.Tensor:
         """A named tensor is an input of the reference, and may be perturbed. A variation reaches the outputs too."""
+        if name and name in self._replaced:
+            tensor = self._replaced[name]
         if self._upcast:
             tensor = widened(tensor.to(self.device)).contiguous()
         else:
             tensor = tensor.to(self.device, copy=True, memory_format=torch.contiguous_format)
-        if not tensor.is_floating_point():
+        if not tensor.is_floating_point() or name in self._replaced:
             return tensor
         if self._variation:
             return self._variation(name or "an output", tensor)
@@ -96,7 +106,7 @@ class ExpressionNames:
         cotangents = self.run.cotangents
         extras: dict[str, Callable[[], Any]] = {
             "before": lambda: Moment(self.before),
-            "after": lambda: Moment(self.after),
+            "after": lambda: Moment(self.after, extras["result"] if self.launcher.case.call else None),
             "result": lambda: outputs.map_tensors(self.copy, self.run.result),
             "stdout": lambda: self.run.printed.stdout,
             "cotangent": lambda: _one_or_all([self.copy(each, f"d {path}") for path, each in cotangents.items()]),
@@ -140,8 +150,8 @@ def on_either_device(launcher: Launcher, evaluate: Callable[[torch.device], T]) 
     """Small references are quickest on the host and large ones on the GPU, but some work on only one of the two."""
     cpu, device = torch.device("cpu"), launcher.context.device
     small = all(tensor.geometry.count <= HOST_ELEMENTS for tensor in launcher.tensors.values())
-    errors = []
-    for chosen in dict.fromkeys((cpu, device) if small else (device, cpu)):
+    host_first, errors = small and not torch.is_autocast_enabled("cuda"), []  # autocast holds for one kind of device
+    for chosen in dict.fromkeys((cpu, device) if host_first else (device, cpu)):
         try:
             value = _on(chosen, launcher, evaluate)
         except SpecError as error:

@@ -2,7 +2,7 @@
 
 import warnings
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, nullcontext, suppress
 from functools import cached_property, partial
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from specrun.backends import launch_log
+from specrun.compare.masks import in_full
 from specrun.compare.tolerance import FEW_ELEMENTS
 from specrun.engine import outputs
 from specrun.engine.reference import Pair, Reference, Variation
@@ -59,7 +60,8 @@ class SpecReference(Reference):
 
     def _gradients(self, view: ExpressionNames, values: dict[str, Any]) -> dict[str, Any]:
         leaves = {f"{name}.grad": leaf for name, leaf in view.leaves.items() if f"{name}.grad" not in values}
-        found = _tensors(values)
+        found, masks = _tensors(values), self.run.masks
+        found |= {path: in_full(want, masks[path]) for path, want in found.items() if path in masks}
         roots = {
             path: found[path]
             for path, cotangent in self.run.cotangents.items()
@@ -96,9 +98,11 @@ class SpecReference(Reference):
 
         return self._aside(evaluate, on_either_device)
 
-    def varied(self, variation: Variation, *, selections_too: bool = False) -> dict[str, torch.Tensor] | None:
+    def varied(
+        self, variation: Variation, *, selections_too: bool = False, replaced: Mapping[str, torch.Tensor] | None = None
+    ) -> dict[str, torch.Tensor] | None:
         with VariedSelections(variation) if selections_too else nullcontext():
-            return self._by_output(upcast=self.is_upcast, variation=variation)
+            return self._by_output(upcast=self.is_upcast, variation=variation, replaced=replaced)
 
     def in_own_dtypes(self) -> dict[str, torch.Tensor] | None:
         return self._by_output(upcast=False)

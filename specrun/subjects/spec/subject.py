@@ -1,7 +1,9 @@
 """A spec's case as a subject: what its keys say, in the engine's terms."""
 
+import copy
 import re
 import time
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,15 +13,15 @@ import torch
 from specrun.backends.protocol import Backend, Depth, Launches
 from specrun.checks import active_checks
 from specrun.compare.tolerance import Tolerance
-from specrun.conditions.rules import applying, first_applying, rests_on_ir, waivers
+from specrun.conditions.rules import applying, first_applying, rests_on_ir, rests_on_resources, waivers
 from specrun.engine.leeway import leeway
 from specrun.engine.run import Run
 from specrun.engine.subject import Assertion, Form, Freedom, Subject
 from specrun.model.case import Case, is_within
-from specrun.model.change import Change, Probe
+from specrun.model.change import Change, Fill, Filling, Probe
 from specrun.model.checks import Level
 from specrun.model.location import Location
-from specrun.model.signals import SpecError
+from specrun.model.signals import SpecError, Unsupported
 from specrun.subjects.context import Context
 from specrun.subjects.spec.assertions import evaluate_assertions
 from specrun.subjects.spec.declared import as_dtype, as_shape
@@ -29,6 +31,7 @@ from specrun.subjects.spec.idle import idle_parts
 from specrun.subjects.spec.launcher import Launcher
 from specrun.subjects.spec.module import CaseModule
 from specrun.subjects.spec.names import ExpressionNames
+from specrun.subjects.spec.origins import Origins
 from specrun.subjects.spec.probing import launch_allowance, require_same_frame, under_probe
 from specrun.subjects.spec.reference import SpecReference
 from specrun.subjects.spec.scope import Names
@@ -49,6 +52,8 @@ class SpecSubject(Subject):
         self.raises = first_applying(case.raises, case, self.target)
         self.ir_rules = applying(case.ir, case, self.target)
         self.rests_on_ir = rests_on_ir(case, self.target)
+        self.resource_rules = applying(case.resources, case, self.target)
+        self.rests_on_resources = rests_on_resources(case, self.target)
         self.launcher = Launcher(case, context, module, backend, depth, frozenset(waived))
         self.scope, self.seed, self.tensors = self.launcher.scope, self.launcher.seed, self.launcher.tensors
         self.launches: list[Launches] = []  # of every run so far
@@ -57,8 +62,10 @@ class SpecSubject(Subject):
         self._probes_reference: SpecReference | None = None  # of the latest probe, like the next
         self._probing: tuple[Probe, Launcher] | None = None
         self._started, self._last_seconds = time.monotonic(), 0.0
-        read = {name for expression in case.expect.values() for name in free_names(expression.text)}
-        self._reference_follows_run = bool(read & {"after", "result", "stdout"})
+        read = {
+            name for expression in (*case.expect.values(), *case.masks.values()) for name in free_names(expression.text)
+        }
+        self.reference_follows_run = bool(read & {"after", "result", "stdout"})
 
     def run(self, change: Change, limit: int | None = None) -> Run:
         capture, is_first, started = self.context.capture, not self.launches, time.monotonic()
@@ -97,11 +104,25 @@ class SpecSubject(Subject):
 
     @cached_property
     def freedom(self) -> Freedom:
-        return freedom_of(self.case, self.tensors, self._reference_follows_run)
+        return freedom_of(self.case, self.tensors, self.reference_follows_run)
 
     def foresee(self, change: Change, like: Run) -> Run:
         run = self.launcher_of(change).foresee(change, like)
         require_same_frame(run, like)
+        return run
+
+    def without_kernels(self, like: Run) -> Run:
+        if self.case.backend != "triton":
+            raise Unsupported("only Triton's launches can be left out")
+        from specrun.backends.triton.muting import launches_left_out
+
+        launcher, change = copy.copy(self.launcher), Change(Filling(poison=Fill.ZERO), config=self.case.config)
+        answers = {path: pair.got for path, pair in self.reference(like).comparable(like).items()}
+        launcher.origins = Origins(answers, launch_allowance(like.launches.count))
+        mark = self.context.capture.mark()
+        with launches_left_out(launcher.origins.note_launch), warnings.catch_warnings(action="ignore"):
+            run = launcher.run(change, launcher.new_launches(change, None))
+        self.context.capture.forget_since(mark)
         return run
 
     def has_time_for_a_run(self) -> bool:
@@ -113,7 +134,7 @@ class SpecSubject(Subject):
             if self._probes_reference is None or self._probes_reference.run is not run:
                 self._probes_reference = SpecReference(self.launcher_of(run.change), run)
             return self._probes_reference
-        if self._reference is None or (self._reference_follows_run and self._reference.run is not run):
+        if self._reference is None or (self.reference_follows_run and self._reference.run is not run):
             self._reference = SpecReference(self.launcher, run)
         return self._reference
 

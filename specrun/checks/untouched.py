@@ -1,0 +1,32 @@
+"""The elements of an `inout` tensor that the reference leaves alone keep their exact values, whatever the tolerance.
+
+A cache is updated thousands of times, so damage that one step's tolerance hides adds up.
+"""
+
+from collections.abc import Iterator
+
+from specrun.compare.mismatch import mismatch
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.engine.untouched import left_alone, same_values
+from specrun.model.case import Role
+from specrun.model.outcome import Finding, Kind
+
+_HINTS = (
+    "mask the store, so that it reaches only the elements that are updated",
+    "if they may be rounded: waive: {check: untouched, reason: ...}",
+)
+
+
+def check(subject: Subject, run: Run) -> Iterator[Finding]:
+    reference = subject.reference(run)
+    for name, tensor in run.tensors.items():
+        if tensor.role is not Role.INOUT or name not in reference.values:
+            continue
+        after = run.after[name].cpu()
+        changed = same_values(reference.values[name], tensor.content) & ~same_values(after, tensor.content)
+        if changed.any():  # only then is it worth more evaluations of the reference
+            changed &= left_alone(reference, run, name)
+        if changed.any():
+            state = "changed where the reference changes nothing"
+            yield mismatch(Kind.VALUES, name, state, changed, after, tensor.content, (), _HINTS, ("was", "were"))

@@ -1,0 +1,45 @@
+"""Which elements of an `inout` tensor the reference leaves alone."""
+
+from functools import partial
+
+import torch
+
+from specrun.engine.counted import nudged
+from specrun.engine.reference import Reference
+from specrun.engine.run import Run
+from specrun.tensors.convert import bits_of, rounded
+from specrun.tensors.values import Generators
+
+STEP = 2.0**-4  # large enough to move a bfloat16
+SCALES = (2.0**-12, -(2.0**-12), 64.0, -64.0)  # a small update shows in small values, and a clamp in large ones
+
+
+def left_alone(reference: Reference, run: Run, name: str) -> torch.Tensor:
+    """A computed value may equal the old one by chance. These elements pass through whatever the inputs hold."""
+    content = run.tensors[name].content
+    found = same_values(reference.values[name], content) & run.masks.get(name, torch.tensor(True)).cpu()
+    for draw, scale in enumerate(SCALES):
+        if not found.any():
+            break
+        other = _other_values(content, name, draw // 2, scale)
+        varied = reference.varied(partial(nudged, draw // 2, STEP * (-1) ** draw), replaced={name: other}) or {}
+        found &= same_values(varied.get(name), other)
+    return found
+
+
+def same_values(values: object, content: torch.Tensor) -> torch.Tensor:
+    """On the host. Zeros of both signs are alike, and so are all NaNs: adding a zero changes no more than that."""
+    if not isinstance(values, torch.Tensor) or values.shape != content.shape or values.is_complex():
+        return torch.zeros(content.shape, dtype=torch.bool)
+    values = values.detach().cpu()
+    if not content.is_floating_point():
+        return (bits_of(values.to(content.dtype)) == bits_of(content)) & (values.double() == content.double())
+    one, other = values.double(), content.double()
+    return (one == other) | (one.isnan() & other.isnan())
+
+
+def _other_values(content: torch.Tensor, name: str, draw: int, scale: float) -> torch.Tensor:
+    if not content.is_floating_point():  # they may be indices, so they stay near
+        return (bits_of(content) ^ 1).view(content.dtype)
+    sizes = Generators(name, tuple(content.shape), content.dtype, draw).uniform(1, 2)
+    return rounded(sizes * scale, content.dtype)

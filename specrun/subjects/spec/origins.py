@@ -1,0 +1,137 @@
+"""Follows a call whose launches are left out, to tell where each of its outputs comes from.
+
+What the kernels should have written holds zeros then. As an index or a probability that could fault the GPU, so the
+call is ended before torch uses it as one.
+"""
+
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves
+
+from specrun.engine.run import Origin, Run
+from specrun.model.case import Role
+from specrun.model.signals import Unsupported
+from specrun.tensors.allocations import GuardedAllocations
+from specrun.tensors.convert import bits_of
+from specrun.tensors.memory import Memory
+
+MOST_READS = 100  # a call that waits for a kernel's flag would read it for ever
+_LEAVE_UNWRITTEN = ("empty", "new_empty", "resize", "set_")
+_TAKE_ANY_INTEGERS = ("_to_copy", "copy_", "clone", "sum", "fill_", "zero_", "cat", "_local_scalar_dense")
+_REFUSE_SOME_VALUES = {torch.Tag.nondeterministic_seeded, torch.Tag.dynamic_output_shape}
+
+
+class Origins:
+    """What is known of each piece of memory, by its address."""
+
+    def __init__(self, answers: Mapping[str, torch.Tensor], most_launches: int) -> None:
+        """`answers` are the outputs of a run with its kernels."""
+        self._launches, self._handed = 0, set[str]()
+        self._answers, self._most_launches = answers, most_launches
+        self._known: dict[int, Origin] = {}
+        self._inputs: set[int] = set()
+        self._reads = itertools.count(1)
+
+    def start(self, live: Mapping[str, torch.Tensor], run: Run) -> None:
+        self._inputs = {address_of(live[name]) for name, tensor in run.tensors.items() if tensor.role is Role.IN}
+        self._known = dict.fromkeys(map(address_of, live.values()), Origin.NONE)
+
+    def of_outputs(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Origin]:
+        """Empty if no launch was met: the kernels then ran in a way that is not seen, as in a CUDA graph."""
+        if not self._launches:
+            return {}
+        found = {path: self.of(tensor) for path, tensor in tensors.items()}
+        return found | {path: found[path] | Origin.HANDED for path in self._handed & found.keys()}
+
+    def of(self, tensor: torch.Tensor) -> Origin:
+        return self._known.get(address_of(tensor), Origin.EARLIER)
+
+    def note_launch(self, tensors: list[torch.Tensor]) -> None:
+        self._launches += 1
+        if self._launches > self._most_launches:
+            raise Unsupported("the call goes on until its kernels have run")
+        for tensor in filter(address_of, tensors):
+            if address_of(tensor) in self._inputs:
+                continue
+            if Origin.EARLIER not in self.of(tensor):
+                with _disable_current_modes():
+                    self._handed.update(path for path, answer in self._answers.items() if _holds(tensor, answer))
+            self._known[address_of(tensor)] = self.of(tensor) | Origin.KERNEL
+
+    def require_harmless(self, func: Any, given: list[torch.Tensor]) -> None:
+        missing = [each for each in given if Origin.KERNEL in self.of(each)]
+        if not missing:
+            return
+        name = func.overloadpacket.__name__
+        takes_only_form = name.startswith("new_") or name.endswith("_like")
+        takes_integers = func.is_view or torch.Tag.pointwise in func.tags or name in _TAKE_ANY_INTEGERS
+        may_index = not takes_integers and not all(each.is_floating_point() for each in missing)
+        may_refuse = _REFUSE_SOME_VALUES.intersection(func.tags) or "assert" in name or "binary_cross_entropy" in name
+        is_waiting = name == "_local_scalar_dense" and next(self._reads) > MOST_READS
+        if not takes_only_form and (may_index or may_refuse or is_waiting):
+            raise Unsupported("the call needs what its kernels write")
+
+    def note_operation(self, func: Any, given: list[torch.Tensor], made: list[torch.Tensor]) -> None:
+        name, addresses = func.overloadpacket.__name__, set(map(address_of, given))
+        takes_only_form = name.startswith("new_") or name.endswith("_like")
+        is_from_a_kernel = not takes_only_form and any(Origin.KERNEL in self.of(each) for each in given)
+        origin = Origin.KERNEL if is_from_a_kernel else Origin.NONE
+        if name.startswith(_LEAVE_UNWRITTEN):
+            origin |= Origin.UNWRITTEN
+        for tensor in filter(address_of, made):
+            if func.namespace != "aten":  # the operations within it have said more
+                self._known[address_of(tensor)] = self.of(tensor) | origin
+            elif address_of(tensor) not in addresses:
+                self._known[address_of(tensor)] = origin
+            elif func._schema.is_mutable:
+                self._known[address_of(tensor)] = self.of(tensor) & ~Origin.UNWRITTEN | origin
+
+
+class FollowedAllocations(GuardedAllocations):  # type: ignore[no-untyped-call]
+    def __init__(
+        self, memory: Memory, device: torch.device, place_of: Callable[[str, int], str], origins: Origins, guards: bool
+    ) -> None:
+        super().__init__(memory, device, place_of)
+        self._origins, self._guards = origins, guards
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            raise Unsupported("what happens within a higher-order operator cannot be followed")
+        given = _tensors((args, kwargs))
+        self._origins.require_harmless(func, given)
+        result = super().__torch_dispatch__(func, types, args, kwargs)
+        self._origins.note_operation(func, given, _tensors(result))
+        return result
+
+    def _can_guard(self, tensor: torch.Tensor) -> bool:
+        return self._guards and super()._can_guard(tensor)
+
+
+# As for its base class: under `torch.compile`, dynamo would trace the mode itself.
+_frames: Any = torch._C._dynamo.eval_frame
+_frames.set_code_exec_strategy(
+    FollowedAllocations.__torch_dispatch__.__code__,
+    _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP),
+)
+
+
+def _tensors(value: object) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def address_of(tensor: torch.Tensor) -> int:
+    """0 for a tensor without plain memory."""
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    return tensor.untyped_storage().data_ptr() if is_plain else 0
+
+
+def _holds(tensor: torch.Tensor, answer: torch.Tensor) -> bool:
+    if tensor.dtype != answer.dtype or tensor.numel() != answer.numel() or tensor.is_complex():
+        return False
+    if tensor.is_cuda and torch.cuda.is_current_stream_capturing():  # nothing may be read while a graph is captured
+        return False
+    return torch.equal(bits_of(tensor.detach()).flatten().to(answer.device), bits_of(answer).flatten())
