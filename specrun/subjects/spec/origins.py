@@ -30,7 +30,7 @@ class Origins:
 
     def __init__(self, answers: Mapping[str, torch.Tensor], most_launches: int) -> None:
         """`answers` are the outputs of a run with its kernels."""
-        self._launches, self._handed = 0, set[str]()
+        self.launches, self._handed = 0, set[str]()
         self._answers, self._most_launches = answers, most_launches
         self._known: dict[int, Origin] = {}
         self._inputs: set[int] = set()
@@ -41,9 +41,6 @@ class Origins:
         self._known = dict.fromkeys(map(address_of, live.values()), Origin.NONE)
 
     def of_outputs(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Origin]:
-        """Empty if no launch was met: the kernels then ran in a way that is not seen, as in a CUDA graph."""
-        if not self._launches:
-            return {}
         found = {path: self.of(tensor) for path, tensor in tensors.items()}
         return found | {path: found[path] | Origin.HANDED for path in self._handed & found.keys()}
 
@@ -51,8 +48,8 @@ class Origins:
         return self._known.get(address_of(tensor), Origin.EARLIER)
 
     def note_launch(self, tensors: list[torch.Tensor]) -> None:
-        self._launches += 1
-        if self._launches > self._most_launches:
+        self.launches += 1
+        if self.launches > self._most_launches:
             raise Unsupported("the call goes on until its kernels have run")
         for tensor in filter(address_of, tensors):
             if address_of(tensor) in self._inputs:

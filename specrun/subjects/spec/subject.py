@@ -123,6 +123,8 @@ class SpecSubject(Subject):
         with launches_left_out(launcher.origins.note_launch), warnings.catch_warnings(action="ignore"):
             run = launcher.run(change, launcher.new_launches(change, None))
         self.context.capture.forget_since(mark)
+        if not launcher.origins.launches:
+            raise Unsupported("a later call launches no kernel in a way that can be left out")
         return run
 
     def has_time_for_a_run(self) -> bool:
