@@ -58,7 +58,9 @@ class Scope:
                 if name in layer:
                     names[name] = layer[name]
                     break
-        return eval(_code(expression.text), names)
+        # `torch.compile` ties what it makes of a lambda's code to the globals that the code had then.
+        compiled = _code.__wrapped__ if "lambda" in expression.text else _code
+        return eval(compiled(expression.text), names)
 
     def arguments(self, tensors: Names, only: Iterable[Argument] | None = None) -> dict[str, Any]:
         values: dict[str, Any] = {}
