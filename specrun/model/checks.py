@@ -73,6 +73,7 @@ CHECKS = (
     Check("autotune", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
     Check("upcast", Level.BASIC, Stage.ONCE, Need.REFERENCE),
     Check("vacuous", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
+    Check("resources", Level.BASIC, Stage.ONCE, Need.COMPILER),
     # The second call leads the probes: a stale result would fail whichever of them came first.
     _probe("second-call", Level.STANDARD, Need.CALL),
     _probe("large-values", Level.STANDARD),
