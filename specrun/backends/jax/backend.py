@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from specrun.backends.jax import library
+from specrun.backends.extras import require_extra
+from specrun.backends.jax import library, needs
 from specrun.backends.protocol import Backend, Depth, Launches, Parameter
 from specrun.backends.registry import backend_named
 from specrun.compare.raises import Cause
+from specrun.model.case import Case
 from specrun.model.signals import Unsupported
 from specrun.model.target import Mode, Target
 
@@ -20,8 +22,20 @@ class JaxBackend(Backend):
     def __init__(self) -> None:
         self._triton = backend_named("triton")
         self._case = ExitStack()
+        self._needs_jax = True
+
+    def before_case(self, case: Case, target: Target) -> None:
+        require_extra("jax", "jax")
+        has_jax_triton = library.has_jax_triton()
+        # With no GPU, Triton's compiler still has its say on a kernel.
+        if not has_jax_triton and (case.call or target.mode is Mode.GPU) and needs.surely_uses_jax_triton(case):
+            raise Unsupported(library.why_no_jax_triton())
+        may_launch = has_jax_triton and target.mode is not Mode.INTERPRETER
+        self._needs_jax = may_launch or not needs.is_only_a_kernel(case)
 
     def begin_case(self, target: Target) -> dict[str, object]:
+        if not self._needs_jax:
+            return self._triton.begin_case(target)
         jax = self._case.enter_context(library.entered(target))
         self._triton.begin_case(target)
         return {"jax": jax, "jnp": jax.numpy}
@@ -29,6 +43,7 @@ class JaxBackend(Backend):
     def end_case(self, module_name: str) -> None:
         self._triton.end_case(module_name)
         self._case.close()
+        self._needs_jax = True
 
     def is_kernel(self, value: object) -> bool:
         return self._triton.is_kernel(value)

@@ -62,9 +62,14 @@ def why_no_triton_calls(target: Target) -> str | None:
 
 
 @cache
+def has_jax_triton() -> bool:
+    return importlib.util.find_spec("jax_triton") is not None
+
+
+@cache
 def why_no_jax_triton() -> str | None:
     """Imports it on the way."""
-    if importlib.util.find_spec("jax_triton") is None:
+    if not has_jax_triton():
         return "jax-triton is not installed; it comes with the extra specrun[jax]"
     if not hasattr(importlib.import_module("jaxlib.gpu_triton"), "TritonKernel"):
         return "jax-triton needs a GPU plugin of JAX, such as jax[cuda13]"

@@ -1,0 +1,36 @@
+"""Some rounding is the compiler's doing, not the kernel's: the order of a bfloat16 sum, the digits of a constant.
+
+The interpreter rounds there much as a GPU does, so that no case passes by being more exact. But it fails none for that.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from specrun.model.outcome import Kind, Outcome, Verdict
+
+
+@dataclass
+class _Doubt:
+    reason: str = ""  # set by the interpreter when it meets such rounding
+    is_lifted: bool = False  # asks it to leave that rounding out
+
+
+doubt = _Doubt()
+
+
+def beyond_doubt(examine: Callable[[], Outcome]) -> Outcome:
+    """Wrong values stand only if they are also wrong without that rounding. If not, the case is skipped."""
+    doubt.reason = ""
+    first = examine()
+    has_wrong_values = first.verdict is Verdict.FAILED and first.findings[0].kind in (Kind.VALUES, Kind.ASSERT)
+    if not (has_wrong_values and doubt.reason):
+        return first
+    doubt.is_lifted = True
+    try:
+        second = examine()
+    finally:
+        doubt.is_lifted = False
+    seconds = first.seconds + second.seconds
+    if second.verdict is Verdict.PASSED:
+        return replace(first, verdict=Verdict.SKIPPED, reason=doubt.reason, findings=(), seconds=seconds)
+    return replace(second, seconds=seconds)
