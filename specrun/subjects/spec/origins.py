@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
@@ -63,6 +64,8 @@ class Origins:
         missing = [each for each in given if Origin.KERNEL in self.of(each)]
         if not missing:
             return
+        if isinstance(func, HigherOrderOperator):
+            raise Unsupported("what happens within it is not seen")
         name = func.overloadpacket.__name__
         takes_only_form = name.startswith("new_") or name.endswith("_like")
         takes_integers = func.is_view or torch.Tag.pointwise in func.tags or name in _TAKE_ANY_INTEGERS
@@ -96,12 +99,11 @@ class FollowedAllocations(GuardedAllocations):  # type: ignore[no-untyped-call]
         self._origins, self._guards = origins, guards
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if isinstance(func, torch._ops.HigherOrderOperator):
-            raise Unsupported("what happens within a higher-order operator cannot be followed")
         given = _tensors((args, kwargs))
         self._origins.require_harmless(func, given)
         result = super().__torch_dispatch__(func, types, args, kwargs)
-        self._origins.note_operation(func, given, _tensors(result))
+        if not isinstance(func, HigherOrderOperator):
+            self._origins.note_operation(func, given, _tensors(result))
         return result
 
     def _can_guard(self, tensor: torch.Tensor) -> bool:
