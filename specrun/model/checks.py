@@ -60,6 +60,7 @@ CHECKS = (
     Check("form", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS | Need.CALL),
     Check("unwritten", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS),
     Check("values", Level.BASIC, Stage.EVERY_RUN, Need.REFERENCE),
+    Check("untouched", Level.BASIC, Stage.EVERY_RUN, Need.REFERENCE),
     Check("gradients", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS | Need.CALL),
     Check("assert", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS, file="assertions"),
     Check("ir", Level.BASIC, Stage.EVERY_RUN, Need.COMPILER),
@@ -91,5 +92,7 @@ CHECKS = (
     _probe("nan-values", Level.THOROUGH),
     _probe("layouts", Level.THOROUGH, Need.CALL),
     _probe("other-device", Level.THOROUGH, Need.CALL),
+    # Last, since whatever a call keeps from a run without its kernels is wrong.
+    Check("bypass", Level.BASIC, Stage.ONCE, Need.REFERENCE | Need.CALL),
 )
 CHECK_NAMES = tuple(dict.fromkeys(check.name for check in CHECKS))

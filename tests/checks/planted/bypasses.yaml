@@ -1,0 +1,96 @@
+specrun: 1
+description: Each right call leaves some of its work to torch. In each wrong one, the kernels have no part in the result.
+defaults:
+  matrix:
+    variant: [right, wrong]
+  setup: |
+    @triton.jit
+    def scale(x, out, factor):
+        i = tl.arange(0, 64)
+        tl.store(out + i, factor * tl.load(x + i))
+
+    def scaled(x, factor, out=None):
+        out = torch.empty_like(x) if out is None else out
+        scale[(1,)](x, out, factor)
+        return out
+  tensors:
+    x: {shape: [64], values: normal()}
+tests:
+  - name: token_launch
+    description: result is the same with every kernel launch left out
+    call: scaled(x, 2.0).sum() if variant == "right" else (scaled(x, 2.0), (2 * x).sum())[1]
+    expect: {result: (2 * x).sum()}
+
+  - name: kernels_output_is_overwritten
+    description: result is the same with every kernel launch left out
+    call: scaled(x, 2.0).add_(x) if variant == "right" else scaled(x, 2.0).copy_(3 * x)
+    expect: {result: 3 * x}
+
+  - name: kernels_output_is_multiplied_by_zero
+    description: result is the same with every kernel launch left out
+    call: x.exp() + scaled(x, 1e-5) * (variant == "right")
+    expect: {result: x.exp() + 1e-5 * x * (variant == "right")}
+
+  - name: kernel_only_copies_the_answer
+    description: the values of result are there before any kernel runs
+    call: scaled(x.exp(), 2.0) if variant == "right" else scaled(2 * x.exp(), 1.0)
+    expect: {result: 2 * x.exp()}
+
+  - name: one_output_from_a_kernel_is_enough
+    description: result\[0\] is the same with every kernel launch left out
+    call: (x + 1, scaled(x + 1, 2.0)) if variant == "right" else (x + 1, scaled(x, 2.0).copy_(2 * (x + 1)))
+    expect: {result: "(x + 1, 2 * (x + 1))"}
+
+  - name: kernel_with_nothing_to_do
+    description: result\[0\] is the same with every kernel launch left out
+    call: (scaled(x, 1.0, x.clone()), scaled(x, 0.0).abs()) if variant == "right" else (x.clone(), scaled(x, 0.0).abs())
+    expect: {result: "(x, 0 * x.abs())"}
+
+  - name: kernel_gives_indices
+    description: result is the same with every kernel launch left out
+    tensors: {index: {dtype: int64, values: "torch.arange(1, 65)"}}
+    call: x.gather(0, (scaled(index, 1) if variant == "right" else (scaled(index, 1), index)[1]).flip(0) - 1)
+    expect: {result: x.flip(0)}
+
+  - name: kernel_only_in_the_backward_pass
+    description: result is the same with every kernel launch left out
+    setup: |
+      class Triple(torch.autograd.Function):
+          @staticmethod
+          def forward(ctx, x):
+              return 3 * x
+
+          @staticmethod
+          def backward(ctx, dy):
+              dx = scaled(dy.contiguous(), 3.0)
+              return {{ "dx" if variant == "right" else "3 * dy" }}
+    tensors: {x: {grad: true}}
+    call: Triple.apply(x)
+    expect: {result: 3 * x}
+
+  - name: buffer_is_kept_between_calls
+    description: result and its reference are the same memory
+    setup: |
+      kept = torch.zeros(64, device=device)
+      other = kept.clone() if "{{ variant }}" == "right" else kept
+    call: scaled(x, 2.0, kept)
+    expect: {result: other.copy_(2 * x)}
+    waive: {check: second-call, reason: the buffer then holds the answer for these very inputs}
+
+  - name: result_is_what_the_reference_left
+    description: '^result: 64 of 64 elements are wrong'
+    setup: |
+      kept = torch.zeros(64, device=device)
+    call: scaled(x, 2.0) if variant == "right" else (scaled(x, 2.0), kept)[1]
+    expect: {result: kept.copy_(2 * x)}
+
+  - name: call_waits_for_its_kernel
+    description: result is the same with every kernel launch left out
+    setup: |
+      def waited(x, answer):
+          out = scaled(x, 2.0)
+          while answer is None and out[0].item() == 0:
+              pass
+          return out if answer is None else answer
+    call: waited(x, None if variant == "right" else 2 * x)
+    expect: {result: 2 * x}
