@@ -1,11 +1,16 @@
 """The docs' examples run, and their links lead somewhere."""
 
 import re
+import shutil
+from pathlib import Path
 
 import pytest
-from projects import REPOSITORY, Project
+import yaml
+from projects import HAS_GPU, REPOSITORY, Project
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")), *sorted(REPOSITORY.glob("examples/*/*.md"))]
+PAGES = [page for pattern in ("*.md", "docs/*.md", "examples/*/*.md") for page in sorted(REPOSITORY.glob(pattern))]
+# A spec that a page introduces by its path is a wrong one, and the next block is its failure.
+FAILING = re.compile(r"In\s`(specs/\w+\.yaml)`:\n\n```yaml\n(.*?)^```.*?^```\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def blocks(page, language):
@@ -13,7 +18,16 @@ def blocks(page, language):
 
 
 def specs_in(page):
-    return [block for block in blocks(page, "yaml") if block.startswith("specrun: 1") and "\ntests:" in block]
+    failing = [text for _, text, _ in FAILING.findall(page.read_text())]
+    specs = [block for block in blocks(page, "yaml") if block.startswith("specrun: 1") and "\ntests:" in block]
+    return [text for text in specs if text not in failing]
+
+
+def assert_shows(shown, reported):
+    """A line of dots stands for lines left out."""
+    lines = [line for line in shown.splitlines() if line.strip() != "..."]
+    real = re.sub(r"Triton \d\S*", "Triton 3.9.0", reported.text).splitlines()
+    assert lines == [line for line in real if line in lines], reported.text
 
 
 @pytest.fixture(scope="module")
@@ -38,16 +52,41 @@ def test_every_spec_in_the_docs_passes(documented):
             assert re.search(rf"specs/{page.stem}-{number}.yaml::\S+ PASSED", result.output)
 
 
-def test_the_tutorials_mistakes_give_the_messages_that_it_shows(project):
+def test_the_mistakes_in_the_docs_give_the_messages_that_they_show(project):
     tutorial = REPOSITORY / "docs/tutorial.md"
     spec, kernel = specs_in(tutorial)[0], blocks(tutorial, "python")[0]
     project.write("kernels.py", kernel)
     project.write("unmasked.py", kernel.replace("), mask=i < n)", "))"))
-    project.write("specs/grid.yaml", spec.replace("triton.cdiv(n, BLOCK)", "n // BLOCK"))
+    project.write("specs/scale.yaml", spec.replace("triton.cdiv(n, BLOCK)", "n // BLOCK"))
     project.write("specs/mask.yaml", spec.replace("kernels.py", "unmasked.py").replace("name: scale", "name: mask"))
-    result = project.pytest("specs", "-k", "float32-129")
+    failing = [found for page in PAGES for found in FAILING.findall(page.read_text())]
+    assert {"specs/total.yaml", "specs/softmax.yaml"} <= {path for path, _, _ in failing}
+    for path, text, _ in failing:
+        project.write(path, text)
+
+    result = project.pytest("specs", "-k", "float32-129 or not (scale or mask)", target=None, env={"TRITON_INTERPRET": "1"})
+
     for name in ("scale[float32-129]", "mask[float32-129]"):
         assert f"```\n{result[name].headline}\n```" in tutorial.read_text()
+    whole = (REPOSITORY / "docs/checks.md").read_text().partition("## Reading a failure")[2].split("```\n")[1]
+    assert_shows(whole, result["scale[float32-129]"])
+    for path, _, shown in failing:
+        (name,) = [name for name in result.named("failed") if name.startswith(Path(path).stem)]
+        assert_shows(shown, result[name])
+
+
+def test_the_workflows_commands_pass_on_a_right_kernel(project):
+    jobs = yaml.safe_load((REPOSITORY / "examples/ci/kernels.yml").read_text())["jobs"]
+    commands = [step.get("run", "") for job in jobs.values() for step in job["steps"]]
+    ours = [command for command in commands if command.startswith(("pytest", "specrun"))]
+    assert len(ours) == 6
+    project.write("specs/add.yaml", "specrun: 1\ntests: [{name: add, template: binary, ops: [+], dtypes: [int32]}]")
+    for command in ours:
+        assert command in (REPOSITORY / "docs/targets.md").read_text()
+        if "diff" in command:
+            shutil.copy(project.folder / "new.json", project.folder / "main.json")
+        done = project.command("-m", *(command if HAS_GPU else command.replace("gpu", "interpreter")).split())
+        assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_hand_written_example_runs_itself(project):
