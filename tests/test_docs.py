@@ -64,7 +64,9 @@ def test_the_mistakes_in_the_docs_give_the_messages_that_they_show(project):
     for path, text, _ in failing:
         project.write(path, text)
 
-    result = project.pytest("specs", "-k", "float32-129 or not (scale or mask)", target=None, env={"TRITON_INTERPRET": "1"})
+    result = project.pytest(
+        "specs", "-k", "float32-129 or not (scale or mask)", target=None, env={"TRITON_INTERPRET": "1"}
+    )
 
     for name in ("scale[float32-129]", "mask[float32-129]"):
         assert f"```\n{result[name].headline}\n```" in tutorial.read_text()
