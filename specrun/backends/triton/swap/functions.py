@@ -1,0 +1,68 @@
+"""The text of the user's `@triton.jit` functions, and the helpers that one of them names."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import triton.language as tl
+from triton.runtime.interpreter import InterpretedFunction
+from triton.runtime.jit import JITFunction
+
+from specrun.backends.triton.errors import TRITON_FOLDER
+
+_DEF = re.compile(r"^def\s+\w+\s*\(", re.MULTILINE)
+
+
+class Written(NamedTuple):
+    name: str
+    text: str  # from `def` on, as Triton reads it
+    file: str
+    line: int  # of `def`
+    is_gluon: bool
+
+
+_known: dict[tuple[str, int, str], Written] = {}
+
+
+def written(kernel: Any) -> Written | None:
+    """None for what is no kernel, and for Triton's and torch's own."""
+    if not isinstance(kernel, JITFunction | InterpretedFunction):
+        return None
+    function = kernel.fn
+    file = function.__code__.co_filename
+    if file.startswith(TRITON_FOLDER) or str(function.__module__).startswith("torch._inductor"):
+        return None
+    key = (file, function.__code__.co_firstlineno, function.__name__)
+    if key not in _known:
+        lines, first = inspect.getsourcelines(function)
+        whole = textwrap.dedent("".join(lines))
+        start = next(_DEF.finditer(whole)).start()
+        is_gluon = isinstance(kernel, JITFunction) and kernel.is_gluon()
+        _known[key] = Written(function.__name__, whole[start:], file, first + whole.count("\n", 0, start), is_gluon)
+    # A library may have made this kernel from another one, by changing its text.
+    return _known[key]._replace(text=kernel.src) if isinstance(kernel, JITFunction) else _known[key]
+
+
+def with_helpers(values: Iterable[Any]) -> set[Written]:
+    """The kernels among `values`, and all that they name: also helpers in a branch that is never compiled."""
+    found: set[Written] = set()
+    waiting = list(values)
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, tl.constexpr):
+            waiting.append(value.value)
+        elif isinstance(value, tuple):
+            waiting.extend(value)
+        elif (source := written(value)) and source not in found:
+            found.add(source)
+            waiting.extend(_named_by(value.fn))
+    return found
+
+
+def _named_by(function: FunctionType) -> Iterator[Any]:
+    names = function.__code__.co_names
+    for value in (*map(function.__globals__.get, names), *inspect.getclosurevars(function).nonlocals.values()):
+        yield from map(vars(value).get, names) if isinstance(value, ModuleType) else [value]

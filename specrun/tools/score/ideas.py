@@ -1,0 +1,89 @@
+"""Cases that an entry does not have, and that may kill what survives it."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from specrun.model.case import OPTION_AXES
+from specrun.tools.score.faults import Fault
+from specrun.tools.score.model import Sample
+
+_BLOCK = re.compile(r"(?i)block|tile")
+MOST_SIZES, MOST_TENSORS = 4, 3
+
+Size = tuple[str, int | None]  # an axis, and a dimension if it holds a shape
+
+
+class Idea(NamedTuple):
+    axes: dict[str, object]  # that differ from those of the case that it starts from
+    # Survivors of these faults are tried in it. Others are only if it shows more of their kernel.
+    aimed_at: tuple[Fault, ...] = ()
+    is_layout: bool = False
+
+
+def ideas_from(sample: Sample) -> Iterator[Idea]:
+    """The boldest first, since one case that kills all is the best advice."""
+    axes, modes = sample.case.axes, _modes(sample)
+    flags: dict[str, object] = {name: not value for name, value in axes.items() if isinstance(value, bool)}
+    sizes = _sizes(sample, modes)
+    # A kernel that takes a row in one block may have no room for a larger one.
+    larger = {size: 2 * value + 1 for size, value in sizes.items()}
+    smaller = {size: value - 1 if value > 3 else 3 for size, value in sizes.items()}
+    for ragged in (larger, smaller):
+        yield Idea(_resized(sample, ragged) | flags, tuple(Fault))
+        yield Idea(_resized(sample, ragged), tuple(Fault))
+    yield from (Idea({name: value}) for name, value in flags.items())
+    yield from (Idea({name: value}) for name, values in modes.items() for value in values if value != axes[name])
+    block = _largest_block(sample)
+    for size, value in list(sizes.items())[-MOST_SIZES:]:
+        # The last suits a kernel that takes only multiples of its block.
+        for other in (2 * max(value, block) + 1, smaller[size], 3 * value):
+            yield Idea(_resized(sample, {size: other}))
+    for layout in ("padded", "strided"):
+        for tensor in sample.case.tensors[:MOST_TENSORS]:
+            yield Idea({f"layout_{tensor.name}": layout}, (Fault.STRIDE,), is_layout=True)
+    yield Idea({"layout": "far"}, (Fault.CAST,), is_layout=True)
+
+
+def _modes(sample: Sample) -> dict[str, list[object]]:
+    """Axes that a kernel compares with literals, as in `if MODE == 2`, with those."""
+    modes: dict[str, list[object]] = {}
+    for node in (node for function in sample.covered.seen for node in ast.walk(ast.parse(function.text))):
+        match node:
+            case ast.Compare(ast.Name(id=name), [ast.Eq() | ast.NotEq()], [ast.Constant(value=str() | int() as value)]):
+                if name in sample.case.axes and value not in modes.setdefault(name, []):
+                    modes[name].append(value)
+    return dict(sorted(modes.items()))
+
+
+def _sizes(sample: Sample, modes: dict[str, list[object]]) -> dict[Size, int]:
+    """An axis that has `vary` was tried at all the sizes that its author allows."""
+    settled = {*OPTION_AXES, *modes, *(each.axis for each in sample.case.vary)}
+    sizes: dict[Size, int] = {}
+    for name, value in sample.case.axes.items():
+        if name in settled or _BLOCK.search(name):
+            continue
+        if type(value) is int and value > 0:
+            sizes[name, None] = value
+        elif isinstance(value, tuple) and all(type(each) is int for each in value):
+            sizes |= {(name, dimension): each for dimension, each in enumerate(value)}
+    return sizes
+
+
+def _resized(sample: Sample, sizes: dict[Size, int]) -> dict[str, object]:
+    axes: dict[str, object] = {}
+    for (name, dimension), size in sizes.items():
+        listed = axes.get(name, sample.case.axes[name])
+        if dimension is not None and isinstance(listed, tuple):
+            axes[name] = (*listed[:dimension], size, *listed[dimension + 1 :])
+        else:
+            axes[name] = size
+    return axes
+
+
+def _largest_block(sample: Sample) -> int:
+    """A block has a name in capitals or one that says so, and is a power of two."""
+    named = (item for given in sample.covered.arguments.values() for item in given.items())
+    values = (value for name, values in named if name.isupper() or _BLOCK.search(name) for value in values)
+    return max((value for value in values if type(value) is int and value.bit_count() == 1), default=0)

@@ -1,0 +1,100 @@
+"""Runs a mutant in the cases that reach it, up to the first that kills it, and says whether it counts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from specrun.model.location import display_path
+from specrun.model.target import Mode
+from specrun.tools.score.edits import Edit
+from specrun.tools.score.faults import Fault
+from specrun.tools.score.lab import Lab, Result, Trial
+from specrun.tools.score.model import Function, Mutant, Sample, Saw, Status
+from specrun.tools.score.sites import Watched, sites_of
+
+NOT_REACHED = "no case reaches its line"
+
+
+class Chance(NamedTuple):
+    """A case that has the mutant's statement."""
+
+    sample: Sample
+    function: Function
+    edit: Edit
+
+    @property
+    def reaches(self) -> bool:
+        return self.sample.saw(self.function, sites_of(self.function.text).blocks[self.edit.statement])
+
+    @property
+    def seen(self) -> frozenset[tuple[int, Saw]]:
+        return self.sample.covered.seen[self.function]
+
+    def run(self, lab: Lab, text: str = "", *, vary_constants: bool = False) -> Trial:
+        return lab.trial(self.sample, self.function.text, text or self.edit.text, vary_constants=vary_constants)
+
+
+def chances_of(mutant: Mutant, samples: Sequence[Sample], lab: Lab) -> list[Chance]:
+    """The likeliest first: each time the case that shows most of the kernel that none before it has shown."""
+    having = ((sample, function) for sample in samples for function in sample.covered.seen if function in mutant.edits)
+    waiting = [Chance(sample, function, mutant.edits[function]) for sample, function in having]
+    if lab.target.mode is Mode.GPU:
+        waiting = [each for each in waiting if not any(function.may_wait for function in each.sample.covered.seen)]
+    waiting.sort(key=lambda each: (not each.reaches, -len(each.seen), each.sample.covered.trips))
+    ordered, shown = [], frozenset[tuple[int, Saw]]()
+    while waiting and (best := max(waiting, key=lambda each: each.reaches and len(each.seen - shown))).seen - shown:
+        waiting.remove(best)
+        ordered.append(best)
+        shown |= best.seen
+    return ordered + waiting
+
+
+def judge(lab: Lab, mutant: Mutant, samples: Sequence[Sample]) -> None:
+    chances = chances_of(mutant, samples, lab)
+    mutant.killer = ""
+    if not chances:
+        mutant.status, mutant.remark = Status.UNJUDGED, "a mutant might wait for ever in Gluon or in assembly"
+    elif mutant.edit.fault is Fault.BARRIER and lab.target.mode is not Mode.GPU:
+        mutant.status, mutant.remark = Status.UNJUDGED, "only a GPU has warps that a barrier orders"
+    elif not chances[0].reaches:
+        is_refused = chances[0].run(lab, vary_constants=True).result is Result.REFUSED
+        mutant.status, mutant.remark = (Status.INVALID, "") if is_refused else (Status.SURVIVED, NOT_REACHED)
+    else:
+        mutant.status, mutant.remark = _status(lab, mutant, [each for each in chances if each.reaches])
+
+
+def _status(lab: Lab, mutant: Mutant, chances: list[Chance]) -> tuple[Status, str]:
+    trials = []
+    for chance in chances:
+        trials.append(trial := chance.run(lab))
+        if trial.result is Result.KILLS:
+            mutant.killer = f"{display_path(chance.sample.case.at.file)}::{chance.sample.case.name}"
+            return Status.KILLED, trial.remark
+        if trial.result is Result.REFUSED:
+            return Status.INVALID, ""
+        if len(trials) == 1 and is_discarded(lab, chances):
+            return Status.DISCARDED, ""
+    if all(trial.result is Result.UNKNOWN for trial in trials):
+        return Status.UNJUDGED, trials[0].remark
+    if all(trial.is_same for trial in trials):
+        elsewhere = chances[0].run(lab, vary_constants=True)
+        if elsewhere.result is Result.REFUSED:
+            return Status.INVALID, ""
+        if elsewhere.is_same:
+            return Status.SAME, ""
+        return Status.SURVIVED, "it changes the code only under constants that no case has"
+    return Status.SURVIVED, ""
+
+
+def is_discarded(lab: Lab, chances: list[Chance]) -> bool:
+    """Whether the masked lanes of a load have no say: a far larger `other` moves no result by a single bit."""
+    masked = [chance for chance in chances if chance.edit.bolder and _has_masked_lanes(chance)]
+    return bool(masked) and all(chance.run(lab, chance.edit.bolder).has_same_errors for chance in masked)
+
+
+def _has_masked_lanes(chance: Chance) -> bool:
+    sites = sites_of(chance.function.text)
+    wanted = (Watched.MASK, chance.edit.mask, sites.blocks[chance.edit.statement])
+    return any(
+        (site.kind, site.text, site.block) == wanted and (number, Saw.FALSE) in chance.seen
+        for number, site in enumerate(sites.all)
+    )

@@ -1,0 +1,1 @@
+"""A score as text, JSON, LCOV and one HTML page."""

@@ -1,0 +1,91 @@
+"""Runs the specs as they are, and finds the kernels that their cases reach."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from specrun.conditions.rules import first_applying
+from specrun.model.case import Case
+from specrun.model.outcome import Outcome, Verdict
+from specrun.pool.sizes.sweep import Sweeper
+from specrun.spec import CaseRef
+from specrun.tools.score.edits import edits_of
+from specrun.tools.score.lab import Lab
+from specrun.tools.score.model import Covered, Function, Kernel, Mutant, Sample
+from specrun.util.wording import counted
+
+
+@dataclass(frozen=True)
+class Listed:
+    ref: CaseRef
+    outcome: Outcome  # as pytest would report it
+    passes: list[tuple[Case, Outcome]]  # the case, and the other sizes that its `vary` led to
+
+
+def run_listed(lab: Lab, refs: Sequence[CaseRef]) -> list[Listed]:
+    sweeper = Sweeper(lab.settings)
+
+    def listed(ref: CaseRef) -> Listed:
+        runs = []
+
+        def run(case: Case) -> Outcome:
+            runs.append((case, lab.outcome(case)))
+            return runs[-1][1]
+
+        outcome = run(case := ref.build())
+        if outcome.verdict is Verdict.PASSED:
+            outcome = sweeper.finish(case, ref.resize, outcome, lab.target, run)
+        return Listed(ref, outcome, [each for each in runs if each[1].verdict is Verdict.PASSED])
+
+    return lab.each(listed, refs, "cases")
+
+
+def samples_of(lab: Lab, listed: Sequence[Listed]) -> tuple[list[Sample], list[str]]:
+    """Also, in words, the cases that are left out."""
+    left_out, usable = Counter[str](), []
+    for each in listed:
+        if each.outcome.verdict is not Verdict.PASSED:
+            left_out[f"{each.outcome.verdict}: {each.outcome.reason}"] += 1
+        elif each.ref.backend != "triton":
+            left_out[f"only Triton's own backend is scored, not {each.ref.backend}"] += 1
+        elif first_applying(each.passes[0][0].raises, each.passes[0][0], lab.target):
+            left_out["an exception is expected"] += 1
+        else:
+            usable += [(case, each.ref, outcome) for case, outcome in each.passes]
+    samples, outcomes = [], lab.each(lambda each: lab.cover(each[0]), usable, "coverage")
+    for (case, ref, passed), outcome in zip(usable, outcomes, strict=True):
+        if not isinstance(outcome, Covered):
+            left_out[f"the run that records coverage did not pass: {why_not(outcome)}"] += 1
+        elif not outcome.seen:
+            left_out["no `@triton.jit` function is launched"] += 1
+        else:
+            samples.append(Sample(case, ref, passed, outcome))
+    return samples, [f"{counted(count, 'case')} left out; {reason}" for reason, count in left_out.items()]
+
+
+def why_not(outcome: Outcome) -> str:
+    return outcome.findings[0].message if outcome.findings else outcome.reason or "the device refused a probe"
+
+
+def kernels_of(samples: Sequence[Sample]) -> list[Kernel]:
+    """A kernel is known by where it was written, so all the cases that reach it count together."""
+    found: dict[tuple[str, int, str], tuple[dict[Function, None], dict[Sample, None]]] = {}
+    for sample in samples:
+        for function in sample.covered.seen:
+            functions, having = found.setdefault(function.home, ({}, {}))
+            functions[function] = having[sample] = None
+    return [
+        Kernel(name, file, line, list(functions), list(having), _mutants(list(functions)))
+        for (file, line, name), (functions, having) in sorted(found.items(), key=lambda item: item[0])
+    ]
+
+
+def _mutants(functions: list[Function]) -> list[Mutant]:
+    mutants: dict[tuple[object, ...], Mutant] = {}
+    for function in functions:
+        repeats = Counter[tuple[int, str, str]]()  # a template's loop may make several statements of one line
+        for edit in edits_of(function.text):
+            line = function.lines[edit.line - 1]
+            repeats[key := (line, edit.before, edit.after)] += 1
+            mutants.setdefault((*key, repeats[key]), Mutant(line, {})).edits[function] = edit
+    return sorted(mutants.values(), key=lambda mutant: mutant.line)
