@@ -24,6 +24,7 @@ COMMANDS = {
     "new": ("new", "write a spec to start from"),
     "repro": ("repro", "write one case as a script that stands alone"),
     "shrink": ("shrink", "find the smallest case that fails in the same way"),
+    "score": ("score", "measure how many planted faults the specs catch"),
     "diff": ("diff", "compare two JSON reports"),
     "merge": ("merge", "join JSON reports into one, or into an HTML page"),
     "known": ("known", "write a file of known failures from a JSON report"),
