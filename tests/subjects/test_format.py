@@ -141,9 +141,7 @@ tests:
   - name: limit
     matrix:
       code:
-        bfloat16_sum: tl.load(b + i) + tl.load(b + i)
-        bfloat16_max: tl.max(tl.load(b + i)) + tl.sum(tl.load(b + i))
-        to_bfloat16: (tl.load(x + i) * 1.01).to(tl.bfloat16)
+        float8_sum: tl.load(b + i) + tl.load(b + i)
         libdevice: libdevice.tanh(tl.load(x + i))
         assembly: tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(x + i)], tl.float32, True, 1)
     setup: from triton.language.extra import libdevice
@@ -154,7 +152,7 @@ tests:
           tl.store(out + i, {{ code }})
     tensors:
       x: {shape: [64]}
-      b: {shape: [64], dtype: bfloat16}
+      b: {shape: [64], dtype: float8_e5m2}
       out: {shape: [64]}
   - name: limit_hides_no_compile_error
     kernel: |
@@ -162,9 +160,9 @@ tests:
       def kernel(x, out):
           twice = tl.load(x) + tl.load(x)
           tl.store(out + tl.arange(0, 3), twice)
-    dtypes: [bfloat16]
+    dtypes: [float8_e5m2]
   - name: limit_hides_no_later_compile_error
-    dtypes: [bfloat16]
+    dtypes: [float8_e5m2]
     kernel: |
       @triton.jit
       def double(x, out):
@@ -252,8 +250,8 @@ def test_passes(run, name):
         ("weak_reference", "WeakCheck: weak_reference: the reference of out has no finite value"),
         ("weak_axis[1]", "WeakCheck: weak_axis: the axis unread is never read"),
         ("weak_call", "WeakCheck: weak_call: the call launched no kernel"),
-        ("limit_hides_no_later_compile_error[bfloat16]", "CompilationError: arange's range must be a power of 2"),
-        ("limit_hides_no_compile_error[bfloat16]", "CompilationError: arange's range must be a power of 2"),
+        ("limit_hides_no_later_compile_error[float8_e5m2]", "CompilationError: arange's range must be a power of 2"),
+        ("limit_hides_no_compile_error[float8_e5m2]", "CompilationError: arange's range must be a power of 2"),
     ],
 )
 def test_fails_with(run, name, headline):
@@ -266,9 +264,7 @@ def test_fails_with(run, name, headline):
     [
         ("skipped", "this one"),
         ("skipped_by_its_setup", "it is absent"),
-        ("limit[bfloat16_sum]", "the interpreter cannot compute in bfloat16"),
-        ("limit[bfloat16_max]", "the interpreter cannot compute in bfloat16"),
-        ("limit[to_bfloat16]", "the interpreter casts float32 to bfloat16 wrongly"),
+        ("limit[float8_sum]", "the interpreter cannot compute in float8_e5m2"),
         ("limit[libdevice]", "the interpreter cannot run libdevice.tanh"),
         ("limit[assembly]", "the interpreter cannot run inline assembly"),
         ("failed_device_assert", "the interpreter ignores device_assert, and on a GPU this one would fire: too small"),

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import torch
 
+from specrun.backends.doubts import beyond_doubt
 from specrun.backends.protocol import Depth
 from specrun.backends.registry import backend_named
 from specrun.checks.explain import explain
@@ -35,7 +36,7 @@ MUCH_MEMORY = 2**24  # bytes
 def run_case(case: Case, context: Context) -> Outcome:
     if context.runs_on.mode is Mode.COMPILE:
         return _outcome(case, context, Depth.COMPILE, compiled.compile_only)
-    return judge_case(case, context, lambda subject: verdict(subject, explain))
+    return beyond_doubt(lambda: judge_case(case, context, lambda subject: verdict(subject, explain)))
 
 
 def judge_case(case: Case, context: Context, judge: Callable[[SpecSubject], Outcome]) -> Outcome:
@@ -83,6 +84,7 @@ def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSu
         warnings.simplefilter("always")
         try:
             backend = backend_named(case.backend)
+            backend.before_case(case, context.runs_on)
             seed_torch(case.seed_under(context.settings.seed), context)
             with module.loaded(context, backend):
                 subject = ObservedSubject(case, context, module, backend, depth)
