@@ -14,6 +14,14 @@ tests:
     expect:
       result: torch.nn.functional.silu(a) * b
 
+  - name: scaled_swiglu
+    setup: from liger_kernel.ops.swiglu import LigerSiLUMulFunction
+    matrix: [{shape: [[3, 129]]}]
+    tensors: *overwritten_by_their_gradients
+    call: LigerSiLUMulFunction.apply(a, b, 0.5)
+    expect:
+      result: torch.nn.functional.silu(0.5 * a) * b
+
   - name: geglu
     setup: from liger_kernel.ops.geglu import LigerGELUMulFunction
     tensors: *overwritten_by_their_gradients

@@ -1,7 +1,7 @@
 specrun: 1
 tests:
   - name: rope
-    setup: |
+    setup: &rope |
       from liger_kernel.ops.rope import LigerRopeFunction
 
       def angles(length, depth):
@@ -21,6 +21,18 @@ tests:
       k: {shape: [batch, k_heads, length, depth], grad: true, role: scratch}
       cos: {shape: [1, length, depth], values: "angles(length, depth).cos()"}
       sin: {shape: [1, length, depth], values: "angles(length, depth).sin()"}
+    call: LigerRopeFunction.apply(q, k, cos, sin)
+    expect:
+      result: (rotated(q, cos, sin), rotated(k, cos, sin))
+
+  - name: rope_by_batch
+    description: Each sequence of the batch has angles of its own.
+    setup: *rope
+    tensors:
+      q: {shape: [3, 6, 5, 40], grad: true, role: scratch}
+      k: {shape: [3, 3, 5, 40], grad: true, role: scratch}
+      cos: {shape: [3, 5, 40], values: "angles(15, 40).cos().view(3, 5, 40)"}
+      sin: {shape: [3, 5, 40], values: "angles(15, 40).sin().view(3, 5, 40)"}
     call: LigerRopeFunction.apply(q, k, cos, sin)
     expect:
       result: (rotated(q, cos, sin), rotated(k, cos, sin))

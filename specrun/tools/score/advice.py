@@ -92,7 +92,7 @@ class _Search:
         samples = list(dict.fromkeys(sample for kernel in kernels for sample in kernel.samples))
         self._shown = {each for sample in samples for each in _shown(sample)}
         own = [sample for sample in samples if sample.case.at == at and sample.case.name == sample.ref.name]
-        self._start = max(own, key=lambda sample: (len(set(_shown(sample))), -sample.covered.trips), default=None)
+        self._start = max(own, key=lambda sample: (len(set(_shown(sample))), -sample.covered.elements), default=None)
 
     def run(self) -> Advice | None:
         if self._start is None:

@@ -48,8 +48,14 @@ def cover(case: Case, context: Context) -> Outcome:
     on_gpu, launches = context.runs_on.mode is Mode.GPU, list["Launch"]()
     calls.Trips.allowed = float("inf")
     swap = Swap(_instrumented, f"covered {calls.start(on_gpu=on_gpu)}", on_launch=launches.append)
+    sizes: list[int] = []
+
+    def judge(subject: "SpecSubject") -> Outcome:
+        sizes.extend(tensor.geometry.count for tensor in subject.tensors.values())
+        return by_the_checks(subject)
+
     with swapped(swap, interprets=not on_gpu):
-        outcome = judge_case(_waiving(case, *_ABOUT_ADDRESSES) if on_gpu else case, context, by_the_checks)
+        outcome = judge_case(_waiving(case, *_ABOUT_ADDRESSES) if on_gpu else case, context, judge)
     if outcome.verdict is not Verdict.PASSED or outcome.spoils_process:
         return outcome
     seen, locate = calls.seen(on_gpu=on_gpu), CaseModule(case, context).locate
@@ -62,7 +68,7 @@ def cover(case: Case, context: Context) -> Outcome:
         known = arguments[functions[source]]
         known.update({name: known.get(name, frozenset()) | {value} for name, value in given.items()})
     by_function = {function: _seen_in(function.text, seen) for function in functions.values()}
-    return Covered(**vars(outcome), seen=by_function, arguments=dict(arguments), trips=calls.Trips.most)
+    return Covered(**vars(outcome), seen=by_function, arguments=dict(arguments), trips=calls.Trips.most, elements=sum(sizes))
 
 
 def _instrumented(text: str) -> str:

@@ -12,6 +12,7 @@ from specrun.tools.score.model import Function, Mutant, Sample, Saw, Status
 from specrun.tools.score.sites import Watched, sites_of
 
 NOT_REACHED = "no case reaches its line"
+SMALL_CASE = 2**13  # elements
 
 
 class Chance(NamedTuple):
@@ -34,18 +35,23 @@ class Chance(NamedTuple):
 
 
 def chances_of(mutant: Mutant, samples: Sequence[Sample], lab: Lab) -> list[Chance]:
-    """The likeliest first: each time the case that shows most of the kernel that none before it has shown."""
+    """The likeliest first: each time the case that shows most of the kernel that none before it has shown.
+
+    Small cases go before large ones, since most mutants die in any, and a large block is slow to compile.
+    """
     having = ((sample, function) for sample in samples for function in sample.covered.seen if function in mutant.edits)
     waiting = [Chance(sample, function, mutant.edits[function]) for sample, function in having]
     if lab.target.mode is Mode.GPU:
         waiting = [each for each in waiting if not any(function.may_wait for function in each.sample.covered.seen)]
-    waiting.sort(key=lambda each: (not each.reaches, -len(each.seen), each.sample.covered.trips))
-    ordered, shown = [], frozenset[tuple[int, Saw]]()
-    while waiting and (best := max(waiting, key=lambda each: each.reaches and len(each.seen - shown))).seen - shown:
-        waiting.remove(best)
-        ordered.append(best)
-        shown |= best.seen
-    return ordered + waiting
+    waiting.sort(key=lambda each: each.sample.covered.elements)
+    reaching, ordered, shown = [each for each in waiting if each.reaches], list[Chance](), frozenset[object]()
+    smallest = min((each.sample.covered.elements for each in reaching), default=0)
+    small = [each for each in reaching if each.sample.covered.elements <= max(SMALL_CASE, 4 * smallest)]
+    for choices in (small, reaching):
+        while choices and (best := max(choices, key=lambda each: len(each.seen - shown))).seen - shown:
+            ordered.append(best)
+            shown |= best.seen
+    return list(dict.fromkeys([*ordered, *reaching, *waiting]))
 
 
 def judge(lab: Lab, mutant: Mutant, samples: Sequence[Sample]) -> None:

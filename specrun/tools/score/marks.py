@@ -1,6 +1,7 @@
-"""A spec's `harmless`: survivors that its author has thought about. A mark names text, so no edit elsewhere moves it."""
+"""A spec's `harmless`: survivors that its author accepts. A mark names text, so no edit elsewhere moves it."""
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -34,7 +35,7 @@ def _plain(statement: str) -> str:
     """As mutants spell it, whatever its spaces, quotes and comments."""
     for ending in ("", "\n pass"):
         with suppress(SyntaxError, ValueError, IndexError):
-            return heading(ast.parse(statement.strip().replace("elif ", "if ", 1) + ending).body[0])
+            return heading(ast.parse(re.sub(r"^elif\b", "if", statement.strip()) + ending).body[0])
     return statement.strip()
 
 

@@ -40,6 +40,7 @@ class Covered(Outcome):
     seen: Mapping[Function, frozenset[tuple[int, Saw]]] = field(default_factory=dict)  # with its sites' numbers
     arguments: Mapping[Function, Mapping[str, frozenset[object]]] = field(default_factory=dict)  # `...` is a tensor
     trips: int = 0  # of interpreted loops, in the longest run
+    elements: int = 0  # of the case's tensors
 
 
 @dataclass(frozen=True)
