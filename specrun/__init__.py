@@ -1,5 +1,5 @@
 """A declarative test runner for Triton GPU kernels. The names in `__all__` are the whole public API."""
 
-from specrun.api import WeakCheck, assert_close, main
+from specrun.api import WeakCheck, assert_close, check, main
 
-__all__ = ["WeakCheck", "assert_close", "main"]
+__all__ = ["WeakCheck", "assert_close", "check", "main"]

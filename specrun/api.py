@@ -2,8 +2,11 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from specrun.model.outcome import Outcome
 
 
 class WeakCheck(UserWarning):
@@ -43,6 +46,46 @@ def assert_close(
     for comparison in comparisons:
         if comparison.weakness:
             warnings.warn(comparison.weakness, WeakCheck, stacklevel=2)
+
+
+def check(
+    function: Callable[..., Any],
+    reference: Callable[..., Any],
+    *inputs: Any,
+    level: str = "standard",
+    fixed: str | Collection[str] = (),
+    waive: str | Collection[str] = (),
+    upcast: bool = True,
+    guard_allocations: bool = True,
+    **tolerance: float | bool | None,
+) -> "Outcome":
+    """Check `function(*inputs)` against `reference(*inputs)`, as a spec with a `call` is checked.
+
+    Both get copies of the inputs, the reference in 64 bits unless `upcast` is false. Inputs that require grad have
+    their gradients compared, and those that the reference updates in place are outputs. Probes try other values in
+    each float input whose name is not in `fixed`. `waive` names checks to leave out, and `tolerance` takes the
+    keywords of `assert_close`.
+
+    Tensors on a GPU are checked there, and tensors on the host in Triton's interpreter. A failure raises
+    `AssertionError`, with the outcome as its attribute `outcome`. A pass that proves little warns `WeakCheck`, and
+    what the interpreter cannot run raises `unittest.SkipTest`.
+    """
+    __tracebackhide__ = True
+    from specrun.model.location import Location
+    from specrun.pool.in_caller import function_outcome
+    from specrun.report.raising import exception_for, warn_of
+    from specrun.subjects.function.job import job_of
+
+    caller = sys._getframe(1)
+    at = Location(caller.f_code.co_filename, caller.f_lineno)
+    job = job_of(function, reference, inputs, at, level, fixed, waive, upcast, guard_allocations, tolerance)
+    errors: list[BaseException] = []
+    outcome = function_outcome(job, errors.append)
+    if exception := exception_for(job.outline(), outcome):
+        vars(exception)["outcome"] = outcome
+        raise exception from errors[-1].__cause__ if isinstance(exception, RuntimeError) and errors else None
+    warn_of(job.outline(), outcome, WeakCheck)
+    return outcome
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:

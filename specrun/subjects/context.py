@@ -18,6 +18,7 @@ class Context:
     capture: Capture
     announce: Callable[[Change], None] = lambda change: None  # lets a crash or a deadline name its run
     keep_error: Callable[[BaseException], None] = lambda error: None  # for a debugger
+    gpu: int = 0  # a child sees its own GPU first
 
     @property
     def lock_file(self) -> str:
@@ -27,4 +28,4 @@ class Context:
     def device(self) -> Any:
         import torch
 
-        return torch.device("cuda", 0) if self.runs_on.mode is Mode.GPU else torch.device("cpu")
+        return torch.device("cuda", self.gpu) if self.runs_on.mode is Mode.GPU else torch.device("cpu")

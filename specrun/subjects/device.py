@@ -12,7 +12,7 @@ def seed_torch(seed: int, context: Context) -> None:
     """Not `torch.manual_seed`, which records a stack trace for every kind of device that is not there."""
     torch.default_generator.manual_seed(seed)
     if context.runs_on.mode is Mode.GPU:
-        torch.cuda.default_generators[0].manual_seed(seed)
+        torch.cuda.default_generators[context.gpu].manual_seed(seed)
 
 
 def device_fault() -> DeviceFault | None:

@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 import torch
 
 from specrun.backends.doubts import beyond_doubt
-from specrun.backends.protocol import Depth
+from specrun.backends.protocol import Backend, Depth
 from specrun.backends.registry import backend_named
 from specrun.checks.explain import explain
 from specrun.conditions.rules import needing_a_binary, unconfirmed, waivers
@@ -31,6 +32,7 @@ from specrun.subjects.spec.subject import SpecSubject
 from specrun.util.diagnostics import FAILED_PASS, crash_remark
 
 MUCH_MEMORY = 2**24  # bytes
+S = TypeVar("S", bound=ObservedSubject)
 
 
 def run_case(case: Case, context: Context) -> Outcome:
@@ -79,15 +81,27 @@ def compile_case_ahead(case: Case, context: Context) -> Outcome:
 def _outcome(case: Case, context: Context, depth: Depth, judge: Callable[[SpecSubject], Outcome]) -> Outcome:
     if case.level:
         context = replace(context, settings=replace(context.settings, level=case.level))
-    started, module, subject = time.perf_counter(), CaseModule(case, context), None
+    module = CaseModule(case, context)
+    return outcome_of(module, context, lambda backend: ObservedSubject(case, context, module, backend, depth), judge)
+
+
+def outcome_of(
+    module: CaseModule,
+    context: Context,
+    make_subject: Callable[[Backend], S],
+    judge: Callable[[S], Outcome],
+    backend: Backend | None = None,
+) -> Outcome:
+    """`backend` stands in for the one that the module's case names."""
+    started, case, subject = time.perf_counter(), module.case, None
     with warnings.catch_warnings(record=True) as caught, settings_kept():
         warnings.simplefilter("always")
         try:
-            backend = backend_named(case.backend)
+            backend = backend or backend_named(case.backend)
             backend.before_case(case, context.runs_on)
             seed_torch(case.seed_under(context.settings.seed), context)
             with module.loaded(context, backend):
-                subject = ObservedSubject(case, context, module, backend, depth)
+                subject = make_subject(backend)
                 outcome = judge(subject)
         except KeyboardInterrupt:
             raise

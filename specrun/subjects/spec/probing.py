@@ -30,7 +30,7 @@ def under_probe(ordinary: Launcher, probe: Probe) -> Launcher:
         launcher.case = _twin(ordinary)
         launcher.scope = Scope(launcher.case, ordinary.module, ordinary.context.target)
     if probe.other_device:
-        launcher.device = torch.device("cuda", 1)
+        launcher.device = torch.device("cuda", 1 if ordinary.context.gpu == 0 else 0)
         launcher.scope = Scope(launcher.case, ordinary.module, ordinary.context.target, device=launcher.device)
     if probe.second_call:
         launcher.seed += 1

@@ -43,6 +43,8 @@ PROBES_SHARE_OF_TIMEOUT = 0.5  # a slow case goes without its last probes, and d
 
 
 class SpecSubject(Subject):
+    launcher_type = Launcher
+
     def __init__(self, case: Case, context: Context, module: CaseModule, backend: Backend, depth: Depth) -> None:
         self.case, self.context, self.backend = case, context, backend
         self.target, self.runs_on, self.level = context.target, context.runs_on, context.settings.level
@@ -54,7 +56,7 @@ class SpecSubject(Subject):
         self.rests_on_ir = rests_on_ir(case, self.target)
         self.resource_rules = applying(case.resources, case, self.target)
         self.rests_on_resources = rests_on_resources(case, self.target)
-        self.launcher = Launcher(case, context, module, backend, depth, frozenset(waived))
+        self.launcher = self.launcher_type(case, context, module, backend, depth, frozenset(waived))
         self.scope, self.seed, self.tensors = self.launcher.scope, self.launcher.seed, self.launcher.tensors
         self.launches: list[Launches] = []  # of every run so far
         self.names_16_bits = self.level is Level.THOROUGH and names_16_bits(case, module.text)
