@@ -64,6 +64,8 @@ def message_lines(error: BaseException) -> list[str]:
 def _is_plumbing(file: str) -> bool:
     if file.endswith((".cc", ".h", ".pxi", ".pyx")):  # some libraries add the frames of their compiled code
         return True
+    if file.startswith("<ipython-input-"):  # a cell
+        return False
     if file.startswith("<") or (file.startswith(_OWN_FOLDER) and f"{os.sep}templates{os.sep}" not in file):
         return True
     _, installed, rest = file.rpartition("-packages")
