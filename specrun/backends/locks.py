@@ -2,15 +2,30 @@
 
 import fcntl
 import os
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
+_waited = 0.0
+
 
 @cache
 def _descriptor(path: str) -> int:
     return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+
+
+def open_anew() -> None:
+    """For a fork that has let go of its parent's files."""
+    _descriptor.cache_clear()
+
+
+def waited_since_last_asked() -> float:
+    """In seconds."""
+    global _waited
+    waited, _waited = _waited, 0.0
+    return waited
 
 
 def exclusively(path: str | None, key: str) -> AbstractContextManager[bool]:
@@ -26,11 +41,13 @@ def if_first(path: str | None, key: str) -> AbstractContextManager[bool]:
 @contextmanager
 def _locked(path: str | None, key: str, how: int) -> Iterator[bool]:
     """Locks one byte of the file, and the lock dies with its process. It only saves time, so it may fail."""
-    offset = zlib.crc32(key.encode())
+    global _waited
+    offset, started = zlib.crc32(key.encode()), time.perf_counter()
     try:
         fcntl.lockf(descriptor := _descriptor(path or ""), how, 1, offset)
     except OSError:
         descriptor = None
+    _waited += time.perf_counter() - started
     try:
         yield descriptor is not None
     finally:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -47,7 +48,7 @@ class Launches:
     target: Target  # what kernels are run on, or compiled for
     depth: Depth = Depth.RUN
     memory: Memory | None = None
-    pinned: str | None = None  # one of `configs` from the first run, to be used alone
+    pinned: str | None = None  # one of `configs` from the first run, to be used alone; see also `kernel_of`
     limit: int | None = None  # stop the code under test after this many launches
     lock_file: str | None = None  # shared by all processes, so that no two compile one kernel
     announce: Callable[[str], None] = lambda config: None  # lets a crash or a deadline name the config
@@ -63,6 +64,8 @@ class Launches:
     ir: list[Mapping[str, str]] = field(default_factory=list)  # stage to text, for each distinct kernel
     binaries: list[Binary] = field(default_factory=list)  # each distinct kernel, those of autotune configs too
     configs: list[str] = field(default_factory=list)  # autotune configs, each to be run alone
+    kernel_of: dict[str, str] = field(default_factory=dict)  # by config; those of different kernels are pinned at once
+    pins_taken: set[str] = field(default_factory=set)  # of several that are pinned, those that were launched
     active_config: str | None = None  # the one being timed
     can_hide_fills: bool = False  # a stray or poisoned value may have been dropped, as a maximum drops NaN
     uses_tf32: bool = False
@@ -76,6 +79,14 @@ class Launches:
     @property
     def compile_only(self) -> bool:
         return self.depth is not Depth.RUN
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        started, before = time.perf_counter(), self.compile_seconds
+        try:
+            yield
+        finally:
+            self.compile_seconds = before + time.perf_counter() - started
 
     def not_checked(self, check: str) -> None:
         """Names, in the outcome, a check that this backend could not make."""

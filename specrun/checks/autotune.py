@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from specrun.engine.pins import rounds
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.change import Change
 
 
 def check(subject: Subject, run: Run) -> Iterator[Change]:
-    for config in run.launches.configs:
+    for config in rounds(run.launches):
         yield Change(config=config)

@@ -1,15 +1,18 @@
 """Makes the runs that the checks ask for, up to the first that fails, and gives the verdict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
-from specrun.engine import exceptions
+from specrun.engine import exceptions, pins
 from specrun.engine.check import Decided, Judgement, RefusedOnTheDevice, checks_for, judge, notes_of
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.model.change import Change, Fill
+from specrun.model.change import Change, Fill, labels_in
 from specrun.model.checks import Stage
 from specrun.model.outcome import Finding, Outcome, Verdict
+from specrun.model.signals import DeviceFault
+from specrun.util.progress import doing
 
 # Gives the same findings, with the cause first if it finds one.
 Explain = Callable[[Subject, Run, list[Finding]], list[Finding]]
@@ -58,13 +61,59 @@ class _Examination:
 
     def _go_on(self, run: Run, stage: Stage) -> None:
         for check in checks_for(self.subject, run, stage):
-            for note in notes_of(check, self.subject, run):
-                if isinstance(note, Change):
-                    self.examine(self.subject.run(note))
-                else:
-                    self.total.add(note)
+            with doing(f"checking {check.listed.name}"):
+                for note in notes_of(check, self.subject, run):
+                    if not isinstance(note, Change):
+                        self.total.add(note)
+                    elif note.config and not run.change.config and note == Change(config=note.config):
+                        self._examine_config(note.config, run)
+                    else:
+                        self.examine(self.subject.run(note))
             if self.total.findings:
                 raise Decided(exceptions.with_remark(self.total.outcome()))
+
+    def _examine_config(self, config: str, first: Run) -> None:
+        labels, rounds = labels_in(config), pins.rounds(first.launches)
+        try:
+            with doing(f"rerun {rounds.index(config) + 1} of {len(rounds)}" if config in rounds else config):
+                self.examine(run := self.subject.run(Change(config=config)))
+        except Decided as decided:
+            if len(labels) > 1 and decided.outcome.verdict is Verdict.FAILED:
+                with doing("finding the config that fails"):
+                    culprit = pins.blamed(config, first.launches, self._fails)
+                    # If it passes this time, the failure stands under all the labels that it had.
+                    _Examination(self.subject, self.explain).examine(self.subject.run(Change(config=culprit)))
+            raise
+        for label in labels if len(labels) > 1 else ():
+            if label not in run.launches.pins_taken:  # another kernel's config led the call past it
+                self._examine_config(label, first)
+
+    def _fails(self, config: str) -> bool:
+        unexplained = _Examination(self.subject, lambda subject, run, findings: findings)
+        try:
+            unexplained.examine(self.subject.run(Change(config=config)))
+        except Decided as decided:
+            if decided.outcome.spoils_process:
+                raise
+            return decided.outcome.verdict.is_failure
+        return False
+
+
+def suspects(subject: Subject, first: Run) -> Iterator[str]:
+    """The configs to run alone, to learn why the first run is wrong. Those that are right together are left out."""
+    is_wrong = partial(_is_wrong, subject)
+    for config in pins.rounds(first.launches):
+        if len(labels_in(config)) == 1:
+            yield config
+        elif is_wrong(config):
+            yield pins.blamed(config, first.launches, is_wrong)
+
+
+def _is_wrong(subject: Subject, config: str) -> bool:
+    run = subject.run(Change(config=config))
+    if run.error and not isinstance(run.error, DeviceFault):
+        return True
+    return bool(judged(subject, run).findings)
 
 
 def judged(subject: Subject, run: Run) -> Judgement:

@@ -1,5 +1,7 @@
 """How a run differs from the first. It is plain data, so that a finding can name its run in any process."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -53,7 +55,7 @@ class Change:
     """`Change()` is the first run itself."""
 
     filling: Filling = field(default_factory=Filling)
-    config: str | None = None  # an autotune config, to be used alone
+    config: str | None = None  # an autotune config to be used alone, or those of several kernels `joined`
     contiguous: bool = False  # no tensor has its layout
     traced: bool = False  # the backend records every access to memory
     probe: Probe | None = None
@@ -63,3 +65,11 @@ class Change:
         """The end of a failure's first line."""
         probe = f"; with {self.probe.words}" if self.probe else ""
         return probe + (f"; under autotune {self.config}" if self.config else "")
+
+
+def joined(labels: Iterable[str]) -> str:
+    return " and ".join(labels)
+
+
+def labels_in(config: str | None) -> list[str]:
+    return re.split(r"(?<=\)) and (?=config )", config) if config else []

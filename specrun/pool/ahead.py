@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 
+from specrun.backends.crews import Compiled
 from specrun.conditions.rules import outcome_by_skip
 from specrun.model.outcome import Verdict
 from specrun.model.target import Mode, Target
@@ -26,7 +27,6 @@ class CompileAhead:
         self._next = 0
         self._need_torch: list[int] = []  # a heap of positions
         self.closed = False
-        self.kernels, self.seconds = 0, 0.0
 
     def start(self, processes: int) -> "list[Future[None]]":
         return [in_background(self._work) for _ in range(min(processes, len(self._jobs)))]
@@ -76,9 +76,8 @@ class CompileAhead:
         }
         done = set(positions)
         for position, outcome in zip(requests, slot.perform(list(requests.values()), LONGEST_SECONDS), strict=True):
-            with self._lock:
-                self.kernels += outcome.cache_misses
-                self.seconds += outcome.compile_seconds if outcome.cache_misses else 0.0
+            if outcome.cache_misses:
+                self._servers.compiled.add(Compiled(outcome.cache_misses, outcome.compile_seconds))
             if outcome.verdict is Verdict.SKIPPED:
                 done.remove(position)
         return done

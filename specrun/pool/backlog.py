@@ -21,13 +21,14 @@ class Job:
     With `confirms`, it runs in the child that compiles behind the interpreter instead.
     """
 
-    __slots__ = ("build", "confirms", "ever_taken", "outcome", "resize", "running", "taken", "tool")
+    __slots__ = ("build", "confirms", "doing", "ever_taken", "outcome", "resize", "running", "taken", "tool")
 
     def __init__(
         self, build: Callable[[], Case], resize: Resize | None = None, tool: Tool | None = None, confirms: bool = False
     ) -> None:
         self.build, self.resize, self.tool, self.confirms = build, resize, tool, confirms
         self.taken = self.ever_taken = self.running = False
+        self.doing: Callable[[], str] = lambda: "waiting for its turn"
         self.outcome: Outcome | None = None
 
     def case_behind(self, outcome: Outcome) -> Case:

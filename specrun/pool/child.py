@@ -1,6 +1,5 @@
 """A forked process that takes cases until it is killed."""
 
-import ctypes
 import faulthandler
 import gc
 import os
@@ -9,27 +8,25 @@ import signal
 import socket
 import sys
 import traceback
-from contextlib import suppress
 from typing import NoReturn
 
+from specrun.backends import crews, locks
 from specrun.model.change import Change
+from specrun.model.outcome import Outcome
 from specrun.model.target import Mode
 from specrun.pool import tasks
 from specrun.pool.messages import Briefing, CannotRun
 from specrun.pool.wire import Wire
 from specrun.subjects.context import Context
+from specrun.util import progress
 from specrun.util.capture import Capture
+from specrun.util.machine import die_with_parent
 
 SHOW_STACK = signal.SIGUSR1
-_PR_SET_PDEATHSIG = 1
+_WORTH_TELLING = 0.01  # seconds
 
 
-def die_with_parent(by: signal.Signals) -> None:
-    with suppress(AttributeError):  # Linux alone has it
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, by)
-
-
-def main(endpoint: int, streams: tuple[int, ...]) -> NoReturn:
+def main(endpoint: int, board: int, streams: tuple[int, ...]) -> NoReturn:
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -37,6 +34,7 @@ def main(endpoint: int, streams: tuple[int, ...]) -> NoReturn:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # dumping a process with a GPU open takes minutes
         capture = Capture(streams)
         capture.redirect()
+        progress.write_to(board)
         faulthandler.enable(2)
         faulthandler.register(SHOW_STACK, 2)
         wire = Wire(socket.socket(fileno=endpoint))
@@ -61,7 +59,17 @@ def _serve(wire: Wire, capture: Capture) -> None:
     wire.send(context.runs_on)
     while True:
         for request in wire.receive():
-            wire.send(tasks.perform(request, context))
+            outcome = tasks.perform(request, context)
+            _tell_what_others_compiled(wire, outcome)
+            wire.send(outcome)
+
+
+def _tell_what_others_compiled(wire: Wire, outcome: Outcome) -> None:
+    compiled, waited = crews.compiled_since_last_asked(), locks.waited_since_last_asked()
+    if outcome.cache_misses:  # then its own `compile_seconds` count as compiling, though waiting for others is none
+        compiled.seconds -= waited
+    if compiled.kernels or abs(compiled.seconds) > _WORTH_TELLING:
+        wire.send(compiled)
 
 
 def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Context:

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from specrun.pool import child
 from specrun.pool.messages import CannotRun
 from specrun.pool.wire import Wire
+from specrun.util.machine import die_with_parent
 
 
 class ForkServer:
@@ -60,11 +61,11 @@ class ForkServer:
         return max(0, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
     def fork(self) -> int:
-        endpoint, *streams = descriptors = self._wire.descriptors
+        endpoint, board, *streams = descriptors = self._wire.descriptors
         gc.freeze()  # a child's collector would otherwise touch, and so copy, every page
         if (pid := os.fork()) == 0:
             self._wire.socket.close()
-            child.main(endpoint, tuple(streams))
+            child.main(endpoint, board, tuple(streams))
         with suppress(OSError):
             os.setpgid(pid, pid)
         self._children.add(pid)
@@ -103,7 +104,7 @@ def main(descriptor: int) -> NoReturn:
     wire.socket.set_inheritable(False)
     server = ForkServer(wire)
     signal.signal(signal.SIGTERM, server._leave)
-    child.die_with_parent(signal.SIGTERM)
+    die_with_parent(signal.SIGTERM)
     try:
         while True:
             name, *arguments = wire.receive()

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from specrun.backends.crews import Compiled
 from specrun.model.settings import Settings
 from specrun.model.target import GPU, INTERPRETER, Mode, Target
 from specrun.pool import hardware
@@ -46,8 +47,9 @@ class ForkServers:
         require_extra()
         self.settings = settings
         wants_gpu = settings.target is None or settings.target.mode is Mode.GPU
-        self.full = ForkServerProcess()
-        self.light = ForkServerProcess() if wants_gpu and hardware.may_have_gpu() else None
+        self.compiled = Compiled()  # ahead of the cases that need it, or beside them
+        self.full = ForkServerProcess(self.compiled)
+        self.light = ForkServerProcess(self.compiled) if wants_gpu and hardware.may_have_gpu() else None
         self.scouted = in_background(hardware.nvidia_gpus if self.light else list)
         self.fingerprint = in_background(self._load_light)
         self.machine = in_background(self._load_full)

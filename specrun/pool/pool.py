@@ -4,9 +4,11 @@ import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
+from specrun.model.case import Case
 from specrun.model.outcome import Outcome
 from specrun.model.target import Mode, Target
 from specrun.pool import hardware
@@ -30,10 +32,11 @@ class Pool:
         self._servers, self._settings = servers, servers.settings
         self._briefing = briefing_as_of_now(self._settings)
         self._processes = self._settings.jobs or hardware.processes()
-        self._backlog, self._sweeper = Backlog(), Sweeper(self._settings)
+        self._backlog, self._sweeper = Backlog(), Sweeper(self._settings, self._foresee)
         self._target: Future[Target] = Future()
         self._lock, self._candidates = threading.Lock(), 0
-        self.ahead: CompileAhead | None = None
+        self.ahead = servers.compiled
+        self._compilers: CompileAhead | None = None
         in_background(self._start_runners, expected_cases)
 
     def plan(self, jobs: Sequence[Job]) -> None:
@@ -42,16 +45,27 @@ class Pool:
 
     def compile_ahead(self, jobs: Sequence[Job]) -> None:
         if self._processes > 1 and (self._settings.target is None or self._settings.target.mode is Mode.GPU):
-            if self.ahead:
-                self.ahead.closed = True
-            self.ahead = CompileAhead(self._servers, self._briefing, self._target, jobs)
-            self.ahead.start(self._processes - 1)
+            if self._compilers:
+                self._compilers.closed = True
+            self._compilers = CompileAhead(self._servers, self._briefing, self._target, jobs)
+            self._compilers.start(self._processes - 1)
+
+    @contextmanager
+    def _foresee(self, cases: list[Case]) -> Iterator[None]:
+        """On one runner's share of the cores."""
+        jobs = [Job(partial(replace, case)) for case in cases]
+        compilers = CompileAhead(self._servers, self._briefing, self._target, jobs)
+        compilers.start(self._processes // max(1, self._candidates) - 1)
+        try:
+            yield
+        finally:
+            compilers.closed = True
 
     def target(self) -> Target:
         return self._target.result()
 
-    def outcome(self, job: Job) -> Outcome:
-        return self._backlog.outcome(job)
+    def outcome(self, job: Job, meanwhile: Meanwhile | None = None) -> Outcome:
+        return self._backlog.outcome(job, meanwhile)
 
     def run(self, jobs: Sequence[Job], meanwhile: Meanwhile | None = None) -> Iterator[Outcome]:
         """For tools that need many runs: the outcome of each job, in order. It may be called again and again."""
@@ -63,8 +77,8 @@ class Pool:
     def close(self) -> None:
         """Ends the children that run cases, busy ones too."""
         self._backlog.close()
-        if self.ahead:
-            self.ahead.closed = True
+        if self._compilers:
+            self._compilers.closed = True
 
     def _start_runners(self, cases: int) -> None:
         try:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from specrun.backends.crews import Compiled
 from specrun.model.change import Change
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
 from specrun.model.target import Target
@@ -20,6 +21,7 @@ from specrun.pool.messages import Briefing, CannotRun, Request
 from specrun.pool.wire import Wire
 from specrun.util.capture import Capture
 from specrun.util.diagnostics import crash_remark
+from specrun.util.progress import Board
 
 START_SECONDS = 300.0
 _LOOK_SECONDS = 0.1
@@ -38,7 +40,9 @@ def do_nothing() -> None:
 class ForkServerProcess:
     """Make it on a thread that lasts: the kernel ends the process when the thread that started it ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, compiled: Compiled) -> None:
+        """`compiled` counts what its children have had compiled on other cores."""
+        self.compiled = compiled
         ours, theirs = socket.socketpair()
         self._wire, self._lock, self._capture = Wire(ours), threading.Lock(), Capture.on_new_files()
         with theirs:
@@ -92,9 +96,11 @@ class ChildProcess:
         self.briefing, self.alive = briefing, False
         self._server, self._wire, self._capture = server, Wire(ours), Capture.on_new_files()
         self._change = Change()  # of the run that is under way
+        self.board = Board()
         try:
             with theirs:
-                self.pid: int = server.ask("fork", descriptors=[theirs.fileno(), *self._capture.descriptors])
+                descriptors = [theirs.fileno(), self.board.descriptor, *self._capture.descriptors]
+                self.pid: int = server.ask("fork", descriptors=descriptors)
             self.alive = True
             self.runs_on = self._greet()
         except BaseException:
@@ -143,9 +149,12 @@ class ChildProcess:
         while True:
             meanwhile()
             if self._wire.ready(min(deadline - time.monotonic(), _LOOK_SECONDS)):
-                if not isinstance(message := self._wire.receive(), Change):
+                if isinstance(message := self._wire.receive(), Change):
+                    self._change = message
+                elif isinstance(message, Compiled):
+                    self._server.compiled.add(message)
+                else:
                     return message
-                self._change = message
             elif self._is_dead():  # a process that it forked may keep its socket open
                 raise EOFError
             if time.monotonic() >= deadline and not self._wire.ready(0):
@@ -159,7 +168,8 @@ class ChildProcess:
 
     def _last_words(self, verdict: Verdict, kind: Kind, message: str, started: float, *hints: str) -> Outcome:
         printed = self._capture.since()
-        finding = Finding(kind, message + self._change.remark, hints=hints, change=self._change)
+        details = (f"it was {step}",) if (step := self.board.read()) else ()
+        finding = Finding(kind, message + self._change.remark, details=details, hints=hints, change=self._change)
         target, seconds = self.briefing.target or self.runs_on, time.monotonic() - started
         return Outcome(
             verdict, (finding,), target=target, stdout=printed.stdout, stderr=printed.stderr, seconds=seconds
@@ -176,6 +186,7 @@ class ChildProcess:
                 self._end(wait=False)
         self._wire.socket.close()
         self._capture.close()
+        self.board.close()
 
 
 def _cause_of_death(code: int | None) -> str:

@@ -138,7 +138,7 @@ class Runner:
 
         outcomes = slot.perform(list(requests.values()), meanwhile=unless_closed)
         for job in requests:
-            job.running = True
+            job.running, job.doing = True, slot.doing
             outcome = next(outcomes)
             job.running = False
             yield job, outcome

@@ -24,6 +24,11 @@ class ChildSlot:
             self._child = ChildProcess(self._server, with_environment(self._briefing, self._env))
         return self._child
 
+    def doing(self) -> str:
+        """Any thread may ask."""
+        child = self._child
+        return (child and child.board.read()) or "running"
+
     def perform(
         self, requests: Sequence[Request], longest: float = float("inf"), meanwhile: Meanwhile = do_nothing
     ) -> Iterator[Outcome]:

@@ -4,6 +4,7 @@ import os
 import sys
 from dataclasses import replace
 
+from specrun.backends import crews
 from specrun.model.outcome import Outcome
 from specrun.model.target import Mode, Target
 from specrun.pool.messages import CannotRun, Request, Task
@@ -47,7 +48,9 @@ def _open_gpu(runs_on: Target) -> Target:
 
 
 def perform(request: Request, context: Context) -> Outcome:
-    case = request.case
+    case, jobs = request.case, context.settings.jobs
+    # Each worker of xdist has its share of the jobs, but all their crews share the same seats.
+    crews.limit_to(jobs and jobs * int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
     if request.tool:
         return request.tool(case, context)
     if request.task is Task.COMPILE_WITHOUT_TORCH:

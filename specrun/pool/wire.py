@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 _HEADER = 8
-_MOST_DESCRIPTORS = 3
+_MOST_DESCRIPTORS = 4
 
 
 class Wire:

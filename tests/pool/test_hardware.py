@@ -23,7 +23,7 @@ from specrun.pool.pool import runner_count
 )
 def test_processes_follow_a_containers_limits(tmp_path, monkeypatch, files, processes):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr(hardware, "BYTES_PER_COMPILER", 2**20)
+    monkeypatch.setattr("specrun.util.machine.BYTES_PER_COMPILER", 2**20)
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)

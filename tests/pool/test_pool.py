@@ -95,9 +95,38 @@ def test_kernels_compiled_ahead_are_found_by_the_process_that_needs_them(project
     ahead = CompileAhead(servers, briefing_as_of_now(servers.settings), resolved(GPU), jobs_of(project, text))
     for worker in ahead.start(1):
         worker.result()
-    assert ahead.kernels == 3
+    assert servers.compiled.kernels == 3
     found = outcomes(start(target=compile_only("cuda:90")), jobs_of(project, text))
     assert [(each.verdict, each.cache_hits) for each in found] == [(Verdict.COMPILED, 1)] * 3 + [(Verdict.SKIPPED, 0)]
+
+
+def test_every_config_of_a_call_is_compiled_ahead_with_its_traced_twin(project, start, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", os.fspath(project.folder / "cache"))
+    monkeypatch.setattr(hardware, "may_have_gpu", lambda: True)
+    monkeypatch.setattr(hardware, "nvidia_gpus", lambda: [hardware.Gpu("sm_90", 2**36)])
+    text = """
+        specrun: 1
+        tests:
+          - name: two_tuners
+            setup: |
+              def tuned(*values):
+                  @triton.autotune([triton.Config({"VALUE": value}) for value in values], key=[])
+                  @triton.jit
+                  def mark(out, VALUE: tl.constexpr):
+                      tl.store(out + tl.program_id(0), VALUE)
+                  return mark[(2,)]
+            tensors: {out: {shape: [2]}}
+            call: (tuned(2, 3)(out), tuned(4, 5)(out))
+            expect: {out: 4}
+        """
+    servers = start(target=None, jobs=2)
+    servers.machine.result()
+    ahead = CompileAhead(servers, briefing_as_of_now(servers.settings), resolved(GPU), jobs_of(project, text))
+    ahead.start(1)[0].result()
+    assert len(list(project.folder.glob("cache/*/traced.cubin"))) == 4
+    assert servers.compiled.kernels == 8
+    [found] = outcomes(start(target=compile_only("cuda:90")), jobs_of(project, text))
+    assert (found.verdict, found.cache_hits, found.cache_misses) == (Verdict.COMPILED, 4, 0)
 
 
 def test_a_case_that_runs_out_of_memory_in_company_runs_again_alone(project, start):
@@ -130,7 +159,8 @@ def test_runners_open_a_gpu_two_at_a_time_and_the_first_work_meanwhile(project, 
 
     monkeypatch.setattr("specrun.pool.pool.Runner", start_runner)
     settings = Settings(project.folder, runners=4)
-    pool = Pool(SimpleNamespace(settings=settings, machine=resolved(Machine(GPU, gpus=1)), full=None), 100)
+    machine = resolved(Machine(GPU, gpus=1))
+    pool = Pool(SimpleNamespace(settings=settings, machine=machine, full=None, compiled=None), 100)
     assert [opening.acquire(timeout=seconds) for seconds in (60, 60, 0.2)] == [True, True, False]
     may_finish.release()
     assert (working.acquire(timeout=60), opening.acquire(timeout=60)) == (True, True)

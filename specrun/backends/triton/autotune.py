@@ -6,17 +6,21 @@ then tries every config anyway.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import InterpreterError, OutOfResources, PTXASError
 
-from specrun.backends.protocol import Launches
-from specrun.backends.triton import errors
+from specrun.backends import crews
+from specrun.backends.protocol import Depth, Launches
+from specrun.backends.triton import errors, orders
 from specrun.backends.triton.state import borrow, first_meeting, state, wrap
+from specrun.model.change import labels_in
 from specrun.model.target import Mode
+from specrun.util.progress import doing
 
 _UNUSABLE = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
 
@@ -53,7 +57,7 @@ def _label(tuner: Any, config: Any) -> str:
 
 def _borrow(tuner: Any) -> None:
     if borrow(tuner):
-        tuner.cache, tuner.cache_results, tuner.specrun_labels = {}, False, {}
+        tuner.cache, tuner.cache_results, tuner.specrun_labels, tuner.specrun_pruned = {}, False, {}, []
 
 
 def _run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -64,23 +68,40 @@ def _run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any)
     if launches is None or launches.pinned is None or len(tuner.configs) == 1:  # Triton never prunes a lone config
         return original(tuner, *args, **kwargs)
     tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-    chosen = labelled(tuner, tuner.prune_configs(kwargs)).get(launches.pinned)
-    if chosen is not None:
-        configs, tuner.configs = tuner.configs, [chosen]
+    configs, pins = labelled(tuner, tuner.prune_configs(kwargs)), labels_in(launches.pinned)
+    if label := next((pin for pin in pins if pin in configs), None):
+        all_configs, tuner.configs = tuner.configs, [configs[label]]
+        launches.pins_taken.add(label)
         try:
-            return original(tuner, *args, **kwargs)
+            with _answering_for_faults(label, launches) if len(pins) > 1 else nullcontext():
+                return original(tuner, *args, **kwargs)
         except Exception as error:
             if not _is_unusable(error):  # it may suit one launch of a call and not the next
                 raise
         finally:
-            tuner.configs = configs
+            tuner.configs = all_configs
     return original(tuner, *args, **kwargs)
+
+
+@contextmanager
+def _answering_for_faults(label: str, launches: Launches) -> Iterator[None]:
+    """After a crash or a device fault there is no rerun that could tell which of several pinned configs it was."""
+    _wait_for_gpu(launches)
+    launches.announce(label)
+    try:
+        yield
+        launches.active_config = label
+        _wait_for_gpu(launches)
+        launches.active_config = None
+    finally:
+        launches.announce("")
 
 
 def _prune(original: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
     _borrow(tuner)
     configs = list(original(tuner, *args, **kwargs))
     tuner.specrun_labels = {id(config): label for label, config in labelled(tuner, configs).items()}
+    tuner.specrun_pruned = configs
     return configs
 
 
@@ -89,6 +110,8 @@ def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any,
     _borrow(tuner)
     # An odd number of timing runs in all: an even number of in-place negations would leave no trace.
     repeats = 1 if first_meeting(state.met_in_run, tuner.nargs) else 2
+    if launches and repeats == 1:
+        _compile_all_configs(tuner, args, kwargs, launches)
     if not (launches and launches.timed):
         tuner.do_bench = lambda launch, quantiles: _launch_untimed(launch, repeats, launches)
     label = tuner.specrun_labels.get(id(config)) or _label(tuner, config)
@@ -96,7 +119,8 @@ def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any,
         launches.active_config = label
         launches.announce(label)
     try:
-        timings: list[float] = original(tuner, *args, config=config, **kwargs)
+        with doing(f"tuning {label}"):
+            timings: list[float] = original(tuner, *args, config=config, **kwargs)
     except InterpreterError as error:
         if not _is_unusable(error):
             raise
@@ -106,17 +130,40 @@ def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any,
         launches.announce("")
         if math.isfinite(timings[0]) and label not in launches.configs:
             launches.configs.append(label)
+            launches.kernel_of[label] = tuner.base_fn.__name__
     return timings
+
+
+def _compile_all_configs(tuner: Any, args: Any, kwargs: dict[str, Any], launches: Launches) -> None:
+    """On other cores, while this process tunes, and takes each config as it gets to it."""
+    compiles = launches.depth in (Depth.RUN, Depth.COMPILE) and launches.target.mode is not Mode.INTERPRETER
+    if not compiles or len(tuner.specrun_pruned) < orders.FEWEST_FOR_A_CREW or crews.seats() < 2:
+        return
+    book = orders.Book(launches)
+    # Whatever goes wrong here goes wrong again in the tuning, which reports it.
+    with launches.compiling(), suppress(Exception):
+        for config in tuner.specrun_pruned:
+            settings = kwargs | config.all_kwargs()
+            if config.pre_hook:  # it may set a descriptor's block, which is part of the kernel's signature
+                config.pre_hook(tuner.nargs | settings)
+            with book.open():
+                tuner.fn.run(*args, **settings | {"warmup": True})
+        book.hand_out()
 
 
 def _launch_untimed(launch: Callable[[], None], repeats: int, launches: Launches | None) -> list[float]:
     for _ in range(repeats):
         launch()
+    _wait_for_gpu(launches)  # so that a fault is blamed on this config
+    return [1.0] * 3
+
+
+def _wait_for_gpu(launches: Launches | None) -> None:
     if launches and launches.target.mode is Mode.GPU:
         import torch
 
-        torch.cuda.synchronize()  # so that a fault is blamed on this config
-    return [1.0] * 3
+        if not torch.cuda.is_current_stream_capturing():
+            torch.cuda.synchronize()
 
 
 def _is_unusable(error: Exception) -> bool:

@@ -4,7 +4,7 @@ import contextvars
 import inspect
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,8 +12,21 @@ import triton
 from triton.runtime import jit
 from triton.runtime.autotuner import Autotuner, Heuristics
 
-from specrun.backends.protocol import Backend, Launches, Parameter
-from specrun.backends.triton import autotune, cache_key, compiling, errors, offline, refusals, sources, unloading
+from specrun.backends import crews
+from specrun.backends.protocol import Backend, Depth, Launches, Parameter
+from specrun.backends.triton import (
+    absent_gpu,
+    autotune,
+    cache_key,
+    compiling,
+    errors,
+    offline,
+    orders,
+    refusals,
+    sources,
+    torch_compile,
+    unloading,
+)
 from specrun.backends.triton.state import give_back, state
 from specrun.compare.raises import Cause
 from specrun.model.dtypes import DTYPES
@@ -35,13 +48,14 @@ class TritonBackend(Backend):
         warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"triton\.runtime\.interpreter")  # NumPy's
         triton.knobs.compilation.listener = compiling.count_cache_use
         if state.offline:
-            offline.compile_for(target)
+            state.absent_gpu = offline.compile_for(target)
         return {}
 
     def _install(self, target: Target) -> None:
         self._installed = True
         autotune.install()
         sources.install()
+        torch_compile.install(target)
         if target.mode is Mode.INTERPRETER:
             from specrun.backends.triton import interpreter
 
@@ -50,12 +64,16 @@ class TritonBackend(Backend):
             cache_key.install()
             compiling.install()
             unloading.install()
+        if target.mode is Mode.COMPILE:
+            absent_gpu.install()
         from specrun.backends.triton import trace
 
         trace.install(target)
 
     def end_case(self, module_name: str) -> None:
         state.in_case = state.offline = False
+        state.absent_gpu = None
+        crews.dismiss_all()
         give_back()
         state.met_in_case.clear()
         state.met_in_run.clear()
@@ -94,12 +112,23 @@ class TritonBackend(Backend):
             positional.append(named.pop(name))
         contextvars.copy_context().run(_launch_with_allocator, kernel[grid], positional, options | named)
 
+    def call(self, function: Callable[[Mapping[str, Any]], Any], values: dict[str, Any], launches: Launches) -> Any:
+        try:
+            return function(values)
+        except Exception as error:
+            torch_compile.require_no_launch_in_a_full_graph(error)
+            raise
+
     @contextmanager
     def watch(self, launches: Launches) -> Iterator[None]:
         state.launches = launches
+        state.ahead = orders.Book(launches) if launches.depth is Depth.COMPILE_AHEAD else None
         try:
             yield
         finally:
+            book, state.ahead = state.ahead, None
+            if book:
+                book.fulfil()
             state.launches = None
             state.met_in_run.clear()
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from specrun.backends.protocol import Launches
+from specrun.model.change import labels_in
 from specrun.model.outcome import Binary
 
 # Attributes in a cubin's `.nv.info` sections, as `cuobjdump -elf` lists them.
@@ -26,8 +27,7 @@ def record(kernel: Any, launches: Launches) -> None:
     name, shared, config = kernel.metadata.name, kernel.metadata.shared, launches.active_config
     if config and shared > _MOST_SHARED.get(launches.target.arch, shared):
         return
-    if not config and f"of {name} (" in (launches.pinned or ""):
-        config = launches.pinned
+    config = config or next((pin for pin in labels_in(launches.pinned) if f"of {name} (" in pin), None)
     if "cubin" in kernel.asm:
         launches.binaries.append(Binary(name, config, *_in_cubin(kernel.asm["cubin"]), shared))
     elif "amdgcn" in kernel.asm:

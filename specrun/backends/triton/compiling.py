@@ -1,10 +1,9 @@
 """Sees every compiled launch: records it, keeps cases apart, and stops short of the device where there is none."""
 
 import re
-import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from triton.compiler.code_generator import CodeGenerator
@@ -15,20 +14,25 @@ from triton.runtime.jit import JITFunction
 from specrun.backends import launch_log
 from specrun.backends.locks import exclusively
 from specrun.backends.protocol import Depth, Launches
-from specrun.backends.triton import binaries, errors, launchers, refusals, type_check
+from specrun.backends.triton import binaries, errors, orders, refusals, type_check
 from specrun.backends.triton.handles import Handle
-from specrun.backends.triton.state import borrow, first_meeting, state, wrap
+from specrun.backends.triton.state import borrow, first_meeting, in_the_compiler, state, wrap
+from specrun.backends.wrapping import patch
 from specrun.model.signals import EnoughLaunches
+from specrun.util.progress import doing
 
 # Operations that choose between values or sum them up, and so can drop a NaN, or the one integer in a guard zone.
 _CHOOSES = re.compile(r"arith\.(?:max|min|select|cmpf)|tt\.(?:atomic_rmw|atomic_cas|clampf|dot|reduce|scan|histogram)")
 _TF32 = re.compile(r"inputPrecision = tf32\b[^\n]*: tensor<[\dx]+xf32>")
+_FIRST_ARGUMENT = 9  # a launcher takes the grid, the stream, the function, metadata and hooks first
 
 
 def install() -> None:
     wrap(JITFunction, "run", _run)
     wrap(JITFunction, "_do_compile", _compile)
     wrap(CompiledKernel, "__getitem__", _launcher)
+    launcher_of = CompiledKernel.run.fget
+    patch(CompiledKernel, "run", property(lambda kernel: partial(_launch, kernel, launcher_of(kernel))))
     wrap(CodeGenerator, "visit", _visit)
 
 
@@ -37,7 +41,19 @@ def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, 
         # In memory the constants 1, 1.0 and True share a binary, and globals are taken never to change.
         function.device_caches = defaultdict(function.create_binder)
         function.hash = None
+    if book := state.book or (None if warmup else state.ahead):
+        with book.open():
+            book.take(original, function, args, grid, kwargs)
+        return Handle(function, kwargs)
     launch_log.note(function, args, kwargs)
+    before, state.in_jit_launch = state.in_jit_launch, True
+    try:
+        return _run_watched(original, function, args, grid, warmup, kwargs)
+    finally:
+        state.in_jit_launch = before
+
+
+def _run_watched(original: Callable[..., Any], function: Any, args: Any, grid: Any, warmup: bool, kwargs: Any) -> Any:
     launches = state.launches
     if launches is None:
         return original(function, *args, grid=grid, warmup=warmup or state.offline, **kwargs)
@@ -51,21 +67,45 @@ def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, 
         kernel = original(function, *args, grid=grid, warmup=warmup or launches.compile_only, **kwargs)
     if launches.depth is Depth.COMPILE and not warmup:
         _check_grid(launches, function, grid, args, kwargs)
-    if kernel is not None and first_meeting(state.met_in_run, kernel) and launches.depth is Depth.COMPILE_AHEAD:
-        with suppress(Exception):  # no compiler or no driver here: the process that needs it will say so
-            launchers.build_ahead(kernel, launches)
-    if kernel is not None and first_meeting(state.met_in_run, kernel.metadata):
-        binaries.record(kernel, launches)
-    if kernel is not None and launches.active_config is None and first_meeting(state.met_in_run, kernel.asm):
-        record_kernel(kernel, launches)
-    if not warmup and launches.limit is not None and launches.count >= launches.limit:
-        raise EnoughLaunches
+    if kernel is not None:
+        _record(kernel, launches)
+    if not warmup:
+        _stop_at_the_limit(launches)
     return Handle(function, kwargs) if warmup and kernel is None and launches.compile_only else kernel
+
+
+def _record(kernel: Any, launches: Launches) -> None:
+    if first_meeting(state.met_in_run, kernel.metadata):
+        binaries.record(kernel, launches)
+    if launches.active_config is None and first_meeting(state.met_in_run, kernel.asm):
+        record_kernel(kernel, launches)
+
+
+def _stop_at_the_limit(launches: Launches) -> None:
+    if launches.limit is not None and launches.count >= launches.limit:
+        raise EnoughLaunches
 
 
 def _launcher(original: Callable[..., Any], kernel: Any, grid: Any) -> Any:
     """A compiled kernel launches without `JITFunction.run`."""
-    return (lambda *args, stream=None: None) if state.offline else original(kernel, grid)
+    if state.offline:
+        return lambda *args, stream=None: _note_launch_by_handle(kernel, args)
+    return original(kernel, grid)
+
+
+def _launch(kernel: Any, launcher: Callable[..., None], *arguments: Any, **named: Any) -> None:
+    if state.in_case and not state.in_jit_launch:
+        _note_launch_by_handle(kernel, arguments[_FIRST_ARGUMENT:])
+    return launcher(*arguments, **named)
+
+
+def _note_launch_by_handle(kernel: Any, args: Any) -> None:
+    if function := getattr(kernel.src, "fn", None):  # one that was compiled from IR has none
+        launch_log.note(function, args, {})
+    if launches := state.launches:
+        launches.count += 1
+        _record(kernel, launches)
+        _stop_at_the_limit(launches)
 
 
 def _check_grid(launches: Launches, function: Any, grid: Any, args: Any, kwargs: Any) -> None:
@@ -87,23 +127,20 @@ def record_kernel(kernel: Any, launches: Launches) -> None:
 
 def _compile(original: Callable[..., Any], function: Any, key: str, *arguments: Any, **named: Any) -> Any:
     launches = state.launches
+    if state.book:
+        return state.book.note(function, key, *arguments)
     if launches is None:
-        return original(function, key, *arguments, **named)
-    started = time.perf_counter()
-    try:
+        with in_the_compiler():
+            return original(function, key, *arguments, **named)
+    with launches.compiling(), in_the_compiler(), errors.as_compile_errors(), doing(f"compiling {function.__name__}"):
         if launches.depth is Depth.TYPE_CHECK:
             text = _first_ir(function, *arguments, **named)
             launches.uses_tf32 |= bool(_TF32.search(text))
             # Only the whole compiler knows whether such a kernel needs the allocator that it lacks.
             if "tt.make_tensor_descriptor" not in text or refusals.has_allocator():
                 return None
-        with exclusively(launches.lock_file, f"{function.__module__}{function.cache_key}{key}"):
+        with exclusively(launches.lock_file, orders.lock_of(function, key)):
             return original(function, key, *arguments, **named)
-    except Exception as error:
-        errors.mark_as_compile_error(error)
-        raise
-    finally:
-        launches.compile_seconds += time.perf_counter() - started
 
 
 def _first_ir(

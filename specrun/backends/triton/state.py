@@ -1,11 +1,17 @@
 """What the wrappers around Triton's classes share. It is global because backward passes run in other threads."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from specrun.backends.protocol import Launches
 from specrun.backends.wrapping import wrap_while
+
+if TYPE_CHECKING:
+    from specrun.backends.triton.absent_gpu import AbsentGpu
+    from specrun.backends.triton.orders import Book
 
 
 @dataclass
@@ -13,6 +19,11 @@ class State:
     in_case: bool = False  # outside a case Triton is as it was, for other tests in the same process
     launches: Launches | None = None  # set while the code under test runs
     offline: bool = False  # there is no device, so a launch only compiles
+    absent_gpu: "AbsentGpu | None" = None  # what is told of the device then
+    book: "Book | None" = None  # while it is set, a launch only leaves an order for its kernel
+    ahead: "Book | None" = None  # the orders of a run that compiles ahead
+    compilers_at_work: int = 0
+    in_jit_launch: bool = False  # as opposed to a launch through a compiled kernel
     borrowed: dict[int, tuple[object, dict[str, Any]]] = field(default_factory=dict)  # with their attributes
     met_in_case: dict[int, Any] = field(default_factory=dict)
     met_in_run: dict[int, Any] = field(default_factory=dict)
@@ -34,6 +45,15 @@ def borrow(thing: object) -> bool:
     if is_new:
         state.borrowed[id(thing)] = thing, dict(vars(thing))
     return is_new
+
+
+@contextmanager
+def in_the_compiler() -> Iterator[None]:
+    state.compilers_at_work += 1
+    try:
+        yield
+    finally:
+        state.compilers_at_work -= 1
 
 
 def give_back() -> None:

@@ -39,12 +39,17 @@ class Schedule:
         self._seen: dict[Point, Workload] = {}
         self.tried = {domain.listed}
         self.too_large: list[Point] = []
+        self._planned: list[Trial] = []
 
     def note(self, point: Point, workload: Workload) -> None:
         """What a trial launched, before the next is asked for."""
         self._seen[point] = workload
         self._blocks |= workload.blocks
         self._budget.note(point, workload)
+
+    def coming(self) -> list[Trial]:
+        """As far as they are known."""
+        return [each for each in self._planned if each.point not in self.tried and self._budget.share(each.point) <= 1]
 
     def __iter__(self) -> Iterator[Trial]:
         domain, first = self._domain, self._first
@@ -58,7 +63,9 @@ class Schedule:
         yield from self._smallest_first(picking.edges_of(domain, late), spanning)
 
     def _smallest_first(self, points: Iterable[Point], spanning: Point) -> Iterator[Trial]:
-        for wanted in sorted(set(points) - self.tried, key=lambda point: (math.prod(point), point)):
+        planned = sorted(set(points) - self.tried, key=lambda point: (math.prod(point), point))
+        self._planned = [Trial(point, probed=point == spanning) for point in planned]
+        for wanted in planned:
             for point in self._way_to(wanted):
                 self.tried.add(point)
                 is_cheap = self._budget.share(point) <= CHEAP

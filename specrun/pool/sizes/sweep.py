@@ -1,6 +1,7 @@
 """Runs a case at each size of its schedule, up to the first that fails. Each is judged as if the spec listed it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 
 from specrun.conditions.domain import Domain, Point, describe_sizes
@@ -12,7 +13,7 @@ from specrun.model.record import fingerprint
 from specrun.model.settings import Settings
 from specrun.model.signals import SpecError
 from specrun.model.sizes import SIZES_CHECK, Sizes, Workload
-from specrun.model.target import Target
+from specrun.model.target import Mode, Target
 from specrun.pool.sizes.budget import growth
 from specrun.pool.sizes.schedule import Schedule, Trial
 
@@ -22,13 +23,14 @@ _SUMMED = ("seconds", "compile_seconds", "cache_hits", "cache_misses")
 _RIGHT = (Verdict.PASSED, Verdict.COMPILED)
 
 Run = Callable[[Case], Outcome]
+Foresee = Callable[[list[Case]], AbstractContextManager[object]]  # compiles the cases ahead, until it is left
 
 
 class Sweeper:
     """Cases that differ only in a varied axis meet at the same sizes, so what passed is remembered."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, foresee: Foresee | None = None) -> None:
+        self.settings, self.foresee = settings, foresee
         self._passed: dict[tuple[object, ...], Outcome] = {}
 
     def finish(self, case: Case, resize: Resize | None, outcome: Outcome, target: Target, run: Run) -> Outcome:
@@ -66,9 +68,15 @@ class _Sweep:
         self._schedule = Schedule(case, self._domain, first.workload or Workload(), level, target.mode, seed)
 
     def outcome(self) -> Outcome:
-        for trial in self._schedule:
-            if failure := self._failure(trial):
-                return failure
+        foresee = self._sweeper.foresee if self._target.mode is Mode.GPU else None
+        with ExitStack() as compilers:
+            for trial in self._schedule:
+                misses = self._total.cache_misses
+                if failure := self._failure(trial):
+                    return failure
+                if foresee and self._total.cache_misses > misses:  # so other sizes do need other binaries
+                    compilers.enter_context(foresee(self._coming()))
+                    foresee = None
         for index, each in enumerate(self._case.vary):
             reached = {point[index] for point in self._schedule.tried}
             if any(point[index] > max(reached) for point in self._schedule.too_large):
@@ -76,6 +84,13 @@ class _Sweep:
             elif len(reached) == 1:
                 self._not_checked(f"no other size of {each.name} was found that meets the conditions")
         return with_xfail(replace(self._total, sizes_passed=len(self._passed)), self._case, self._target)
+
+    def _coming(self) -> list[Case]:
+        cases = []
+        for trial in self._schedule.coming():
+            with suppress(SpecError):  # which its own turn reports
+                cases.append(self._prepared(self._resize(self._domain.sizes(trial.point)).case, trial))
+        return cases
 
     def _failure(self, trial: Trial) -> Outcome | None:
         sizes = self._domain.sizes(trial.point)

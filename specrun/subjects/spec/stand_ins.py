@@ -78,7 +78,7 @@ def stand_in_for_torch() -> None:
 
 def compile_without_torch(case: Case, context: Context) -> Outcome:
     """`skipped` asks for another try with torch."""
-    level = context.settings.level
+    level = case.level or context.settings.level
     waived = frozenset(waivers(case, context.target, level))
     launches = Launches(context.runs_on, Depth.COMPILE_AHEAD, lock_file=context.lock_file, level=level, waived=waived)
     module, backend, verdict = CaseModule(case, context), None, Verdict.COMPILED

@@ -111,8 +111,8 @@ class _Recorder:
             yield f"_FILLS = {{{fills}}}  # guard and poison"
         if judges_ir:
             yield "_keep_kernels()"
-        if pinned := re.match(r"config (\d+) of (\w+)", self.run.change.config or ""):
-            yield f"_autotune_untimed(only_of={pinned[2]!r}, number={pinned[1]})"
+        if pinned := re.findall(r"config (\d+) of (\w+)", self.run.change.config or ""):
+            yield f"_autotune_untimed({', '.join(f'{kernel}={number}' for number, kernel in pinned)})"
         elif self.run.launches.configs or "autotune" in self.source or (self.dry and foreign_modules(self.source)):
             yield "_autotune_untimed()"
         if not self.case.call and re.search("make_tensor_descriptor|import", self.source):

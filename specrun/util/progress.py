@@ -1,0 +1,54 @@
+"""What a process is doing, kept where another process can read it. Saying so costs no message."""
+
+import mmap
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SIZE = 1024  # bytes
+_steps: list[str] = []
+_page: mmap.mmap | None = None
+
+
+class Board:
+    """The reader's end. The writer is given its `descriptor`."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file.write(bytes(_SIZE))
+        self.descriptor = self._file.fileno()
+
+    def read(self) -> str:
+        try:
+            return os.pread(self._file.fileno(), _SIZE, 0).partition(b"\0")[0].decode(errors="replace")
+        except (OSError, ValueError):  # another thread has closed it
+            return ""
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def write_to(descriptor: int) -> None:
+    global _page
+    _page = mmap.mmap(descriptor, _SIZE)
+    os.close(descriptor)
+
+
+@contextmanager
+def doing(step: str) -> Iterator[None]:
+    """Steps nest: "tuning matmul (config 3 of 36), compiling matmul"."""
+    depth = len(_steps)
+    _steps.append(step)
+    _show()
+    try:
+        yield
+    finally:
+        del _steps[depth:]
+        _show()
+
+
+def _show() -> None:
+    if _page is not None:
+        text = ", ".join(_steps).encode(errors="replace")[: _SIZE - 1] + b"\0"
+        _page[: len(text)] = text
