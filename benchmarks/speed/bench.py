@@ -127,10 +127,26 @@ def many(bench):
     floor, ours, theirs = bench.rounds(
         bench.floor, bench.pytest("specs/many", "--spec-target=gpu", cold=True), side_by_side
     )
-    kernels, compiling = re.search(r"(\d+) kernels compiled in ([\d.]+) s", ours.output).groups()
-    work, ideal = f"{int(kernels):,} kernels, GPU, empty cache", floor.seconds + float(compiling) / cores
+    kernels, compiling = compiled_in(ours)
+    work, ideal = f"{kernels:,} kernels, GPU, empty cache", floor.seconds + compiling / cores
     yield faster(work, ours.seconds, label, theirs.seconds, 1)
     yield within(work, ours.seconds, "the floor plus compiling over the cores", ideal, 1.3)
+
+
+def tuned(bench):
+    for file in HERE.glob("linear_attention.*"):
+        shutil.copy(file, bench.folder)
+    bench.floor()  # reads the libraries from the disk
+    floor, ours = bench.rounds(bench.floor, bench.pytest("linear_attention.yaml", "--spec-target=gpu", cold=True))
+    ideal = floor.seconds + compiled_in(ours)[1] / hardware.cores()
+    work = "One call into 10 autotuned kernels with 240 configs, GPU, empty cache"
+    yield within(work, ours.seconds, "the floor plus compiling over the cores", ideal, 1.5)
+
+
+def compiled_in(run):
+    """How many kernels, and in how many seconds of all cores."""
+    kernels, seconds = re.search(r"(\d+) kernels compiled in ([\d.]+) s", run.output).groups()
+    return int(kernels), float(seconds)
 
 
 def interpreter(bench):
@@ -211,7 +227,7 @@ def row(work, ours, against, target, met):
     return f"| {work} | {ours} | {against} | {target}: {'met' if met else '**missed**'} |"
 
 
-PARTS = {part.__name__: part for part in (core, many, watch, fault, interpreter, collect)}
+PARTS = {part.__name__: part for part in (core, many, tuned, watch, fault, interpreter, collect)}
 
 
 def main():
