@@ -11,6 +11,7 @@ from pathlib import Path
 
 from specrun.conditions import language
 from specrun.conditions.language import ConditionError
+from specrun.known.audited import is_for_python, mistakes_in
 from specrun.known.file import KnownRule
 from specrun.model.case import ReasonRule
 from specrun.model.target import TARGET_NAMES, Mode, Target
@@ -40,8 +41,11 @@ def match(
         for name in {ref.entry, ref.name}:
             named[name].append((file, ref))
     found: dict[CaseRef, Matches] = defaultdict(Matches)
-    problems = []
+    problems: list[Problem] = []
     for known in rules:
+        if is_for_python(known):
+            problems += mistakes_in([known])
+            continue
         try:
             for ref, rule in _fitting(known, _candidates(known, named, loose_root)):
                 getattr(found[ref], known.action).append(rule)

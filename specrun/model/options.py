@@ -54,6 +54,7 @@ OPTIONS = {
     "--spec-where": _option("CONDITION", "run only the cases whose axes meet the condition"),
     "--spec-seed": _option("N", "other data for every case", type=int, default=0),
     "--spec-in-process": {"action": "store_true", "help": "no child process: for debuggers and coverage"},
+    "--spec-audit": {"action": "store_true", "help": "check the memory accesses of each launch that a test makes"},
     "--spec-shard": _option("K/N", "run the Kth of N even, stable shares of the cases", type=_shard),
     "--spec-known": _option("FILE", "skips and xfails kept outside the specs; may repeat", action="append"),
     "--spec-json": _option("FILE", "write a JSON report"),

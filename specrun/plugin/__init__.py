@@ -32,6 +32,12 @@ def pytest_configure(config: pytest.Config) -> None:
         from specrun.plugin.known import KnownFailures
 
         config.pluginmanager.register(KnownFailures(config), "specrun-known")
+    if config.option.spec_audit and not _runs_nothing(config):
+        from specrun.plugin.audit import Audit
+        from specrun.plugin.audit_summary import AuditSummary
+
+        config.pluginmanager.register(Audit(config), "specrun-audit")
+        config.pluginmanager.register(AuditSummary(), "specrun-audit-summary")
     if (config.option.spec_json or config.option.spec_html) and not _runs_nothing(config):
         from specrun.plugin import reports
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from specrun.conditions.rules import applying, covering, first_applying
+from specrun.known.audited import mistakes_in
 from specrun.known.file import load_known
 from specrun.known.matching import Matches, match
 from specrun.model.case import Case, ReasonRule, Resized
@@ -25,16 +26,16 @@ class KnownFailures:
         self._root = project_root(config)
         self._loose_root = None if is_configured(config) else self._root
         loaded = [load_known(config.invocation_params.dir / name) for name in config.option.spec_known]
-        if problems := [problem for known in loaded for problem in known.problems]:
+        self.rules = [rule for known in loaded for rule in known.rules]
+        if problems := [*(problem for known in loaded for problem in known.problems), *mistakes_in(self.rules)]:
             raise pytest.UsageError("\n".join(map(str, problems)))
-        self._rules = [rule for known in loaded for rule in known.rules]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         cases = [item for item in items if isinstance(item, CaseItem)]
         files: dict[Path, str] = {path: file_in_id(path, self._root) for path in {item.path for item in cases}}
         # A rule that fits none of these cases is no error here: this run may have only a part of the suite.
-        found, _ = match(self._rules, [(files[item.path], item.ref) for item in cases], self._loose_root)
+        found, _ = match(self.rules, [(files[item.path], item.ref) for item in cases], self._loose_root)
         for item in cases:
             if rules := found.get(item.ref):
                 item.stash[_RULES] = rules

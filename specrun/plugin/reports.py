@@ -177,7 +177,7 @@ def _run_record(config: pytest.Config) -> RunRecord:
 
 def _as_pytest_ruled(record: CaseRecord, report: pytest.TestReport, *, has_outcome: bool) -> CaseRecord:
     """A mark, a warning filter or the death of a worker overrules the outcome, or stands in for it."""
-    has_outcome = has_outcome and report.when == "call"
+    has_outcome = has_outcome and (report.when == "call" or bool(record.findings))  # the audit's, in a fixture
     if report.skipped and (not has_outcome or record.verdict not in (Verdict.SKIPPED, Verdict.XFAILED)):
         if hasattr(report, "wasxfail"):
             return replace(record, verdict=Verdict.XFAILED, reason=report.wasxfail)

@@ -1,0 +1,1 @@
+"""One launch of a hand-written test as a subject, for `--spec-audit`."""

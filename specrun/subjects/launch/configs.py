@@ -1,0 +1,89 @@
+"""An autotune config leaves what the test's own config leaves, but for rounding."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+import torch
+
+from specrun.backends.triton.replaying import describe_config
+from specrun.compare.mismatch import mismatch
+from specrun.engine.check import NotChecked, Note
+from specrun.engine.run import Run
+from specrun.engine.subject import Subject
+from specrun.model.outcome import Kind
+from specrun.subjects.launch.copies import Original
+from specrun.subjects.launch.differences import apart, are_equal, distance, draws_tickets, precision_of, rms, widened
+from specrun.subjects.launch.subject import LaunchRun, LaunchSubject
+from specrun.tensors.convert import bits_of
+
+_NUDGES = 3
+_ROOM = 4  # times what nudging the inputs does to an element
+_HINT = "one of the two is wrong: check each mask and the grid for a size that the block does not divide"
+_UNLIKE = "whether autotune configs agree: "
+
+
+def check(subject: Subject, run: Run) -> Iterator[Note]:
+    assert isinstance(subject, LaunchSubject)
+    if (baseline := subject.baseline) is None:
+        return
+    precision = precision_of(subject)
+    nudged = cache(lambda: [baseline.nudged(precision / 2, seed) for seed in range(_NUDGES)])
+    for original in subject.originals:
+        name = original.name
+        got, want = run.after[name], baseline.first.after[name]
+        if are_equal(got, want) or not apart(got, want, precision).any():
+            continue
+        wrong = _beyond_rounding(got, want, precision, [each.after[name] for each in nudged() if not each.error])
+        if original.unwritten is not None:
+            left_by_one = subject.first.still_unwritten[name] != baseline.first.still_unwritten[name]
+            wrong |= left_by_one & (bits_of(got) != bits_of(want))
+        if not wrong.any():
+            continue
+        if draws_tickets(subject):
+            yield NotChecked(f"{_UNLIKE}the kernel uses the result of an atomic_add, which depends on the schedule")
+        elif _holds_parts(original, subject, baseline, precision):
+            yield NotChecked(f"{_UNLIKE}{name} holds partial results, as many as the config makes")
+        else:
+            used = f"`want` is from the config that the test used, {describe_config(baseline.config)}"
+            state = "between two configs"
+            finding = mismatch(Kind.VALUES, name, state, wrong, got, want, (used,), (_HINT,), ("differs", "differ"))
+            if (left := subject.first.still_unwritten.get(name)) is not None and (left & wrong).any():
+                never = f"this config never writes {int((left & wrong).sum())} of them, shown as 0"
+                finding = replace(finding, details=(used, never))
+            yield finding
+
+
+def _beyond_rounding(
+    got: torch.Tensor, want: torch.Tensor, precision: float, nudged: list[torch.Tensor]
+) -> torch.Tensor:
+    """A sum that cancels, or a choice between near ties, moves further when its inputs are rounded otherwise."""
+    if not nudged:
+        return apart(got, want, precision)
+    if not got.is_floating_point():
+        wrong = apart(got, want, precision)
+        most = max(int(apart(each, want, precision).sum()) for each in nudged)
+        return wrong if int(wrong.sum()) > 2 * most else torch.zeros_like(wrong)
+    noise = torch.stack([distance(each, want) for each in nudged]).amax(0)
+    return apart(got, want, precision, _ROOM * noise.clamp_min(float(noise.mean())))
+
+
+def _holds_parts(original: Original, subject: LaunchSubject, baseline: LaunchSubject, precision: float) -> bool:
+    """Whether the tensor is a workspace with a result for each block, or each split, to be combined later."""
+    mine, theirs = (_written(original, each.first) for each in (subject, baseline))
+    got, want = subject.first.after[original.name], baseline.first.after[original.name]
+    counts, both = (int(mine.sum()), int(theirs.sum())), mine & theirs
+    if counts[0] == counts[1] or 2 * int((apart(got, want, precision) & both).sum()) < max(1, int(both.sum())):
+        return False
+    grids = [subject.replay.grid, baseline.replay.grid]
+    sizes = [*zip(*grids, strict=True), tuple(map(math.prod, grids))]
+    if any(counts[0] * other == counts[1] * own for own, other in sizes):
+        return True
+    sums = [float(widened(values).masked_fill(~kept, 0).sum()) for values, kept in ((got, mine), (want, theirs))]
+    return abs(sums[0] - sums[1]) <= precision * rms(want) * math.sqrt(max(counts))
+
+
+def _written(original: Original, run: LaunchRun) -> torch.Tensor:
+    changed = bits_of(run.after[original.name]) != bits_of(original.values)
+    return changed if original.unwritten is None else changed & ~run.still_unwritten[original.name]

@@ -1,0 +1,52 @@
+"""Keeps the audit's own work with torch from the test that it runs in."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+
+from specrun.util.capture import Capture
+
+_C: Any = torch._C
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """No mode of the test's sees an operation, no graph records it, and waiting for the GPU is no error."""
+    strictness = torch.cuda.get_sync_debug_mode() if is_gpu_open() else 0
+    if strictness:
+        torch.cuda.set_sync_debug_mode(0)
+    try:
+        with _C.DisableTorchFunction(), _C._DisableTorchDispatch(), torch.no_grad():
+            yield
+    finally:
+        if strictness:
+            torch.cuda.set_sync_debug_mode(strictness)
+
+
+@contextmanager
+def unheard() -> Iterator[None]:
+    """What a kernel prints is printed once."""
+    capture = Capture.on_new_files()
+    try:
+        with capture.redirected():
+            yield
+    finally:
+        capture.close()
+
+
+def restore_peak(peak: int) -> None:
+    """For a test that measures `max_memory_allocated`. It cannot be set, only be reached again."""
+    if torch.cuda.max_memory_allocated() > peak:
+        torch.cuda.reset_peak_memory_stats()
+        with suppress(torch.OutOfMemoryError):
+            torch.empty(max(0, peak - torch.cuda.memory_allocated()), dtype=torch.uint8, device="cuda")
+
+
+def is_gpu_open() -> bool:
+    return bool(torch.cuda.is_initialized())  # type: ignore[no-untyped-call]
+
+
+def is_capturing() -> bool:
+    return is_gpu_open() and torch.cuda.is_current_stream_capturing()

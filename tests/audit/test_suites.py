@@ -1,0 +1,102 @@
+"""The audit on hand-written tests: it fails the wrong ones with the cause, and changes nothing for the others."""
+
+import re
+
+import pytest
+from projects import RUNNING_TARGETS, needs_gpu
+
+READ = r"source: 1 element is read out of bounds, past its end"
+WRITTEN = r"target: 1 element is written out of bounds, past its end"
+UNWRITTEN = r"source\[63\]: is loaded at kernels.py:\d+ before it is written, and target depends on it"
+RACE = r"out\[\d\]: program \S+ stores it at kernels.py:\d+ while program \S+ stores it at .*"
+UNDER = r"; under autotune config \(BLOCK={} num_warps=4 num_stages=3\)"
+DEPENDS = r"its one element depends on memory that nothing has written"
+TAIL = r"out: 16 of 48 elements differ between two configs, all in the tail.*" + UNDER.format(32)
+CAUSES = {
+    "discarded_load": READ,
+    "store_past_a_view": WRITTEN,
+    "store_into_the_next_view": WRITTEN,
+    "load_between_rows": r"source: \d elements? \w+ read out of bounds, between its elements",
+    "expanded_input": READ,
+    "overlapping_windows": READ,
+    "tuple": r"pair\[0\]: 1 element is read out of bounds, past its end",
+    "reinterpreted": READ,
+    "overlapping_views": r"element \[8\] of source and target: program \(1,0,0\) stores it .* \(0,0,0\) loads it .*",
+    "repeated_index": RACE,
+    "stores_that_differ": RACE,
+    "unwritten_by_a_kernel": UNWRITTEN,
+    "unwritten_by_torch": UNWRITTEN,
+    "unwritten_descriptor": r"source\[15, 0\]: is loaded at .* before it is written, and target depends on it",
+    "sum_into_unwritten": f"total: {DEPENDS}",
+    "maximum_into_unwritten": f"highest: {DEPENDS}",
+    "config_leaves_the_tail": TAIL,
+    "config_sums_less": r"out: its one element differs between two configs" + UNDER.format(64),
+    "config_strays": r"x: 16 elements are read out of bounds, past its end" + UNDER.format(32),
+    "pruned_config": TAIL,
+    "config_clears_its_output": f"total: {DEPENDS}" + UNDER.format(16),
+    "backward": READ,
+    "other_thread": READ,
+    "inference_mode": UNWRITTEN,
+    "within_a_handler_of_everything": READ,
+    "launch_that_another_test_made": READ,
+    "fixture": READ,
+    "wrong": READ,
+    "barrier": r"x\[\d+\]: in program \(0,0,0\), warp \d stores it .* with no barrier between",
+    "handle": READ,
+    "long_trace": r"x: 1024 elements are (read|written) out of bounds, past its end",
+    "long_trace_mostly_astray": r"x: 2096128 elements are read out of bounds, past its end",
+}
+
+
+@pytest.fixture(scope="module", params=RUNNING_TARGETS)
+def result(request, audit):
+    return audit("twins.py", "honest.py", target=request.param)
+
+
+def test_just_the_wrong_tests_fail_and_with_their_cause(result):
+    ran = {name: case for name, case in result.cases.items() if case.status != "skipped"}
+    assert len(ran) >= 80, result.output
+    mistaken = {}
+    for name, case in ran.items():
+        cause = CAUSES[name.removeprefix("test_").partition("[")[0]] if "wrong" in name else ""
+        if not re.fullmatch(cause, case.headline) or "fails by itself" in case.text:
+            mistaken[name] = case.text or case.status
+    assert mistaken == {}
+
+
+def test_a_failure_shows_the_launch_and_how_to_repeat_it(result):
+    text = result["test_store_past_a_view[wrong]"].text
+    assert "launch:  copy[(1,)](source: float32[64], target: float32[40], loaded=64, stored=41)" in text
+    assert re.search(r"at: +kernels.py:\d+\n.*from: +twins.py:\d+\n.*target is a view", text, re.DOTALL)
+    assert text.endswith("pytest 'twins.py::test_store_past_a_view[wrong]' --spec-audit")
+    assert re.search(r"source is allocated at twins.py:\d+", result["test_unwritten_by_torch[wrong]"].text)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        r"  copy_pair \(kernels.py:\d+\): 2 launches, 1 with a finding",
+        r"specrun: not checked in increment: the whole launch: too large; .* 1 GiB",
+        r"specrun: not checked in increment_through: the whole launch: it makes pointers from integers.*",
+        r"specrun: not checked in scatter: the whole launch: the test has made it with 8 other sets of values before",
+        r"specrun: not checked in accumulate: loads of unwritten memory: the kernel has a pre-run hook.*",
+        r"specrun: not checked in block_maxima: whether autotune configs agree: parts holds partial results.*",
+        r"specrun: in copy \S+, source\[50\]: is loaded at .*, though no result depends on it here",
+    ],
+)
+def test_the_summary_lists_the_kernels_and_what_was_not_checked(result, line):
+    assert re.search(f"^{line}$", result.output, re.MULTILINE), result.output
+
+
+@needs_gpu
+def test_a_fault_is_blamed_on_its_launch(audit, shared_project):
+    shared_project.write(
+        "faulting.py",
+        """
+        import kernels, torch
+        def test_faults():
+            kernels.scatter[(1,)](kernels.randn(1), torch.tensor([2**40], device="cuda"), kernels.randn(1))
+        """,
+    )
+    case = audit("faulting.py", target="gpu")["test_faults"]
+    assert case.headline.startswith("device fault: CUDA error: an illegal memory access") and "scatter[" in case.text
