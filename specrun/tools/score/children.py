@@ -68,7 +68,9 @@ def cover(case: Case, context: Context) -> Outcome:
         known = arguments[functions[source]]
         known.update({name: known.get(name, frozenset()) | {value} for name, value in given.items()})
     by_function = {function: _seen_in(function.text, seen) for function in functions.values()}
-    return Covered(**vars(outcome), seen=by_function, arguments=dict(arguments), trips=calls.Trips.most, elements=sum(sizes))
+    return Covered(
+        **vars(outcome), seen=by_function, arguments=dict(arguments), trips=calls.Trips.most, elements=sum(sizes)
+    )
 
 
 def _instrumented(text: str) -> str:

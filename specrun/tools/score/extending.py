@@ -31,7 +31,7 @@ class Extender:
         return {case.name: case for case in self._load(entry).cases}
 
     def extended(self, keys: Keys, axes: Mapping[str, object]) -> Keys:
-        """An axis that the entry lists by a shorthand such as `shapes` must grow there; the others make a new matrix."""
+        """An axis that the entry lists by a shorthand such as `shapes` grows there; the others make a new matrix."""
         at, keys, axes = self._written.at, dict(keys), dict(axes)
         for shorthand, name in SHORTHANDS.items():
             if name in axes and isinstance(listed := keys.get(shorthand, self._written.get(shorthand)), List):

@@ -22,8 +22,13 @@ class Flow:
                     self._assignments.append((names_in(target), value))
                 case ast.For(target=target):
                     self._positions |= names_in(target)
+                case ast.While(test=ast.Compare(left=ast.Name(id=counter))):
+                    self._positions.add(counter)
         accesses = (node for node in ast.walk(function) if isinstance(node, ast.Call) and called(node) in _ACCESSES)
-        self._pointers = {_base(call.args[0]) for call in accesses if call.args} - {""}
+        addresses = [call.args[0] for call in accesses if call.args]
+        self._pointers = set(map(_base, addresses)) - {""}
+        # A helper gets its offsets as parameters.
+        self._positions |= {_base(each.right) for each in addresses if isinstance(each, ast.BinOp)} - {""}
         self._data: set[str] = set()
         for _ in self._assignments:  # as many rounds as a value can take steps
             before = len(self._data) + len(self._positions)
