@@ -59,7 +59,7 @@ class CaseItem(pytest.Item):
 
     def runtest(self) -> None:
         try:
-            outcome = self.outcome = self.run.outcome(self.job)
+            outcome = self.outcome = self.run.outcome(self.job, self.nodeid)
         except CannotRun as error:
             self.session.shouldfail = "specrun cannot run cases"
             raise CaseFailed(str(error)) from None

@@ -13,6 +13,7 @@ import pytest
 from specrun.model.outcome import Outcome, Verdict
 from specrun.model.settings import Settings
 from specrun.plugin.items import CaseItem
+from specrun.plugin.progress import Progress
 from specrun.plugin.root import project_root
 from specrun.plugin.summary import Summary, digest
 from specrun.pool import hardware
@@ -93,10 +94,12 @@ class Session:
             pool.plan(jobs)
         return pool
 
-    def outcome(self, job: Job) -> Outcome:
+    def outcome(self, job: Job, name: str) -> Outcome:
         if self._pool is None:
             raise self._trouble or CannotRun("specrun has not started")
-        return self._pool.outcome(job)
+        if isinstance(self._pool, InProcess):
+            return self._pool.outcome(job)
+        return self._pool.outcome(job, Progress(self._config, name, job))
 
     def debuggable_traceback(self) -> TracebackType | None:
         """So that `--pdb` stops where the kernel or the spec raised."""
