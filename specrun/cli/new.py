@@ -1,4 +1,4 @@
-"""Write a spec to start from, for a template or for a kernel in a Python file."""
+"""Write a spec to start from, for a template or for a kernel or a function in a Python file."""
 
 import argparse
 import os
@@ -10,14 +10,14 @@ from specrun.model.location import display_path
 from specrun.spec.discovery import is_template_file
 from specrun.spec.files import absolute
 from specrun.spec.problems import Invalid, Problem
-from specrun.tools.scaffold import quoted
-from specrun.tools.scaffold.kernel import kernel_entry
+from specrun.tools.scaffold import spec_text
+from specrun.tools.scaffold.file import file_entry
 from specrun.tools.scaffold.template import template_entry
 from specrun.util.errors import CommandError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("subject", metavar="TEMPLATE|FILE.py:KERNEL", help="what the spec is to test")
+    parser.add_argument("subject", metavar="TEMPLATE|FILE.py:NAME", help="a template, a kernel or a function to test")
     parser.add_argument("-o", "--output", metavar="PATH", help="default: specs/NAME.yaml; - for standard output")
 
 
@@ -29,12 +29,12 @@ def run(arguments: argparse.Namespace) -> int:
     folder = Path() if output == "-" else Path(output).parent if output else Path("specs")
     try:
         if file:
-            name, lines = kernel_entry(absolute(file.removesuffix(":")), name, absolute(folder))
+            name, lines = file_entry(absolute(file.removesuffix(":")), name, absolute(folder))
         else:
             lines = template_entry(name, absolute(folder), project_of(folder))
     except Invalid as invalid:
         raise CommandError(str(Problem(invalid.at, invalid.message))) from None
-    text = f"specrun: 1\ntests:\n  - name: {quoted(name)}\n" + "".join(f"    {line}\n" for line in lines)
+    text = spec_text({name: lines})
     if output == "-":
         print(text, end="")
     else:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import warm
+import yaml
 
 from specrun.spec import load_spec
 from specrun.spec.discovery import template_names
@@ -27,8 +28,9 @@ def add(x_ptr, y, out, n_elements, BLOCK_SIZE: tl.constexpr, DEBUG: tl.constexpr
 
 @triton.autotune(CONFIGS, key=[])
 @triton.jit
-def rows(X, total, stride, M, N, eps, BLOCK: tl.constexpr):
-    tl.atomic_add(total, tl.sum(tl.load(X + tl.program_id(0) * stride + tl.arange(0, BLOCK))))
+def rows(total, X, stride, M, eps, BLOCK: tl.constexpr):
+    row = tl.program_id(0)
+    tl.atomic_add(total, eps + tl.sum(tl.load(X + row * stride + tl.arange(0, BLOCK))), mask=row < M)
 
 
 def launcher(): ...
@@ -38,19 +40,19 @@ specrun: 1
 tests:
   - name: rows
     kernel: k.py:rows
-    dtypes: [float16, float32]
+    dtypes: [float32]  # add float16 or bfloat16 if it takes them
     matrix:
       # The sizes that catch bugs: 1, 3, and a block plus one.
-      M, N: [[1, 1], [3, 3], [1025, 1025]]
+      M: [1, 3, 5]
     # Where each size is valid. specrun picks more sizes from there, around the kernel's blocks.
-    vary: {M: [1, 4096], N: [1, 4096]}
+    vary: {M: [1, 40]}
     tensors:
-      X: {shape: TODO}  # such as [M, N]
-      total: {shape: TODO, values: normal()}  # such as [M, N]
+      total: {shape: [], dtype: float32, values: 0}
+      X: {shape: TODO}  # line 19 does not tell its sizes
     args:
       stride: TODO  # such as X.stride(0)
       eps: TODO
-    grid: TODO  # such as "lambda meta: (triton.cdiv(M, meta['BLOCK']),)"
+    grid: [M]
     expect:
       total: TODO  # the right value, in torch, from X
 """
@@ -60,13 +62,33 @@ def run_pytest(*words):
     return subprocess.run(warm.python(["-m", "pytest", "-q", *words], os.environ), capture_output=True, text=True)
 
 
+def last_case(path, entry):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(yaml.safe_dump({"specrun": 1, "tests": [entry]}, sort_keys=False))
+    return f"{path}::{load_spec(path).cases[-1].name}"
+
+
+def at_the_top_of(ranges, entry):
+    if "shape" in ranges:
+        each = ranges["shape"] if isinstance(ranges["shape"][0], list) else [ranges["shape"]]
+        return entry | {"shapes": [[highest for _, highest in each]]}
+    return entry | {"matrix": {name: highest for name, (_, highest) in ranges.items()}}
+
+
 def test_the_scaffold_of_every_built_in_template_passes(specrun):
-    ids = []
+    """At its largest listed size with every check, and where its ranges end. A sweep of each would take 20 s."""
+    listed, highest = [], []
     for name in BUILT_IN:
         assert specrun("new", name) == (0, f"wrote specs/{name}.yaml; run it with pytest\n", "")
-        ids.append(f"specs/{name}.yaml::{load_spec(Path(f'specs/{name}.yaml')).cases[-1].name}")
-    done = run_pytest(*ids)
-    assert done.returncode == 0, done.stdout
+        [entry] = yaml.safe_load(Path(f"specs/{name}.yaml").read_text())["tests"]
+        if ranges := entry.pop("vary", None):
+            highest.append(last_case(Path(f"highest/{name}.yaml"), at_the_top_of(ranges, entry)))
+            listed.append(last_case(Path(f"listed/{name}.yaml"), entry))
+        else:
+            listed.append(f"specs/{name}.yaml::{load_spec(Path(f'specs/{name}.yaml')).cases[-1].name}")
+    assert highest
+    for done in (run_pytest(*listed), run_pytest(*highest, "--spec-level=basic")):
+        assert done.returncode == 0, done.stdout
 
 
 def test_a_users_template(specrun):
@@ -100,7 +122,7 @@ def test_a_kernels_scaffold_fails_until_it_is_filled_in(specrun):
     spec = Path("specs/add.yaml")
     assert specrun("validate", str(spec)).status == 1
     spec.write_text(spec.read_text().replace("TODO", "x_ptr + y"))
-    assert "6 passed" in run_pytest(str(spec)).stdout
+    assert "1 passed, 5 deselected" in run_pytest(str(spec), "-k", "float16-129").stdout  # `vary` tries the other sizes
 
 
 def test_what_a_signature_cannot_tell_is_left_to_do(specrun):
@@ -112,9 +134,8 @@ def test_what_a_signature_cannot_tell_is_left_to_do(specrun):
     ("words", "message"),
     [
         (["binray"], "unknown template 'binray'; did you mean 'binary'?"),
-        (["k.py:rosw"], "k.py has no kernel 'rosw'; did you mean 'rows'?"),
-        (["k.py"], "k.py needs ':KERNEL' after it; choose from add, rows"),
-        (["k.py:launcher"], "'launcher' is not under @triton.jit; test a Python function with 'call'"),
+        (["k.py:rosw"], "k.py has no kernel or function 'rosw'; did you mean 'rows'?"),
+        (["k.py"], "k.py needs ':NAME' after it; choose from add, rows, launcher"),
         (["absent.py:k"], "absent.py:1:1: cannot read the file: No such file or directory"),
         (["lib.kernels:k"], "'lib.kernels' is not a .py file; name the file that defines the kernel"),
         (["fill", "-o", "specs/good.yaml"], "specs/good.yaml exists; choose another path with -o"),

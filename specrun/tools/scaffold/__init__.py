@@ -52,3 +52,11 @@ def size_ranges(names: list[str], block: int) -> dict[str, object]:
 def size_axes(names: list[str], block: int) -> str:
     sizes = [1, 3, block + 1]
     return f"{', '.join(names)}: {sizes if len(names) == 1 else [[size] * len(names) for size in sizes]}"
+
+
+def spec_text(entries: dict[str, list[str]]) -> str:
+    """`entries` has each entry's name, and its other lines."""
+    lines = ["specrun: 1", "tests:"]
+    for name, rest in entries.items():
+        lines += [f"  - name: {quoted(name)}", *(f"    {line}".rstrip() for line in rest)]
+    return "\n".join(lines) + "\n"

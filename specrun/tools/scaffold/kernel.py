@@ -1,91 +1,107 @@
-"""An entry for a kernel in a Python file. What its source cannot tell is left as TODO, which does not validate."""
+"""An entry for a kernel. What its source does not prove is left as TODO, which does not validate."""
 
-import ast
-import os
-from pathlib import Path
-
-from specrun.model.location import Location, display_path
-from specrun.spec.build.syntax import PARSE_ERRORS, syntax_problem
-from specrun.spec.files import read_bytes
 from specrun.spec.matrix.axes import PLACEHOLDER
-from specrun.tools.scaffold import SIZES_REMARK, indented, quoted, size_axes, size_ranges, vary_lines
-from specrun.tools.scaffold.signature import Parameter, Use, parameters_of
-from specrun.util.errors import CommandError
-from specrun.util.wording import did_you_mean
+from specrun.tools.scaffold import indented, quoted
+from specrun.tools.scaffold.entry import (
+    TF32_LINES,
+    axis_lines,
+    dtype_lines,
+    expect_lines,
+    listed,
+    remarked,
+    tensor_line,
+    to_do,
+)
+from specrun.tools.scaffold.source.contents import dtypes_of, fields_of
+from specrun.tools.scaffold.source.indices import BLOCK_NAME
+from specrun.tools.scaffold.source.kernel import SIZE_NAME, Kernel
+from specrun.tools.scaffold.source.shapes import Shapes, text_of
+from specrun.tools.scaffold.source.sizes import Sizes
+from specrun.tools.scaffold.source.sums import Sum
 
-_BLOCK = 128
-_TUNED_BLOCK = 1024  # one past it is also one past a multiple of every smaller power of two
+DESCRIPTOR_IMPORT = "from triton.tools.tensor_descriptor import TensorDescriptor"
 
 
-def kernel_entry(file: Path, name: str, folder: Path) -> tuple[str, list[str]]:
-    """The kernel's name, and the entry's other lines. `folder` will hold the spec."""
-    module = _parsed(file)
-    function = _function(module, name, file)
-    parameters = parameters_of(function, module)
-    pointers = [one for one in parameters if one.use in (Use.INPUT, Use.OUTPUT, Use.UPDATED)]
-    sizes, blocks, tuned = (_named(parameters, use) for use in (Use.SIZE, Use.BLOCK, Use.TUNED))
-    outputs = [one.name for one in pointers if one.use is not Use.INPUT]
-    hint = f"# the right value, in torch, from {', '.join(_named(pointers, Use.INPUT)) or 'the args'}"
-    axes, block = sizes or ["size"], _TUNED_BLOCK if tuned else _BLOCK
-    return function.name, [
-        f"kernel: {quoted(f'{Path(os.path.relpath(file, folder)).as_posix()}:{function.name}')}",
-        *(["dtypes: [float16, float32]"] if pointers else []),
-        *indented("matrix", [SIZES_REMARK, size_axes(axes, block)]),
-        *vary_lines(size_ranges(axes, block)),
-        *indented("tensors", [_tensor(pointer, sizes) for pointer in pointers]),
-        *indented("args", [line for parameter in parameters if (line := _arg(parameter, pointers))]),
-        _grid(sizes, blocks, [one for one in tuned if "block" in one.lower()]),
-        *indented("expect", [f"{output}: {PLACEHOLDER}  {hint}" for output in outputs]),
-        *([] if outputs else [f"assert: {PLACEHOLDER}  # or give 'expect', with the right value of each output"]),
+def kernel_entry(kernel: Kernel) -> list[str]:
+    """The entry's lines after `name` and `kernel`."""
+    shapes, reading = Shapes(kernel), kernel.reading
+    sizes, dtypes = Sizes(shapes, {}), dtypes_of(kernel)
+    pointers = [name for name in kernel.pointers if name in kernel.required or reading.of(name)]
+    outputs = [name for name in pointers if reading.writes(name)]
+    inputs = [name for name in pointers if any(access.operation == "load" for access in reading.of(name))]
+    described = [name for name in pointers if any(access.descriptor == "host" for access in reading.of(name))]
+    # In `expect` a parameter's name would mean its descriptor, so the tensor behind that has a name of its own.
+    names = {name: f"{name}_data" if name in described else name for name in pointers}
+    return [
+        *([f"setup: {DESCRIPTOR_IMPORT}"] if described else []),
+        *dtype_lines(dtypes if any("dtype" not in fields_of(name, shapes)[0] for name in pointers) else None),
+        *axis_lines(sizes.axes),
+        *indented("tensors", [_tensor(name, names[name], shapes, dtypes is not None) for name in pointers]),
+        *indented("args", [*_args(shapes, sizes), *map(_descriptor, described)]),
+        _grid(shapes),
+        *expect_lines([names[name] for name in outputs], [names[name] for name in inputs]),
+        *(TF32_LINES if reading.may_use_tf32 and dtypes == ["float32"] else []),
     ]
 
 
-def _parsed(file: Path) -> ast.Module:
-    if file.suffix != ".py":
-        raise CommandError(f"'{file.name}' is not a .py file; name the file that defines the kernel")
-    data = read_bytes(file)
-    try:
-        return ast.parse(data)
-    except PARSE_ERRORS as error:
-        raise syntax_problem(error, lambda line, offset: Location(str(file), line, offset + 1), "the file") from None
+def _tensor(name: str, written: str, shapes: Shapes, has_dtypes: bool) -> str:
+    fields, remark = fields_of(name, shapes)
+    shape = [text_of(size) for size in shapes.shapes[name]] if name in shapes.shapes else None
+    dtype = {} if has_dtypes else {"dtype": PLACEHOLDER}
+    return tensor_line(written, shape, dtype | fields, [shapes.doubts.get(name, ""), remark])
 
 
-def _function(module: ast.Module, name: str, file: Path) -> ast.FunctionDef:
-    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
-    kernels = [key for key, node in functions.items() if "jit" in " ".join(map(ast.unparse, node.decorator_list))]
-    if name in kernels or (not name and len(kernels) == 1):
-        return functions[name or kernels[0]]
-    if name in functions:
-        raise CommandError(f"'{name}' is not under @triton.jit; test a Python function with 'call'")
-    what = f"has no kernel '{name}'" if name else "needs ':KERNEL' after it" if kernels else "has no kernel"
-    raise CommandError(f"{display_path(file)} {what}{did_you_mean(name, kernels, or_list=True)}")
+def _args(shapes: Shapes, sizes: Sizes) -> list[str]:
+    """Sizes come first, as an arg sees only those above it."""
+    kernel = shapes.kernel
+    lines = {name: to_do(name, doubt) for name, doubt in sizes.doubts.items() if name not in kernel.supplied.values}
+    for name in kernel.parameters:
+        if name in sizes.blocks:
+            lines[name] = remarked(f"{name}: {sizes.blocks[name]}", _unless_tuned(name, kernel))
+        elif name in shapes.strides:
+            lines[name] = f"{name}: {shapes.strides[name][0]}"
+        elif name in kernel.required and name not in (*lines, *sizes.axes, *kernel.pointers):
+            lines[name] = to_do(name, _hint(name, kernel))
+    return list(lines.values())
 
 
-def _named(parameters: list[Parameter], use: Use) -> list[str]:
-    return [parameter.name for parameter in parameters if parameter.use is use]
+def _unless_tuned(name: str, kernel: Kernel) -> str:
+    return "unless a decorator gives it" if kernel.may_be_tuned(name) else ""
 
 
-def _tensor(pointer: Parameter, sizes: list[str]) -> str:
-    values = ", values: normal()" if pointer.use is Use.UPDATED else ""
-    if len(sizes) == 1:
-        return f"{pointer.name}: {{shape: [{sizes[0]}]{values}}}"
-    return f"{pointer.name}: {{shape: {PLACEHOLDER}{values}}}  # such as [{', '.join(sizes[:2] or ['size'])}]"
+def _hint(name: str, kernel: Kernel) -> str:
+    if kernel.may_be_tuned(name):
+        return "or remove this line, if a decorator gives it"
+    if name in kernel.unused:
+        return "the kernel never reads it"
+    if stride := kernel.stride_of(name):
+        return f"such as {stride}"
+    if name in kernel.constants and BLOCK_NAME.fullmatch(name):
+        return "such as 32"
+    if SIZE_NAME.fullmatch(name):
+        return "or make it an axis of 'matrix'"
+    return "if it is a tensor, move it to 'tensors'" if name in kernel.reading.lost - {*kernel.constants} else ""
 
 
-def _arg(parameter: Parameter, pointers: list[Parameter]) -> str | None:
-    if parameter.use is Use.BLOCK:
-        return f"{parameter.name}: {_BLOCK}"
-    if parameter.has_default or parameter.use not in (Use.STRIDE, Use.OTHER):
-        return None
-    hint = f"  # such as {pointers[0].name}.stride(0)" if parameter.use is Use.STRIDE and pointers else ""
-    return f"{parameter.name}: {PLACEHOLDER}{hint}"
+def _descriptor(name: str) -> str:
+    return (
+        f"{name}: TensorDescriptor.from_tensor({name}_data, {PLACEHOLDER})  # the shape of its blocks, such as [32, 32]"
+    )
 
 
-def _grid(sizes: list[str], blocks: list[str], tuned_blocks: list[str]) -> str:
-    size = sizes[0] if sizes else "size"
-    if tuned_blocks:
-        grid = f"\"lambda meta: (triton.cdiv({size}, meta['{tuned_blocks[0]}']),)\""
-    else:
-        grid = f'["triton.cdiv({size}, {blocks[0]})"]' if blocks else f"[{size}]"
-    is_plain = len(sizes) == 1 and len(blocks + tuned_blocks) == 1
-    return f"grid: {grid}" if is_plain else f"grid: {PLACEHOLDER}  # such as {grid}"
+def _grid(shapes: Shapes) -> str:
+    kernel = shapes.kernel
+    if (axes := shapes.grid()) is None:
+        is_tuned = bool(kernel.supplied.values)
+        example = "\"lambda meta: (triton.cdiv(n, meta['BLOCK']),)\"" if is_tuned else '["triton.cdiv(n, BLOCK)"]'
+        return to_do("grid", f"how many programs each axis has, such as {example}")
+
+    def count(size: Sum, block: Sum | None) -> str:
+        texts = [text_of(each) for each in (size, block) if each]
+        texts = [f"meta['{text}']" if kernel.may_be_tuned(text) else text for text in texts]
+        return f"triton.cdiv({', '.join(texts)})" if block else texts[0]
+
+    counts = [" * ".join(count(*factor) for factor in axis) or "1" for axis in axes]
+    if any("meta[" in each for each in counts):
+        return "grid: " + quoted(f"lambda meta: ({', '.join(counts)}{',' if len(counts) == 1 else ''})")
+    return f"grid: {listed(counts)}"

@@ -1,0 +1,71 @@
+"""The parameters that `triton.autotune` and `triton.heuristics` supply."""
+
+import ast
+import re
+from dataclasses import dataclass, field
+
+_POWER_OF_TWO = re.compile(r"lambda (\w+): (?:triton\.)?next_power_of_2\(\1\['(\w+)'\]\)")
+
+
+@dataclass
+class Supplied:
+    values: dict[str, list[ast.expr]] = field(default_factory=dict)  # all that are written for each parameter
+    zeroed: set[str] = field(default_factory=set)  # by `reset_to_zero`
+    is_open: bool = False  # the configs lie elsewhere, so any constant may be among them
+
+    def numbers(self, name: str) -> list[int]:
+        """Empty unless each value is written as a number."""
+        values = self.values.get(name, [])
+        numbers = [each.value for each in values if isinstance(each, ast.Constant) and isinstance(each.value, int)]
+        return numbers if len(numbers) == len(values) else []
+
+    def spans(self, block: str, size: str) -> bool:
+        """Whether a heuristic makes the block the next power of two of the size."""
+        matches = [_POWER_OF_TWO.fullmatch(ast.unparse(each)) for each in self.values.get(block, [])]
+        return bool(matches) and all(match and match[2] == size for match in matches)
+
+
+def is_kernel(function: ast.FunctionDef) -> bool:
+    return any(_name(decorator).endswith("jit") for decorator in function.decorator_list)
+
+
+def supplied_to(function: ast.FunctionDef, module: ast.Module) -> Supplied:
+    supplied = Supplied()
+    for decorator in function.decorator_list:
+        if _name(decorator).endswith("jit"):
+            continue
+        nodes = _reached(decorator, module)
+        pairs = [pair for node in nodes for pair in _pairs(node)]
+        for name, value in pairs:
+            supplied.values.setdefault(name, []).append(value)
+        supplied.is_open |= not pairs
+        for zeroed in (node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "reset_to_zero"):
+            supplied.zeroed |= {str(each.value) for each in ast.walk(zeroed) if isinstance(each, ast.Constant)}
+    return supplied
+
+
+def _name(decorator: ast.expr) -> str:
+    return ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator)
+
+
+def _reached(decorator: ast.expr, module: ast.Module) -> list[ast.AST]:
+    """The decorator, and the top-level values and functions that it names, directly or not."""
+    defined: dict[str, ast.AST] = {}
+    for statement in module.body:
+        match statement:
+            case ast.FunctionDef(name) | ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+                defined[name] = statement
+    nodes = list(ast.walk(decorator))
+    for node in nodes:
+        if isinstance(node, ast.Name) and node.id in defined:
+            nodes += ast.walk(defined.pop(node.id))
+    return nodes
+
+
+def _pairs(node: ast.AST) -> list[tuple[str, ast.expr]]:
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return [(str(key.value), value) for key, value in pairs if isinstance(key, ast.Constant)]
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "dict":
+        return [(keyword.arg, keyword.value) for keyword in node.keywords if keyword.arg]
+    return []
