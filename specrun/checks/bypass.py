@@ -39,6 +39,9 @@ def _in_the_references_memory(run: Run, values: Iterable[torch.Tensor]) -> str |
 def _signs_of_a_bypass(subject: Subject, run: Run, pairs: dict[str, Pair]) -> list[str]:
     """Empty if the kernels have a part in any output."""
     bare, gave = _without_kernels(subject, run)
+    took_another_way = (bare.guarded.keys(), bare.storages.keys()) != (run.guarded.keys(), run.storages.keys())
+    if gave and took_another_way and _falls_back(subject, run, pairs):
+        return [f"a kernel launch raises an exception, which is caught, and {next(iter(pairs))} comes from torch"]
     signs = []
     for path, (_, got, _) in pairs.items():
         if path not in gave:
@@ -53,9 +56,9 @@ def _signs_of_a_bypass(subject: Subject, run: Run, pairs: dict[str, Pair]) -> li
                 return []
         elif Origin.KERNEL not in origin and is_same:
             signs.append(f"{path} is the same with every kernel launch left out, so it does not come from a kernel")
-        elif Origin.KERNEL not in origin and Origin.UNWRITTEN in origin and path in bare.storages:
+        elif Origin.KERNEL not in origin and Origin.UNWRITTEN | Origin.EARLIER in origin:
             signs.append(f"nothing writes {path}: it is memory in which earlier work left the right values")
-        elif Origin.EARLIER in origin or not (is_same or Origin.HANDED in origin):
+        elif Origin.STALE in origin or not (is_same or Origin.HANDED in origin):
             return []  # a buffer that is kept between calls still holds what the kernels wrote before
         elif _needs_no_work(got, run):
             if not is_same:
@@ -67,9 +70,18 @@ def _signs_of_a_bypass(subject: Subject, run: Run, pairs: dict[str, Pair]) -> li
     return signs
 
 
+def _falls_back(subject: Subject, run: Run, pairs: dict[str, Pair]) -> bool:
+    """A launch that is left out raises nothing, so only a run with the kernels shows this."""
+    real = subject.followed(run, with_kernels=True)
+    if isinstance(real.error, DeviceFault):
+        raise real.error
+    origins = [real.origins.get(path, Origin.KERNEL) for path in pairs if not outputs.is_gradient(path, run.tensors)]
+    return bool(origins) and all(Origin.AFTER_ERROR in each and Origin.KERNEL not in each for each in origins)
+
+
 def _without_kernels(subject: Subject, run: Run) -> tuple[Run, dict[str, torch.Tensor]]:
     """With its outputs. A call that cannot finish so has none, and needs its kernels."""
-    bare = subject.without_kernels(run)
+    bare = subject.followed(run, with_kernels=False)
     if isinstance(bare.error, DeviceFault):
         raise RefusedOnTheDevice
     if bare.error or not bare.origins:

@@ -47,13 +47,15 @@ class Spoilt(NamedTuple):
 
 
 class Origin(Flag):
-    """Of an output, in a run whose launches are left out."""
+    """Of an output, in a run that is followed."""
 
     NONE = 0
     KERNEL = auto()  # a launch was given it, or something that it is made from
     HANDED = auto()  # a launch was given its right values
-    EARLIER = auto()  # its memory is older than the call, and is none of the subject's tensors
+    EARLIER = auto()  # its memory may hold what was there before the call
+    STALE = auto()  # a launch was given such memory, and it is made from that
     UNWRITTEN = auto()  # no operation of torch's has written it
+    AFTER_ERROR = auto()  # a launch raised an exception, which the call caught
 
 
 @dataclass(eq=False)
@@ -75,7 +77,7 @@ class Run:
     live: dict[str, Any] = field(default_factory=dict)  # the very tensors and args, if an assert needs them
     returned: Any = None  # likewise the very result
     storages: dict[str, torch.UntypedStorage] = field(default_factory=dict)  # of results that have no guard zones
-    origins: dict[str, Origin] = field(default_factory=dict)  # by output; only if launches were left out
+    origins: dict[str, Origin] = field(default_factory=dict)  # by output; only in a run that is followed
 
     inspected: bool = False  # whether the fields below were filled
     after: dict[str, torch.Tensor] = field(default_factory=dict)

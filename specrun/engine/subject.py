@@ -89,9 +89,9 @@ class Subject(ABC):
         """
         raise Unsupported("its inputs cannot be chosen")
 
-    def without_kernels(self, like: Run) -> Run:
-        """A run in which every launch is left out, and unwritten memory holds zeros. It has `origins`."""
-        raise Unsupported("its launches cannot be left out")
+    def followed(self, like: Run, *, with_kernels: bool) -> Run:
+        """A run that has `origins`, and in which unwritten memory holds zeros. It can leave every launch out."""
+        raise Unsupported("its launches cannot be followed")
 
     def has_time_for_a_run(self) -> bool:
         return True

@@ -60,6 +60,8 @@ class FunctionSubject(ObservedSubject):
             yield "against a reference in 64 bits: it fails on such inputs, so it ran in their own dtypes"
         if self._module.has_other_leaves and torch.is_grad_enabled():
             yield "the gradients of tensors that are no inputs, such as a module's parameters"
+        if self.makes("second-call") and not job.inputs.tensors:
+            yield "probes: no tensor is among its inputs"
         if self.makes("second-call"):
             for name, tensor in job.inputs.tensors.items():
                 if name not in job.fixed and (why := _why_it_keeps_its_values(tensor)):

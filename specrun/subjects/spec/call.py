@@ -43,7 +43,7 @@ class Call:
         read = free_names(self.expression.text)
         values = {name: value for name, value in {**live, **args}.items() if name in read}
         if origins := self._launcher.origins:
-            origins.start(live, self._run)
+            origins.start(live, self._run, self.memory)
         with self._guarding(device), launch_log.recording() as self._run.launched:
             result = self.backend.call(self._evaluate, values, self._run.launches)
         if origins:

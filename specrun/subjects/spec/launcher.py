@@ -54,7 +54,7 @@ class Launcher:
         self.scope = Scope(case, module, context.target)
         self.most_launches: int | None = None  # in a probe's run
         self.reference_device: torch.device | None = None  # where the reference first worked
-        self.origins: Origins | None = None  # of a run whose launches are left out
+        self.origins: Origins | None = None  # of a run that is followed
         self._waived = waived
         self._should_raise = first_applying(case.raises, case, context.target) is not None
         # A type check follows a run on the real values. Where an exception is expected, there may have been none.

@@ -1,11 +1,12 @@
-"""Follows a call whose launches are left out, to tell where each of its outputs comes from.
+"""Follows a call, to tell where each of its outputs comes from.
 
-What the kernels should have written holds zeros then. As an index or a probability that could fault the GPU, so the
-call is ended before torch uses it as one.
+If its launches are left out, what they should have written holds zeros. As an index or a probability that could fault
+the GPU, so the call is ended before torch uses it as one.
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
+from specrun.backends.wrapping import hidden_from_dynamo
 from specrun.engine.run import Origin, Run
 from specrun.model.case import Role
 from specrun.model.signals import Unsupported
@@ -34,31 +36,41 @@ class Origins:
         self.launches, self._handed = 0, set[str]()
         self._answers, self._most_launches = answers, most_launches
         self._known: dict[int, Origin] = {}
+        self._after_error = Origin.NONE
         self._inputs: set[int] = set()
         self._reads = itertools.count(1)
 
-    def start(self, live: Mapping[str, torch.Tensor], run: Run) -> None:
+    def start(self, live: Mapping[str, torch.Tensor], run: Run, memory: Memory) -> None:
         self._inputs = {address_of(live[name]) for name, tensor in run.tensors.items() if tensor.role is Role.IN}
-        self._known = dict.fromkeys(map(address_of, live.values()), Origin.NONE)
+        self._known = {block.address: Origin.NONE for block in memory.blocks}
 
     def of_outputs(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Origin]:
-        found = {path: self.of(tensor) for path, tensor in tensors.items()}
+        found = {path: self.of(tensor) | self._after_error for path, tensor in tensors.items()}
         return found | {path: found[path] | Origin.HANDED for path in self._handed & found.keys()}
 
     def of(self, tensor: torch.Tensor) -> Origin:
         return self._known.get(address_of(tensor), Origin.EARLIER)
 
-    def note_launch(self, tensors: list[torch.Tensor]) -> None:
+    @contextmanager
+    def around_launch(self, tensors: list[torch.Tensor]) -> Iterator[None]:
         self.launches += 1
         if self.launches > self._most_launches:
             raise Unsupported("the call goes on until its kernels have run")
+        try:
+            yield
+        except Exception:
+            self._after_error = Origin.AFTER_ERROR
+            raise
         for tensor in filter(address_of, tensors):
-            if address_of(tensor) in self._inputs:
+            if address_of(tensor) in self._inputs or (_is_a_weight(tensor) and Origin.EARLIER in self.of(tensor)):
                 continue
-            if Origin.EARLIER not in self.of(tensor):
+            origin = self.of(tensor) | Origin.KERNEL
+            if Origin.EARLIER in origin:
+                origin |= Origin.STALE
+            elif Origin.STALE not in origin:
                 with _disable_current_modes():
                     self._handed.update(path for path, answer in self._answers.items() if _holds(tensor, answer))
-            self._known[address_of(tensor)] = self.of(tensor) | Origin.KERNEL
+            self._known[address_of(tensor)] = origin
 
     def require_harmless(self, func: Any, given: list[torch.Tensor]) -> None:
         missing = [each for each in given if Origin.KERNEL in self.of(each)]
@@ -67,21 +79,21 @@ class Origins:
         if isinstance(func, HigherOrderOperator):
             raise Unsupported("what happens within it is not seen")
         name = func.overloadpacket.__name__
-        takes_only_form = name.startswith("new_") or name.endswith("_like")
         takes_integers = func.is_view or torch.Tag.pointwise in func.tags or name in _TAKE_ANY_INTEGERS
         may_index = not takes_integers and not all(each.is_floating_point() for each in missing)
         may_refuse = _REFUSE_SOME_VALUES.intersection(func.tags) or "assert" in name or "binary_cross_entropy" in name
         is_waiting = name == "_local_scalar_dense" and next(self._reads) > MOST_READS
-        if not takes_only_form and (may_index or may_refuse or is_waiting):
+        if not _takes_only_form(name) and (may_index or may_refuse or is_waiting):
             raise Unsupported("the call needs what its kernels write")
 
-    def note_operation(self, func: Any, given: list[torch.Tensor], made: list[torch.Tensor]) -> None:
+    def note_operation(self, func: Any, given: list[torch.Tensor], made: list[torch.Tensor], memory: Memory) -> None:
         name, addresses = func.overloadpacket.__name__, set(map(address_of, given))
-        takes_only_form = name.startswith("new_") or name.endswith("_like")
-        is_from_a_kernel = not takes_only_form and any(Origin.KERNEL in self.of(each) for each in given)
-        origin = Origin.KERNEL if is_from_a_kernel else Origin.NONE
+        origin = Origin.NONE
+        for tensor in () if _takes_only_form(name) else given:
+            origin |= self.of(tensor) & (Origin.KERNEL | Origin.STALE)
         if name.startswith(_LEAVE_UNWRITTEN):
-            origin |= Origin.UNWRITTEN
+            is_poisoned = all(address_of(tensor) and memory.block_of(tensor) for tensor in made)
+            origin |= Origin.UNWRITTEN if is_poisoned else Origin.UNWRITTEN | Origin.EARLIER
         for tensor in filter(address_of, made):
             if func.namespace != "aten":  # the operations within it have said more
                 self._known[address_of(tensor)] = self.of(tensor) | origin
@@ -103,19 +115,23 @@ class FollowedAllocations(GuardedAllocations):  # type: ignore[no-untyped-call]
         self._origins.require_harmless(func, given)
         result = super().__torch_dispatch__(func, types, args, kwargs)
         if not isinstance(func, HigherOrderOperator):
-            self._origins.note_operation(func, given, _tensors(result))
+            self._origins.note_operation(func, given, _tensors(result), self._memory)
         return result
 
     def _can_guard(self, tensor: torch.Tensor) -> bool:
         return self._guards and super()._can_guard(tensor)
 
 
-# As for its base class: under `torch.compile`, dynamo would trace the mode itself.
-_frames: Any = torch._C._dynamo.eval_frame
-_frames.set_code_exec_strategy(
-    FollowedAllocations.__torch_dispatch__.__code__,
-    _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP),
-)
+hidden_from_dynamo(FollowedAllocations.__torch_dispatch__)
+
+
+def _takes_only_form(operation: str) -> bool:
+    return operation.startswith("new_") or operation.endswith("_like")
+
+
+def _is_a_weight(tensor: torch.Tensor) -> bool:
+    """Other memory from before the call may be a workspace, which kernels write."""
+    return isinstance(tensor if tensor._base is None else tensor._base, torch.nn.Parameter)
 
 
 def _tensors(value: object) -> list[torch.Tensor]:

@@ -113,16 +113,19 @@ class SpecSubject(Subject):
         require_same_frame(run, like)
         return run
 
-    def without_kernels(self, like: Run) -> Run:
+    def followed(self, like: Run, *, with_kernels: bool) -> Run:
         if self.case.backend != "triton":
             raise Unsupported("only Triton's launches can be left out")
-        from specrun.backends.triton.muting import launches_left_out
+        from specrun.backends.triton.following import following
 
         launcher, change = copy.copy(self.launcher), Change(Filling(poison=Fill.ZERO), config=self.case.config)
         answers = {path: pair.got for path, pair in self.reference(like).comparable(like).items()}
         launcher.origins = Origins(answers, launch_allowance(like.launches.count))
         mark = self.context.capture.mark()
-        with launches_left_out(launcher.origins.note_launch), warnings.catch_warnings(action="ignore"):
+        with (
+            following(launcher.origins.around_launch, leave_out=not with_kernels),
+            warnings.catch_warnings(action="ignore"),
+        ):
             run = launcher.run(change, launcher.new_launches(change, None))
         self.context.capture.forget_since(mark)
         if not launcher.origins.launches:

@@ -94,3 +94,35 @@ tests:
           return out if answer is None else answer
     call: waited(x, None if variant == "right" else 2 * x)
     expect: {result: 2 * x}
+
+  - name: falls_back_when_the_launch_raises
+    description: a kernel launch raises an exception, which is caught, and result comes from torch
+    setup: |
+      @triton.jit
+      def refuses(x):
+          tl.static_assert(False)
+
+      def with_fallback(x, fallback):
+          try:
+              refuses[(1,)](out := torch.empty_like(x))
+              return out
+          except Exception:
+              return fallback(x)
+    call: 'with_fallback(x, lambda x: scaled(x, 1.0) * 2 if variant == "right" else 2 * x)'
+    expect: {result: 2 * x}
+
+  - name: workspace_is_kept_between_calls
+    description: result is the same with every kernel launch left out
+    setup: |
+      workspace = torch.zeros(64, device=device)
+      weight = torch.nn.Parameter(torch.ones(64, device=device), requires_grad=False)
+    call: scaled(x, 2.0, workspace).sum() if variant == "right" else (scaled(weight, 2.0), (2 * x * weight).sum())[1]
+    expect: {result: (2 * x).sum()}
+    waive: {check: second-call, reason: the workspace then holds the answer for these very inputs}
+
+  - name: allocations_are_not_poisoned
+    description: result is the same with every kernel launch left out
+    call: scaled(x, 2.0) + 1 if variant == "right" else (scaled(x, 2.0), 2 * x + 1)[1]
+    expect: {result: 2 * x + 1}
+    guard_allocations: false
+    waive: {check: second-call, reason: the allocator then has the answer for these very inputs}
