@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from specrun.backends.workload import Tally, counting
 from specrun.engine.run import Run
-from specrun.model.change import Change
+from specrun.model.change import Change, joined, labels_in
 from specrun.model.outcome import Finding
 from specrun.model.sizes import Workload
 from specrun.model.target import Mode
@@ -28,8 +28,11 @@ class ObservedSubject(SpecSubject):
 
     def _under_config(self, change: Change, limit: int | None) -> Run:
         """To the checks, a kernel that is held to one config is not tuned at all."""
-        if self.case.config is None or change.config is not None:
+        if self.case.config is None:
             return super().run(change, limit)
+        if change.config:  # of another kernel
+            labels = dict.fromkeys((*labels_in(self.case.config), *labels_in(change.config)))
+            return super().run(replace(change, config=joined(labels)), limit)
         run = super().run(replace(change, config=self.case.config), limit)
         run.change = change
         return run
