@@ -136,7 +136,6 @@ def many(bench):
 def tuned(bench):
     for file in HERE.glob("linear_attention.*"):
         shutil.copy(file, bench.folder)
-    bench.floor()  # reads the libraries from the disk
     floor, ours = bench.rounds(bench.floor, bench.pytest("linear_attention.yaml", "--spec-target=gpu", cold=True))
     ideal = floor.seconds + compiled_in(ours)[1] / hardware.cores()
     work = "One call into 10 autotuned kernels with 240 configs, GPU, empty cache"

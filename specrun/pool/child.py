@@ -67,7 +67,7 @@ def _serve(wire: Wire, capture: Capture) -> None:
 def _tell_what_others_compiled(wire: Wire, outcome: Outcome) -> None:
     compiled, waited = crews.compiled_since_last_asked(), locks.waited_since_last_asked()
     if outcome.cache_misses:  # then its own `compile_seconds` count as compiling, though waiting for others is none
-        compiled.seconds -= waited
+        compiled.seconds -= min(waited, outcome.compile_seconds)
     if compiled.kernels or abs(compiled.seconds) > _WORTH_TELLING:
         wire.send(compiled)
 
