@@ -38,6 +38,7 @@ def test_the_coming_sizes_are_handed_to_the_compilers(project, misses):
         run_at.append(case.axes["N"])
         return replace(passed, cache_misses=misses)
 
-    outcome = Sweeper(Settings(project.folder), foresee).finish(ref.build(), ref.resize, passed, GPU, run)
+    gpu = replace(GPU, arch="sm_90")
+    outcome = Sweeper(Settings(project.folder), foresee).finish(ref.build(), ref.resize, passed, gpu, run)
     assert outcome.verdict is Verdict.PASSED and len(run_at) > 10
     assert foreseen == (run_at[1:] if misses else [])
