@@ -11,8 +11,10 @@ from triton import knobs
 from triton.runtime import interpreter
 
 from specrun.backends import launch_log
-from specrun.backends.triton import addresses, interpreter_limits, promises, scalars, uninterpreted
+from specrun.backends.triton import addresses, interpreter_limits, narrow, promises, scalars, uninterpreted
 from specrun.backends.triton.handles import Handle
+from specrun.backends.triton.narrow.arithmetic import begin_launch
+from specrun.backends.triton.narrow.dots import IMPRECISE_STEPS_ON_SM_90
 from specrun.backends.triton.refusals import checked_grid
 from specrun.backends.triton.state import borrow, state, wrap
 from specrun.backends.wrapping import patch
@@ -26,6 +28,7 @@ def install() -> None:
     wrap(interpreter.FunctionRewriter, "_transform_ast", _transform_once)
     patch(interpreter.InterpretedFunction, "rewritten_fn", {})
     wrap(interpreter.InterpreterBuilder, "binary_op", _comparisons_give_booleans)
+    narrow.install()
     addresses.install()
     interpreter_limits.install()
     uninterpreted.install()
@@ -43,7 +46,10 @@ def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, 
     debug = kwargs.get("debug", function.kwargs.get("debug")) or knobs.runtime.debug
     # The checks for integer overflow take half of the time, and only a debug build has them.
     borrow(builder := interpreter.interpreter_builder)
-    builder.options = replace(builder.options, sanitize_overflow=bool(debug))
+    builder.options = replace(
+        builder.options, sanitize_overflow=bool(debug), max_num_imprecise_acc_default=IMPRECISE_STEPS_ON_SM_90
+    )
+    begin_launch(kwargs)
     if knobs.compilation.front_end_debugging:  # with it, nothing tells a kernel's exception from a launch's
         knobs.compilation.front_end_debugging = False
     args, kwargs = scalars.typed_arguments(function, args, kwargs)

@@ -60,6 +60,8 @@ def _typed(value: Any, kind: str | None = None) -> Any:
         return _scalar(np.array([value]), tl.int1)
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(map(_typed, value))
+    if isinstance(value, int | float) and kind == "bf16":  # a GPU's launcher cuts the lower half off a float32
+        return _scalar((np.array([value], np.float32).view(np.uint32) >> 16).astype(np.uint16), tl.bfloat16)
     if isinstance(value, int | float) and kind in _IN_NUMPY:
         return _scalar(np.array([value]).astype(_IN_NUMPY[kind]), tl.str_to_ty(kind, None))
     return _typed(value, "fp32") if isinstance(value, float) else value

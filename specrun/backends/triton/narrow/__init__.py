@@ -1,0 +1,13 @@
+"""bfloat16 and float8 in the interpreter, as a kernel compiled for sm_90 has them.
+
+NumPy lacks these dtypes. Triton's interpreter holds their bit patterns in integers, and computes with those as if they
+were the numbers. Here each operation decodes its operands, computes in a wider type and rounds where a GPU rounds.
+"""
+
+from specrun.backends.triton.narrow import arithmetic, casts, dots, memory, reductions
+
+
+def install() -> None:
+    """Before anything that watches the accesses to memory, since it carries some out itself."""
+    for part in (casts, arithmetic, reductions, dots, memory):
+        part.install()
