@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from specrun.checks.explain import causes
+from specrun.checks.explain.float8_dot import imprecise_accumulation
 from specrun.checks.traced.cause import in_the_trace
 from specrun.engine.exceptions import met_a_limit
 from specrun.engine.run import Run
@@ -19,6 +20,7 @@ _CAUSES = (
     causes.stray_read,
     causes.kept_state,
     causes.layout,
+    imprecise_accumulation,
 )
 
 
