@@ -44,3 +44,44 @@ def test_validate_needs_neither_library(tmp_path):
     refused = project.command("-m", "specrun", "validate", project.write("a.yaml", spec.replace("a @ b", "a @ c")))
     assert refused.returncode == 1
     assert "'c'" in refused.stdout + refused.stderr
+
+
+NEEDS = """
+specrun: 1
+defaults:
+  backend: jax
+  setup: |
+    import jax_triton as jt
+
+    def launch(x):
+        size = x.size
+        return jt.triton_call(x, size)
+
+    def either(x, fast):
+        if not fast:
+            return x
+        return launch(x)
+
+    differentiable = jax.custom_vjp(launch)
+  tensors: {x: {shape: [8]}}
+  expect: {result: x}
+tests:
+  - {name: directly, call: "jt.triton_call(x) + 1"}
+  - {name: transformed, call: differentiable(x)}
+  - {name: not_at_all, call: x + 0}
+  - {name: in_a_branch, call: "either(x, False)"}
+  - {name: in_a_conditional, call: "launch(x) if x.ndim > 1 else x"}
+"""
+
+
+def test_jax_is_imported_only_for_a_case_that_may_run(project):
+    project.write("site/jax/__init__.py", "raise RuntimeError('JAX was imported')\n")
+    spec, environment = project.write("needs.yaml", NEEDS), hiding(project, "jax_triton")
+    result = project.pytest(spec, FOLDERS[0] / "kernels.yaml", "-k", "needs or magnitude", env=environment)
+    assert {name: result[name].text.partition(";")[0] for name in result.named("skipped")} == {
+        "directly": "jax-triton is not installed",
+        "transformed": "jax-triton is not installed",
+        "largest_magnitude": "JAX launches Triton kernels only on a GPU",
+    }
+    for name in ("not_at_all", "in_a_branch", "in_a_conditional"):
+        assert "JAX was imported" in result[name].headline

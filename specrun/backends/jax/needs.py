@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 from itertools import takewhile
+from pathlib import Path
 
 from specrun.model.case import Case
 
@@ -14,9 +15,10 @@ _UNCONDITIONAL = (ast.Assign, ast.Return, ast.Expr, ast.Call, ast.keyword, ast.A
 
 def is_only_a_kernel(case: Case) -> bool:
     """Whether JAX has no part in the case but to launch its kernel."""
-    if case.call or any(source.file for source in case.sources):
+    if case.call:
         return False
-    return not _NAMES_JAX.search(repr(case))
+    files = [Path(source.file).read_text(errors="replace") for source in case.sources if source.file]
+    return not any(map(_NAMES_JAX.search, [repr(case), *files]))
 
 
 def surely_uses_jax_triton(case: Case) -> bool:
