@@ -1,9 +1,11 @@
 """Makes the table of docs/speed.md: specrun against hand-written pytest, both in one run with the same plugins.
 
-python benchmarks/speed/bench.py [--runs 3] [PART ...]
+python benchmarks/speed/bench.py [--runs 3] [--workers N] [PART ...]
 """
 
 import argparse
+import importlib.util
+import json
 import os
 import re
 import shutil
@@ -19,7 +21,8 @@ from typing import NamedTuple
 from specrun.pool import hardware
 
 HERE = Path(__file__).resolve().parent
-CORE = HERE.parent.parent / "specs" / "core"
+REPOSITORY = HERE.parent.parent
+CORE = REPOSITORY / "specs" / "core"
 FLOOR = "import torch; torch.zeros(1, device='cuda'); torch.cuda.synchronize()"
 TEN_SIZES = [2**power for power in range(1, 11)]
 CASE = """\
@@ -46,10 +49,14 @@ class Run(NamedTuple):
 
 
 class Bench:
-    def __init__(self, folder, runs):
-        self.folder, self.runs, self.cache = folder, runs, folder / "cache"
+    def __init__(self, folder, runs, workers):
+        self.folder, self.runs, self.workers, self.cache = folder, runs, workers, folder / "cache"
+        self.is_warm = False
         self.environment = os.environ | {
             "TRITON_CACHE_DIR": str(self.cache),
+            # With bytecode, as an ordinary install has it, even where the libraries came without.
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX") or str(folder / "bytecode"),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_PLUGINS": "specrun.plugin,xdist.plugin",
         }
@@ -76,6 +83,9 @@ class Bench:
     def pytest(self, *words, **how):
         return partial(self.once, "-m", "pytest", "-q", *words, **how)
 
+    def specs(self, folder, level, target="gpu", **how):
+        return self.pytest(folder, f"--spec-target={target}", f"--spec-level={level}", **how)
+
     def rounds(self, *sides):
         """Each side's median run. The sides take turns, so that a machine whose speed drifts favours none."""
         results = zip(*([side() for side in sides] for _ in range(self.runs)), strict=True)
@@ -89,34 +99,80 @@ class Bench:
 
     def by_hand_at_best_n(self, shares, **environment):
         """Each share of the cores is tried once, with an empty cache."""
-        counts = sorted({max(1, int(share * hardware.cores())) for share in shares})
+        counts = sorted({self.workers or max(1, int(share * hardware.cores())) for share in shares})
         sides = {count: self.pytest("test_by_hand.py", f"-n{count}", cold=True, **environment) for count in counts}
-        best = min(counts, key=lambda count: sides[count]().seconds)
+        best = min(counts, key=lambda count: sides[count]().seconds) if len(counts) > 1 else counts[0]
         return sides[best], f"hand-written, `-n {best}`"
 
     def warm_up(self, target, **environment):
-        """Reads the libraries from the disk."""
-        self.pytest("specs/core", "-k", "negation", f"--spec-target={target}")()
-        self.pytest("test_by_hand.py", "-k", "unary", **environment)()
+        """Reads the libraries from the disk, and writes their bytecode."""
+        if not self.is_warm:
+            self.pytest("specs/core", "-k", "negation", f"--spec-target={target}")()
+            self.pytest("test_by_hand.py", "-k", "unary", **environment)()
+        self.is_warm = True
 
 
 def core(bench):
     bench.warm_up("gpu")
-    side_by_side, label = bench.by_hand_at_best_n([0.5, 0.75, 1])
-    floor, ours, ours_warm, serial, serial_warm, parallel = bench.seconds(
+    floor, basic, basic_warm, standard, standard_warm = bench.seconds(
         bench.floor,
-        *(bench.pytest("specs/core", "--spec-target=gpu", cold=cold) for cold in (True, False)),
-        *(bench.pytest("test_by_hand.py", cold=cold) for cold in (True, False)),
-        side_by_side,
+        *(bench.specs("specs/core", level, cold=cold) for level in ("basic", "standard") for cold in (True, False)),
     )
-    work = "`specs/core`, GPU, empty cache"
-    yield faster(work, ours, "hand-written", serial, 6)
-    yield faster(work, ours, label, parallel, 1.7)
-    yield within(work, ours, "the floor", floor, 1.5)
-    yield faster("The same, warm cache", ours_warm, "hand-written", serial_warm, 1.5)
+    yield within("`specs/core` at `basic`, GPU, empty cache", basic, "the floor", floor, 1.5)
+    yield within("The same, warm cache", basic_warm, "the floor", floor, 1.25)
+    yield within("`specs/core` at `standard`, GPU, empty cache", standard, "`basic`", basic, 1.3)
+    yield within("The same, warm cache", standard_warm, "`basic`", basic_warm, 1.3)
+
+
+def xdist(bench):
+    bench.warm_up("gpu")
+    side_by_side, label = bench.by_hand_at_best_n([0.5, 0.75, 1])
+    ours, theirs = bench.seconds(bench.specs("specs/core", "standard", cold=True), side_by_side)
+    yield faster("`specs/core` at `standard`, GPU, empty cache", ours, label, theirs, 2)
+
+
+def serial(bench):
+    bench.warm_up("gpu")
+    ours, ours_warm, theirs, theirs_warm = bench.seconds(
+        *(bench.specs("specs/core", "basic", cold=cold) for cold in (True, False)),
+        *(bench.pytest("test_by_hand.py", cold=cold) for cold in (True, False)),
+    )
+    yield faster("`specs/core` at `basic`, GPU, empty cache", ours, "hand-written", theirs, 6)
+    yield faster("The same, warm cache", ours_warm, "hand-written", theirs_warm, 1.5)
+
+
+def liger(bench):
+    if not importlib.util.find_spec("liger_kernel"):
+        print("liger: left out, since liger-kernel is not installed", file=sys.stderr)
+        return
+    shutil.copytree(REPOSITORY / "examples" / "liger", bench.folder / "liger")
+    sides = [bench.specs("liger", level) for level in ("basic", "standard")]
+    sides[1]()  # it fills the cache for both
+    basic, standard = bench.seconds(*sides)
+    yield within("`examples/liger` at `standard`, GPU, warm cache", standard, "`basic`", basic, 2)
+
+
+def suite(bench):
+    bench.warm_up("gpu")
+    shutil.copytree(REPOSITORY / "specs", bench.folder / "specs" / "suite")
+    [seconds] = bench.seconds(bench.specs("specs/suite", "standard", cold=True))
+    yield under("All built-in specs at `standard`, GPU, empty cache", seconds, 60)
+
+
+def absent(bench):
+    for folder, library in (("jax", "jax_triton"), ("tilelang", "tilelang")):
+        shutil.copytree(REPOSITORY / "specs" / folder, bench.folder / "specs" / folder)
+        (site := bench.folder / f"without_{library}").mkdir()
+        (site / "sitecustomize.py").write_text(f"import sys\nsys.modules[{library!r}] = None\n")
+        path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+        bench.pytest(f"specs/{folder}", "-k", "not primitive", "--spec-json=absent.json", PYTHONPATH=path)()
+        cases = json.loads((bench.folder / "absent.json").read_text())["cases"]
+        slowest = max(case["seconds"] for case in cases if case["verdict"] == "skipped")
+        yield under(f"The slowest skipped case of `specs/{folder}`, without {library}", slowest, 0.1)
 
 
 def many(bench):
+    bench.warm_up("gpu")
     folder, cores = bench.folder / "specs" / "many", hardware.cores()
     shutil.copytree(CORE, folder)
     for file in (folder / "arith.yaml", folder / "cast.yaml"):
@@ -125,10 +181,10 @@ def many(bench):
         file.write_text(text.replace("assert: out.any()", "assert: shape[0] < 128 or out.any()"))
     side_by_side, label = bench.by_hand_at_best_n([0.75, 1], SIZES=" ".join(map(str, TEN_SIZES)))
     floor, ours, theirs = bench.rounds(
-        bench.floor, bench.pytest("specs/many", "--spec-target=gpu", cold=True), side_by_side
+        bench.floor, bench.specs("specs/many", "basic", cold=True), side_by_side
     )
     kernels, compiling = compiled_in(ours)
-    work, ideal = f"{kernels:,} kernels, GPU, empty cache", floor.seconds + compiling / cores
+    work, ideal = f"{kernels:,} kernels at `basic`, GPU, empty cache", floor.seconds + compiling / cores
     yield faster(work, ours.seconds, label, theirs.seconds, 1)
     yield within(work, ours.seconds, "the floor plus compiling over the cores", ideal, 1.3)
 
@@ -153,11 +209,11 @@ def interpreter(bench):
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(allowed)[:2])
     ours, warm, theirs = bench.seconds(
-        *(bench.pytest("specs/core", "--spec-target=interpreter", cold=cold) for cold in (True, False)),
+        *(bench.specs("specs/core", "basic", "interpreter", cold=cold) for cold in (True, False)),
         bench.pytest("test_by_hand.py", TRITON_INTERPRET="1"),
     )
     os.sched_setaffinity(0, allowed)
-    yield faster("`specs/core`, interpreter, two cores, empty cache", ours, "hand-written", theirs, 1)
+    yield faster("`specs/core` at `basic`, interpreter, two cores, empty cache", ours, "hand-written", theirs, 1)
     yield faster("The same, warm cache", warm, "hand-written", theirs, 1)
 
 
@@ -226,19 +282,21 @@ def row(work, ours, against, target, met):
     return f"| {work} | {ours} | {against} | {target}: {'met' if met else '**missed**'} |"
 
 
-PARTS = {part.__name__: part for part in (core, many, tuned, watch, fault, interpreter, collect)}
+ON_A_GPU, ANYWHERE = (core, xdist, liger, suite, serial, many, tuned, watch, fault), (absent, interpreter, collect)
+PARTS = {part.__name__: part for part in (*ON_A_GPU, *ANYWHERE)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; the last two need no GPU")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; the last three need no GPU")
     parser.add_argument("--runs", type=int, default=3, help="how many to take the median of")
+    parser.add_argument("--workers", type=int, help="xdist's -n for the hand-written side; default: the best of a few")
     options = parser.parse_args()
-    parts = options.parts or list(PARTS)[0 if hardware.may_have_gpu() else -2 :]
+    parts = options.parts or [name for name, part in PARTS.items() if part in ANYWHERE or hardware.may_have_gpu()]
     if unknown := set(parts) - PARTS.keys():
         parser.error(f"unknown part: {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), options.runs)
+        bench = Bench(Path(folder), options.runs, options.workers)
         print("| Work | specrun | Against | Target |\n|---|---|---|---|")
         for name in parts:
             for line in PARTS[name](bench):
