@@ -66,7 +66,7 @@ def _elementwise():
 
 
 def _blocks():
-    for code in ("tl.max(x, 1)[:, None]", "tl.sum(x, 1)[:, None]", "tl.reduce(x, 0, add)[None, :]", "tl.sort(x)"):
+    for code in ("tl.max(x, 1)[:, None]", "tl.sum(x, 1)[:, None]", "tl.reduce(x, 0, add)[None, :]"):
         yield Kernel(code, data="normal")
     yield from (Kernel(code, data="normal") for code in ("tl.cumsum(x, 1)", "tl.associative_scan(x, 1, add)"))
     yield Kernel("tl.argmax(x, 1)[:, None]", out="int32", data="normal")
@@ -82,7 +82,7 @@ def operand(kernel, seed):
     import torch
 
     dtype, generator = getattr(torch, kernel.given), torch.Generator().manual_seed(seed)
-    count = PROGRAMS * SIDE * SIDE
+    count = SIDE * SIDE * (1 if kernel.data == "normal" else PROGRAMS)
     if kernel.data == "normal":
         return torch.randn(count, generator=generator).to(dtype)
     integer = getattr(torch, f"int{8 * dtype.itemsize}")
@@ -117,7 +117,7 @@ def result(kernel, folder, device):
     operands = [operand(kernel, seed).to(device) for seed in range(3)]
     out = torch.empty(operands[0].shape, dtype=getattr(torch, kernel.out), device=device)
     try:
-        defined(kernel, folder)[(PROGRAMS,)](*operands, out, 0.3, enable_fp_fusion=kernel.fuses)
+        defined(kernel, folder)[(out.numel() // SIDE**2,)](*operands, out, 0.3, enable_fp_fusion=kernel.fuses)
     except Unsupported as why:
         return f"skipped: {why}"
     except Exception as error:

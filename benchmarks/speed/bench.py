@@ -180,9 +180,7 @@ def many(bench):
         # Two elements cannot promise both a true and a false comparison.
         file.write_text(text.replace("assert: out.any()", "assert: shape[0] < 128 or out.any()"))
     side_by_side, label = bench.by_hand_at_best_n([0.75, 1], SIZES=" ".join(map(str, TEN_SIZES)))
-    floor, ours, theirs = bench.rounds(
-        bench.floor, bench.specs("specs/many", "basic", cold=True), side_by_side
-    )
+    floor, ours, theirs = bench.rounds(bench.floor, bench.specs("specs/many", "basic", cold=True), side_by_side)
     kernels, compiling = compiled_in(ours)
     work, ideal = f"{kernels:,} kernels at `basic`, GPU, empty cache", floor.seconds + compiling / cores
     yield faster(work, ours.seconds, label, theirs.seconds, 1)
@@ -192,6 +190,7 @@ def many(bench):
 def tuned(bench):
     for file in HERE.glob("linear_attention.*"):
         shutil.copy(file, bench.folder)
+    bench.warm_up("gpu")
     floor, ours = bench.rounds(bench.floor, bench.pytest("linear_attention.yaml", "--spec-target=gpu", cold=True))
     ideal = floor.seconds + compiled_in(ours)[1] / hardware.cores()
     work = "One call into 10 autotuned kernels with 240 configs, GPU, empty cache"

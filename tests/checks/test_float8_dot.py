@@ -12,7 +12,10 @@ tests:
   - name: dot
     matrix:
       K: [64, 1024]
-      variant: {default: "tl.dot(x, y, total)", precise: "tl.dot(x, y, total, max_num_imprecise_acc=0)", wrong: "tl.dot(x, y)"}
+      variant:
+        default: tl.dot(x, y, total)
+        precise: tl.dot(x, y, total, max_num_imprecise_acc=0)
+        wrong: tl.dot(x, y)
     exclude: K == 64 and variant == "tl.dot(x, y)"
     kernel: |
       @triton.jit
