@@ -8,7 +8,7 @@ from specrun.checks.traced.cause import in_the_trace
 from specrun.engine.exceptions import met_a_limit
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.engine.verdict import judged
+from specrun.engine.verdict import judged, suspects
 from specrun.model.change import Change
 from specrun.model.outcome import Finding, Kind
 
@@ -40,7 +40,7 @@ def explain(subject: Subject, run: Run, findings: list[Finding]) -> list[Finding
 def _in_a_config_or_the_tuning(subject: Subject, run: Run, findings: list[Finding]) -> list[Finding]:
     """The cold run mixes all configs: the fault lies in one of them, or in the tuning itself."""
     all_right_alone = True
-    for config in run.launches.configs:
+    for config in suspects(subject, run):
         alone = subject.run(Change(config=config))
         if met_a_limit(subject, alone):
             all_right_alone = False  # but that does not undo the cold run's failure
