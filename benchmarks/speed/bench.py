@@ -54,9 +54,6 @@ class Bench:
         self.is_warm = False
         self.environment = os.environ | {
             "TRITON_CACHE_DIR": str(self.cache),
-            # With bytecode, as an ordinary install has it, even where the libraries came without.
-            "PYTHONDONTWRITEBYTECODE": "",
-            "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX") or str(folder / "bytecode"),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_PLUGINS": "specrun.plugin,xdist.plugin",
         }
@@ -105,7 +102,9 @@ class Bench:
         return sides[best], f"hand-written, `-n {best}`"
 
     def warm_up(self, target, **environment):
-        """Reads the libraries from the disk, and writes their bytecode."""
+        """Reads the libraries from the disk, and gives them the bytecode that an ordinary install has."""
+        self.environment["PYTHONDONTWRITEBYTECODE"] = ""
+        self.environment.setdefault("PYTHONPYCACHEPREFIX", str(self.folder / "bytecode"))
         if not self.is_warm:
             self.pytest("specs/core", "-k", "negation", f"--spec-target={target}")()
             self.pytest("test_by_hand.py", "-k", "unary", **environment)()
@@ -190,7 +189,6 @@ def many(bench):
 def tuned(bench):
     for file in HERE.glob("linear_attention.*"):
         shutil.copy(file, bench.folder)
-    bench.warm_up("gpu")
     floor, ours = bench.rounds(bench.floor, bench.pytest("linear_attention.yaml", "--spec-target=gpu", cold=True))
     ideal = floor.seconds + compiled_in(ours)[1] / hardware.cores()
     work = "One call into 10 autotuned kernels with 240 configs, GPU, empty cache"
