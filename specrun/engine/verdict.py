@@ -101,6 +101,8 @@ class _Examination:
 
 def suspects(subject: Subject, first: Run) -> Iterator[str]:
     """The configs to run alone, to learn why the first run is wrong. Those that are right together are left out."""
+    if first.launches.pinned:  # the case holds one kernel to a config, and only the others were tuned
+        yield first.launches.pinned
     is_wrong = partial(_is_wrong, subject)
     for config in pins.rounds(first.launches):
         if len(labels_in(config)) == 1:

@@ -56,7 +56,7 @@ def test_a_config_that_its_rerun_did_not_reach_gets_one_of_its_own(run):
 
 def test_the_key_config_holds_while_other_kernels_are_rerun(run):
     assert run["held_to_a_right_one"].status == "passed", run["held_to_a_right_one"].text
-    assert named_in(run["held_to_the_wrong_one"])[0] == "second-2"
+    assert named_in(run["held_to_the_wrong_one"]) == ["second-2"]
 
 
 def test_repro_pins_both_configs(project_and_run):
