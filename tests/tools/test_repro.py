@@ -32,6 +32,8 @@ WRONG = {
     "gradient_cut": "x.grad: the gradient is missing",
     "reference_reads_an_output": "scale: 1 of 1 elements are wrong; at [] got 2.0, want 5.0",
     "arg_changed": "table: changed, though it is an input",
+    "cache_damaged": "cache: 1 of 2 elements are wrong; at [1]",
+    "masked_result": "result: was never written at [4]",
 }
 ENTRIES = [*WRONG, "crash", "refused_by_the_compiler"]
 # In the others the variants differ in an arg or the grid, not in the source.

@@ -13,7 +13,8 @@ from specrun.engine.counted import counted
 from specrun.engine.reference import Pair
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.model.case import is_within
+from specrun.engine.untouched import left_alone
+from specrun.model.case import Role, is_within
 from specrun.tensors.convert import as_tensor, rounded
 from specrun.tools.repro.data import literal
 from specrun.tools.repro.lines import Lines
@@ -49,6 +50,8 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
         exact = torch.view_as_real(exact.to(torch.complex128).resolve_conj())
     allowed, limit = None, None
     if dtype.is_floating_point:
+        if path in run.masks and not pair.got.is_complex():  # what does not count has no part in the bound
+            exact = exact.double().masked_fill(~run.masks[path].cpu(), math.nan)
         want = rounded(exact, dtype)
         finite = want.double()[want.double().isfinite()]
         scale = Scale(dtype, count, float(finite.norm()) / math.sqrt(max(len(finite), 1)))
@@ -80,6 +83,8 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
     if allowed is not None:
         kept_as = torch.float64 if want.dtype == torch.float64 else torch.float32
         allowed = (allowed * (1 + 2.0**-23)).clamp_max(torch.finfo(kept_as).max).to(kept_as)
+        if _must_be_left_alone_in_part(subject, run, path):
+            allowed = torch.where(left_alone(subject.reference(run), run, path), 0, allowed)
         if counts is not None:
             allowed = torch.where(counts.cpu(), allowed, math.inf)
         yield f"_bound = {lines.tensor(f'{path}, bound', allowed)}"
@@ -92,13 +97,18 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
         yield f"_check_rms({path!r}, {got}, _want, {limit})"
 
 
+def _must_be_left_alone_in_part(subject: Subject, run: Run, path: str) -> bool:
+    is_updated = path in run.tensors and run.tensors[path].role is Role.INOUT
+    return is_updated and subject.makes("untouched") and not run.change.probe
+
+
 def _live_reference(lines: Lines, run: Run, path: str) -> str | None:
     """One that reads another output must follow that output when the kernel is mended."""
     case = lines.scope.case
     read = free_names(case.expect[path].text) if path in case.expect else frozenset()
-    if "after" not in read - lines.own or "cotangent" in read:
+    if not {"after", "result"} & (read - lines.own) or "cotangent" in read or path in run.masks:
         return None
-    names = sorted(read & {*lines.own, "before", "after"})
+    names = sorted(read & {*lines.own, "before", "after", "result"})
     given = ", ".join(f"{name}=before.{name}" if name in run.tensors else f"{name}={name}" for name in names)
     return f"_reference(lambda {given}: {lines.expression(case.expect[path])}, upcast={case.upcast})"
 

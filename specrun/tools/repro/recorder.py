@@ -94,6 +94,9 @@ class _Recorder:
             lines.append(f"after = collections.namedtuple('Tensors', {names!r})({', '.join(run.tensors)})")
             lines.append("before = after._make([each.detach().clone() for each in after])")
         lines += self._launch(listens="stdout" in asserted)
+        written = (*self.case.expect.values(), *(self.case.asserts if asserted else ()))
+        if self.case.call and "result" not in run.tensors and any("after.result" in each.text for each in written):
+            lines.append(f"after = collections.namedtuple('Tensors', {f'{names} result'!r})(*after, result)")
         if not compiles_for:
             lines += self._judging()
         judges_ir = self.subject.ir_rules and (compiles_for or self.subject.target.mode is not Mode.INTERPRETER)
@@ -238,7 +241,8 @@ class _Recorder:
             if finding.kind is Kind.UNWRITTEN and (path := finding.output) in run.produced and ".grad" not in path:
                 dtype = run.produced[path].dtype
                 # In a narrow dtype a right value may look like the poison, so only these places can tell.
-                places = [list(sample.position) for sample in finding.samples] if dtype.itemsize < 4 else None
+                by_place = dtype.itemsize < 4 or path in run.masks
+                places = [list(sample.position) for sample in finding.samples] if by_place else None
                 yield f"_check_written({path!r}, {path}, {poison_bits(dtype, run.change.filling.poison):#x}, {places})"
         yield from self._comparisons({path: each for path, each in wanted.items() if not path.endswith(".grad")})
         yield from self._backward()

@@ -290,3 +290,29 @@ tests:
       out: {shape: []}
     args: {table: "torch.rand(2, device=device)"}
     expect: {out: "table[0]"}
+
+  - name: cache_damaged
+    kernel: |
+      @triton.jit
+      def update(cache):
+          tl.store(cache, 3.0)
+          tl.store(cache + 1, tl.load(cache + 1) * {{ 1.0 if variant == "right" else 1.000001 }})
+    tensors:
+      cache: {values: [1.0, 2.0]}
+    expect: {cache: "cache.index_fill(0, torch.tensor(0), 3)"}
+
+  - name: masked_result
+    setup: |
+      @triton.jit
+      def fill(out):
+          i = tl.arange(0, 8)
+          tl.store(out + i, i + 1, mask=i < {{ 5 if variant == "right" else 4 }})
+
+      def filled():
+          fill[(1,)](out := torch.empty(8, device=device))
+          return out
+    tensors: {result: {mask: torch.arange(8) < 5}}
+    call: filled()
+    expect: {result: "torch.arange(1.0, 6)"}
+    tolerance: {rms: 0.01}
+    assert: after.result[0] == 1
