@@ -15,7 +15,7 @@ from specrun.engine.check import NotChecked, Note, RefusedOnTheDevice, Weak
 from specrun.engine.reference import Pair
 from specrun.engine.run import Origin, Run
 from specrun.engine.subject import Subject
-from specrun.model.signals import DeviceFault, Unsupported
+from specrun.model.signals import DeviceFault, SpecError, Unsupported
 from specrun.tensors.convert import bits_of
 
 
@@ -29,6 +29,8 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
             yield from map(Weak, _signs_of_a_bypass(subject, run, pairs)[:1])
         except Unsupported as why:
             yield NotChecked(f"bypass: {why}")
+        except SpecError:  # a mask needs what the kernels write
+            return
 
 
 def _in_the_references_memory(run: Run, values: Iterable[torch.Tensor]) -> str | None:

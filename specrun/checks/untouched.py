@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from specrun.compare.mismatch import mismatch
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.engine.untouched import left_alone, same_values
+from specrun.engine.untouched import left_alone, pair_of, same_values
 from specrun.model.case import Role
 from specrun.model.outcome import Finding, Kind
 
@@ -21,10 +21,10 @@ _HINTS = (
 def check(subject: Subject, run: Run) -> Iterator[Finding]:
     reference = subject.reference(run)
     for name, tensor in run.tensors.items():
-        if tensor.role is not Role.INOUT or name not in reference.values:
+        if tensor.role is not Role.INOUT or not (pair := pair_of(reference, run, name)):
             continue
         after = run.after[name].cpu()
-        changed = same_values(reference.values[name], tensor.content) & ~same_values(after, tensor.content)
+        changed = same_values(pair.want, tensor.content) & ~same_values(after, tensor.content)
         if changed.any():  # only then is it worth more evaluations of the reference
             changed &= left_alone(reference, run, name)
         if changed.any():

@@ -31,7 +31,7 @@ def function_outcome(job: Job, keep_error: Callable[[BaseException], None]) -> O
     mode = _mode(job)
     with (
         torch.cuda.device(job.inputs.device) if mode is Mode.GPU else nullcontext(),
-        tempfile.TemporaryDirectory(prefix="specrun-") as folder,
+        tempfile.TemporaryDirectory(prefix="specrun-", ignore_cleanup_errors=True) as folder,
         patches_lifted_afterwards(f"functions on {mode}"),
         switches.kept(),
     ):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def find_masks(launcher: "Launcher", run: Run, live: Names, returned: Any) -> None:
     """Fills `run.masks`, as soon as the call has returned: its backward pass needs them."""
-    if run.masks or not launcher.case.masks:
+    if run.masks or not launcher.case.masks or run.launches.compile_only:
         return
     ran = replace(run, after={name: tensor.content for name, tensor in run.tensors.items()} | run.after)
     # The device on which a mask works says nothing of the reference's.

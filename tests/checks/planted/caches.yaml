@@ -62,3 +62,21 @@ tests:
       new: {shape: [8]}
     args: {slot: 3}
     expect: {cache: "written(cache, slot, new)"}
+
+  - name: cache_is_compared_as_the_result
+    description: '^cache: 56 of 64 elements were changed where the reference changes nothing'
+    setup: |
+      @triton.jit
+      def append_kernel(cache, new, slot, factor):
+          rows, columns = tl.arange(0, 8)[:, None], tl.arange(0, 8)[None, :]
+          old = tl.load(cache + rows * 8 + columns) * factor
+          tl.store(cache + rows * 8 + columns, tl.where(rows == slot, tl.load(new + columns), old))
+
+      def append(cache, new, factor):
+          append_kernel[(1,)](cache, new, 3, factor)
+          return cache
+    tensors:
+      cache: {shape: [8, 8], role: inout}
+      new: {shape: [8]}
+    call: append(cache, new, 1.0 if variant == "right" else 1.000001)
+    expect: {result: "written(cache, 3, new)"}
