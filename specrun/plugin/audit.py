@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from specrun.backends.inductor import INDUCTOR, noting_inductors_launches
 from specrun.known.audited import AuditRules, on_target
+from specrun.model.location import Location
 from specrun.model.options import chosen_level
 from specrun.model.outcome import Verdict
 from specrun.model.target import Target
@@ -40,6 +42,7 @@ class Audit:
         self._at_import: dict[str, list[Audited]] = defaultdict(list)  # by the id of the collector
         listen(config, self._around)
         once_imported(config, "torch", _mark_empty_tensors)
+        once_imported(config, INDUCTOR, lambda undo: undo.enter_context(noting_inductors_launches(self._miss)))
 
     @cached_property
     def _auditor(self) -> "Auditor":
@@ -49,6 +52,9 @@ class Audit:
 
     def _around(self, launch: "Intercepted") -> AbstractContextManager[None]:
         return self._auditor.around(launch)
+
+    def _miss(self, kernel: str, file: str) -> None:
+        self._auditor.miss(kernel, Location(file, 1), "Inductor has compiled it anew, and launches it itself")
 
     def _take(self) -> list["Audited"]:
         return self._auditor.take() if "_auditor" in vars(self) else []

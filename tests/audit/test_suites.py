@@ -16,6 +16,8 @@ CAUSES = {
     "discarded_load": READ,
     "store_past_a_view": WRITTEN,
     "store_into_the_next_view": WRITTEN,
+    "store_past_a_view_of_the_input": WRITTEN,
+    "decorator_of_a_library": READ,
     "load_between_rows": r"source: \d elements? \w+ read out of bounds, between its elements",
     "expanded_input": READ,
     "overlapping_windows": READ,

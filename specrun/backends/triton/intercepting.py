@@ -95,13 +95,20 @@ def _seen_run(original: Callable[..., Any], listeners: Sequence[Listener]) -> Ca
     @functools.wraps(original)
     def run(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        if kwargs.get("warmup", True) or "grid" not in kwargs:
+        if kwargs.get("warmup", True) or "grid" not in kwargs or not _is_tritons_alone(kernel):
             return original(kernel, *args, **kwargs)
         named = {name: value for name, value in kwargs.items() if name not in ("grid", "warmup")}
         with _announced(Intercepted(kernel, kwargs["grid"], args, named), listeners):
             return original(kernel, *args, **kwargs)
 
     return hidden_from_dynamo(run)
+
+
+def _is_tritons_alone(kernel: Any) -> bool:
+    """A library's own decorator may do anything with the arguments, so a launch is taken from beneath it."""
+    while isinstance(kernel, Autotuner | Heuristics):
+        kernel = kernel.fn
+    return isinstance(kernel, JITFunction | InterpretedFunction)
 
 
 def _seen_handle(original: Callable[..., Any], listeners: Sequence[Listener]) -> Callable[..., Any]:

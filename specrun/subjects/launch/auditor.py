@@ -37,19 +37,13 @@ _NOT_THE_CALLER = (
 class Audited:
     """The launches of one kernel, in one test, that came to the same outcome."""
 
-    function: Callable[..., object]  # the kernel without its decorators
+    kernel: str
+    at: Location
     target: Target
     outcome: Outcome
-    count: int = 1
+    function: Callable[..., object] | None = None  # the kernel without its decorators
+    count: int = 0
     seconds: float = 0.0
-
-    @property
-    def kernel(self) -> str:
-        return self.function.__name__
-
-    @property
-    def at(self) -> Location:
-        return Location(self.function.__code__.co_filename, self.function.__code__.co_firstlineno)
 
 
 class Auditor:
@@ -78,6 +72,11 @@ class Auditor:
         outcome = finish if isinstance(finish, Outcome) else self._guarded(finish)
         assert isinstance(outcome, Outcome)
         self._note(launch, outcome, seconds + time.perf_counter() - started)
+
+    def miss(self, kernel: str, at: Location, reason: str) -> None:
+        """Counts a launch that cannot be intercepted."""
+        skipped = Audited(kernel, at, replaying.current_target(), Outcome(Verdict.SKIPPED, reason=reason))
+        self._audited.setdefault((kernel, at), skipped).count += 1
 
     def _guarded(self, step: Callable[[], Outcome | Callable[[], Outcome]]) -> Outcome | Callable[[], Outcome]:
         try:
@@ -139,19 +138,22 @@ class Auditor:
         return Outcome(Verdict.CRASHED, (Finding(Kind.FAULT, f"device fault: {fault}{remark}", hints=hints),))
 
     def _note(self, launch: Intercepted, outcome: Outcome, seconds: float) -> None:
-        code = launch.function.__code__
+        function, target = launch.function, replaying.target_of(launch.is_interpreted)
+        at = Location(function.__code__.co_filename, function.__code__.co_firstlineno)
         said = tuple((each.kind, each.at, each.output) for each in outcome.findings)
-        key = (code.co_filename, code.co_firstlineno, said, outcome.reason, outcome.unchecked, outcome.weaknesses)
-        if known := self._audited.get(key):
-            known.count += 1
-            known.seconds += seconds
-            return
-        if outcome.findings:
-            made = (f"launch:  {likeness.describe(launch)}", f"from:    {place(_caller())}")
-            findings = (replace(each, details=(*each.details, *made)) for each in outcome.findings)
-            outcome = replace(outcome, findings=tuple(findings))
-        target = replaying.target_of(launch.is_interpreted)
-        self._audited[key] = Audited(launch.function, target, outcome, seconds=seconds)
+        key = (at, said, outcome.reason, outcome.unchecked, outcome.weaknesses)
+        if key not in self._audited:
+            self._audited[key] = Audited(function.__name__, at, target, _with_origin(outcome, launch), function)
+        self._audited[key].count += 1
+        self._audited[key].seconds += seconds
+
+
+def _with_origin(outcome: Outcome, launch: Intercepted) -> Outcome:
+    if not outcome.findings:
+        return outcome
+    with quiet.unobserved():
+        made = (f"launch:  {likeness.describe(launch)}", f"from:    {place(_caller())}")
+    return replace(outcome, findings=tuple(replace(each, details=(*each.details, *made)) for each in outcome.findings))
 
 
 def _caller() -> Location:

@@ -1,5 +1,6 @@
 """A launch's tensors as they were before it, and guarded copies of them with the same strides and aliasing."""
 
+import copy
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -54,6 +55,8 @@ class Original:
         self.is_part_of_more = view.geometry.count * itemsize < storage.nbytes()
         step = max(view.geometry.strides, default=0) * itemsize
         self.margin = min(_MOST_MARGIN, _LEAST_MARGIN * (1 + step // _LEAST_MARGIN))
+        if device.type == "cpu":  # the interpreter stops at a stray access before it is made
+            self.margin = _ALIGNMENT
         self.shift = self.margin + storage.data_ptr() % _ALIGNMENT  # the compiler specialises on alignment
         count = -(-(self.shift + storage.nbytes() + self.margin) // itemsize)
         # An integer that is read out of bounds may be used as an index, where only zero is harmless.
@@ -68,6 +71,19 @@ class Original:
     @property
     def values(self) -> torch.Tensor:
         return self.view.within(self.buffer.untyped_storage(), self.shift)
+
+    def parted(self) -> list["Original"]:
+        """Each member on memory of its own, if one is smaller than their union and so can stray within it."""
+        views = {name: _union([view]) for name, view in self.members.items()}
+        is_uneven = any(_steps(view) != _steps(self.view) for view in views.values())
+        # Integers may be indices, which the kernel may need to read back.
+        if not is_uneven or any(view.dtype != self.view.dtype or view.dtype not in FLOATS for view in views.values()):
+            return [self]
+        parts = [copy.copy(self) for _ in views]
+        for part, (name, view) in zip(parts, views.items(), strict=True):
+            part.name, part.members, part.view, part.unwritten = name, {name: self.members[name]}, view, None
+            part.is_part_of_more = True
+        return parts
 
     def poison(self, fill: Fill) -> int:
         """Each tensor has its own, so that a copy of unwritten memory does not look unwritten."""

@@ -36,20 +36,26 @@ def _checks(level: Level) -> list[ActiveCheck]:
     return [*of_specs, *(check for check in _OWN if level.includes(check.listed.level))]
 
 
+def _bounds(level: Level) -> list[ActiveCheck]:
+    return [check for check in _checks(level) if check.listed.name == "bounds"]
+
+
 def judge_launch(launch: Intercepted, originals: Sequence[Original], level: Level) -> Outcome:
     """Raises `DeviceFault` if a run on the copies does."""
     weaknesses, unchecked = list[str](), _what_marks_miss(launch, originals)
-    baseline = None
+    baseline, parted = None, [part for original in originals for part in original.parted()]
     for config in replaying.configs_of(launch):
         subject = LaunchSubject(launch, originals, config, level, _checks(level), baseline)
         outcome, error = verdict(subject, _with_its_line), subject.first.error
+        if not error and not outcome.findings and len(parted) > len(originals):
+            outcome = _strays(LaunchSubject(launch, parted, config, level, _bounds(level), None)) or outcome
         if error and not isinstance(error, Caught):
             if baseline is None:
                 return Outcome(Verdict.SKIPPED, reason=why_not(error))
             if not replaying.is_unusable(error):
                 unchecked.append(f"an autotune config: {why_not(error)}")
         elif outcome.findings:
-            first, *rest = (_for_a_test(finding, originals) for finding in outcome.findings)
+            first, *rest = (_for_a_test(finding, [*originals, *parted]) for finding in outcome.findings)
             remark = f"; under autotune config ({replaying.describe_config(config)})" if config else ""
             return replace(outcome, findings=(replace(first, message=first.message + remark), *rest))
         weaknesses += [text.partition("; ")[0] for text in outcome.weaknesses]  # the rest is advice for a spec
@@ -66,6 +72,11 @@ def why_not(error: BaseException) -> str:
     if is_out_of_memory(error):
         return "too large; the GPU has no room for copies of its tensors"
     return f"checking it raised {type(error).__name__}: {shorten(str(error), 200)}"
+
+
+def _strays(subject: LaunchSubject) -> Outcome | None:
+    outcome = verdict(subject, _with_its_line)
+    return outcome if outcome.findings and outcome.findings[0].kind in _STRAYS else None
 
 
 def _with_its_line(subject: Subject, run: Run, findings: list[Finding]) -> list[Finding]:
@@ -87,7 +98,7 @@ def _what_marks_miss(launch: Intercepted, originals: Sequence[Original]) -> list
 def _for_a_test(finding: Finding, originals: Sequence[Original]) -> Finding:
     """With advice for someone who has no spec."""
     if finding.kind is Kind.UNINITIALISED:
-        fresh = [each for each in originals if each.allocation and each.unwritten is not None]
+        fresh = [each for each in dict.fromkeys(originals) if each.allocation and each.unwritten is not None]
         named = [each for each in fresh if finding.message.startswith((f"{each.name}[", f"{each.name}:"))]
         origins = [
             f"{each.name} is allocated at {place(each.allocation.at)}" for each in named or fresh if each.allocation

@@ -1,5 +1,6 @@
 """What makes two launches the same to the audit, and a launch in words."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -37,15 +38,16 @@ def form_of(launch: Intercepted, tensors: Mapping[str, torch.Tensor]) -> Hashabl
 def content_of(launch: Intercepted, tensors: Mapping[str, torch.Tensor]) -> Hashable:
     """What else may decide where the kernel reads and writes, and what it finds there."""
     parts: list[Hashable] = [repr(value) for value in launch.arguments.values() if isinstance(value, float)]
-    for tensor in tensors.values():
-        unwritten = marks.unwritten(tensor)
-        parts.append(None if unwritten is None else int(unwritten.count_nonzero()))
-        if tensor.is_floating_point() and tensor.numel():  # stores of equal values are no race
-            lowest, highest = bits_of(tensor.detach()).aminmax()
-            parts.append(bool(lowest == highest))
-        elif not tensor.is_floating_point() and tensor.numel() <= MOST_INDICES:
+    figures: dict[torch.device, list[torch.Tensor]] = defaultdict(list)  # fetched at once, with one wait for the GPU
+    for tensor in (each.detach() for each in tensors.values() if each.numel()):
+        if (marked := marks.marked(tensor)) is not None:
+            figures[tensor.device].append(marked.count_nonzero())
+        parts.append(marked is None)
+        if tensor.is_floating_point():  # stores of equal values are no race
+            figures[tensor.device].append(torch.eq(*bits_of(tensor).aminmax()).long())
+        elif tensor.numel() <= MOST_INDICES:
             parts.append(hash(tensor.cpu().numpy().tobytes()))
-    return tuple(parts)
+    return (*parts, *(tuple(torch.stack(some).tolist()) for some in figures.values()))
 
 
 def _plain(value: Any) -> Hashable:

@@ -99,18 +99,19 @@ def is_followed(tensor: torch.Tensor) -> bool:
     return allocation is not None and allocation.dtype == tensor.dtype and tensor.dtype in _MARKS
 
 
+def marked(tensor: torch.Tensor) -> torch.Tensor | None:
+    return bits_of(tensor) == _MARKS[tensor.dtype] if is_followed(tensor) else None
+
+
 def unwritten(tensor: torch.Tensor) -> torch.Tensor | None:
     """The elements that still hold the mark, if there are any."""
-    if not is_followed(tensor):
-        return None
-    bits = bits_of(tensor.detach())
-    marked = bits == _MARKS[tensor.dtype]
-    if not (count := int(marked.count_nonzero())):
+    elements = marked(tensor)
+    if elements is None or not (count := int(elements.count_nonzero())):
         return None
     if tensor.dtype in _SMALLEST_NORMAL and count < tensor.numel():
         # 16 bits have few subnormal values. Where results are that small, some meet the mark by chance.
-        size = bits & 0x7FFF
+        size = bits_of(tensor) & 0x7FFF
         others = int(((size > 0) & (size < _SMALLEST_NORMAL[tensor.dtype])).count_nonzero()) - count
         if count <= others + (tensor.numel() > _FEW):
             return None
-    return marked
+    return elements

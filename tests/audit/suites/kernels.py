@@ -87,11 +87,11 @@ def unmasked_if_even(x, out, n, EVEN: tl.constexpr, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def total_of(x, out, n, drops_tail, BLOCK: tl.constexpr):
+def total_of(x, out, N: tl.constexpr, drops_tail, BLOCK: tl.constexpr):
     sums = tl.zeros([BLOCK], tl.float32)
-    for start in range(0, tl.where(drops_tail != 0, n // BLOCK * BLOCK, n), BLOCK):
+    for start in range(0, N, BLOCK):
         i = start + tl.arange(0, BLOCK)
-        sums += tl.load(x + i, mask=i < n, other=0)
+        sums += tl.load(x + i, mask=i < tl.where(drops_tail != 0, N // BLOCK * BLOCK, N), other=0)
     tl.store(out, tl.sum(sums))
 
 

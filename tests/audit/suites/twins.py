@@ -35,6 +35,11 @@ def test_store_into_the_next_view(wrong):
     kernels.copy[(1,)](second, first, 40, 40 + wrong)
 
 
+def test_store_past_a_view_of_the_input(wrong):
+    x = randn(64)
+    kernels.copy[(1,)](x, x[:40], 64, 40 + wrong)
+
+
 def test_load_between_rows(wrong):
     queries, keys = randn(4, 16).split(8, dim=1)
     kernels.copy_rows[(4,)](queries, zeros(4, 8), 16, 8 + wrong)
@@ -147,6 +152,16 @@ def test_backward(wrong):
             return gradient
 
     Copy.apply(randn(40).requires_grad_()).backward(randn(64)[:40])
+
+
+def test_decorator_of_a_library(wrong):
+    class Shortening(triton.KernelInterface):
+        fn, arg_names = kernels.copy, kernels.copy.arg_names
+
+        def run(self, source, target, loaded, **more):
+            return self.fn.run(source, target, loaded - 10, **more)
+
+    triton.heuristics({"stored": lambda _: 40})(Shortening())[(1,)](randn(64)[:40], zeros(40), 50 + wrong)
 
 
 def test_other_thread(wrong):
