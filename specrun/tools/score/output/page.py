@@ -48,7 +48,7 @@ def rows_of(kernel: Kernel) -> list[Row]:
 
 def difference(mutant: Mutant) -> Iterator[tuple[str, str]]:
     """Pieces of the statement before and after; equal where it stays."""
-    before, after = (re.findall(r"\w+|[<>=!]=|.", each) for each in (mutant.edit.before, mutant.edit.after))
+    before, after = (re.findall(r"\w+|[-+*/<>=!]=|//|.", each) for each in (mutant.edit.before, mutant.edit.after))
     if mutant.edit.after == "pass":
         yield mutant.edit.before, ""
         return
