@@ -124,3 +124,11 @@ def _swapped_strides(
         users = [each for each in listed if not hasattr(each, "body") and names_in(each) & {*flow.strides}]
         if users and statement is users[-1]:
             yield used[0], Slip(Fault.STRIDE, min(names_in(users[0]) & {*flow.strides}))
+
+
+def with_trap(text: str, position: int) -> str:
+    """The function, such that it does not compile if that statement is compiled."""
+    function = parsed(text)
+    statement = list(statements(function.body))[position]
+    replaced(function, statement, ast.parse("specrun_trap()").body[0])
+    return ast.unparse(function)

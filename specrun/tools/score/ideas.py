@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from specrun.model.case import OPTION_AXES
-from specrun.tools.score.faults import Fault
+from specrun.tools.score.faults import Fault, number
 from specrun.tools.score.model import Sample
 
 _BLOCK = re.compile(r"(?i)block|tile")
 MOST_SIZES, MOST_TENSORS = 4, 3
+LARGEST_THRESHOLD = 2**14
 
 Size = tuple[str, int | None]  # an axis, and a dimension if it holds a shape
 
@@ -38,7 +39,7 @@ def ideas_from(sample: Sample) -> Iterator[Idea]:
     block = _largest_block(sample)
     for size, value in list(sizes.items())[-MOST_SIZES:]:
         # The last suits a kernel that takes only multiples of its block.
-        for other in (2 * max(value, block) + 1, smaller[size], 3 * value):
+        for other in (2 * max(value, block) + 1, smaller[size], 3 * value, *_beyond_thresholds(sample, value)):
             yield Idea(_resized(sample, {size: other}))
     for layout in ("padded", "strided"):
         for tensor in sample.case.tensors[:MOST_TENSORS]:
@@ -46,10 +47,21 @@ def ideas_from(sample: Sample) -> Iterator[Idea]:
     yield Idea({"layout": "far"}, (Fault.CAST,), is_layout=True)
 
 
+def _nodes(sample: Sample) -> Iterator[ast.AST]:
+    return (node for function in sorted(sample.covered.seen) for node in ast.walk(ast.parse(function.text)))
+
+
+def _beyond_thresholds(sample: Sample, size: int) -> list[int]:
+    """For a branch such as `if n > 100`."""
+    tests = (node.test for node in _nodes(sample) if isinstance(node, ast.If) and isinstance(node.test, ast.Compare))
+    literals = {int(each) for test in tests if isinstance(each := number(test.comparators[0]), int)}
+    return sorted(each + 1 for each in literals if size <= each <= LARGEST_THRESHOLD)
+
+
 def _modes(sample: Sample) -> dict[str, list[object]]:
     """Axes that a kernel compares with literals, as in `if MODE == 2`, with those."""
     modes: dict[str, list[object]] = {}
-    for node in (node for function in sample.covered.seen for node in ast.walk(ast.parse(function.text))):
+    for node in _nodes(sample):
         match node:
             case ast.Compare(ast.Name(id=name), [ast.Eq() | ast.NotEq()], [ast.Constant(value=str() | int() as value)]):
                 if name in sample.case.axes and value not in modes.setdefault(name, []):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from specrun.model.location import display_path
 from specrun.model.target import Mode
-from specrun.tools.score.edits import Edit
+from specrun.tools.score.edits import Edit, with_trap
 from specrun.tools.score.faults import Fault
 from specrun.tools.score.lab import Lab, Result, Trial
 from specrun.tools.score.model import Function, Mutant, Sample, Saw, Status
@@ -56,16 +56,26 @@ def chances_of(mutant: Mutant, samples: Sequence[Sample], lab: Lab) -> list[Chan
 
 def judge(lab: Lab, mutant: Mutant, samples: Sequence[Sample]) -> None:
     chances = chances_of(mutant, samples, lab)
-    mutant.killer = ""
     if not chances:
         mutant.status, mutant.remark = Status.UNJUDGED, "a mutant might wait for ever in Gluon or in assembly"
     elif mutant.edit.fault is Fault.BARRIER and lab.target.mode is not Mode.GPU:
         mutant.status, mutant.remark = Status.UNJUDGED, "only a GPU has warps that a barrier orders"
     elif not chances[0].reaches:
-        is_refused = chances[0].run(lab, vary_constants=True).result is Result.REFUSED
-        mutant.status, mutant.remark = (Status.INVALID, "") if is_refused else (Status.SURVIVED, NOT_REACHED)
+        mutant.status, mutant.remark = _unreached_status(lab, chances[0])
     else:
         mutant.status, mutant.remark = _status(lab, mutant, [each for each in chances if each.reaches])
+
+
+def _unreached_status(lab: Lab, chance: Chance) -> tuple[Status, str]:
+    """The same code says nothing of a statement that none of the constants has compiled."""
+    trial = chance.run(lab, vary_constants=True)
+    if trial.result is Result.REFUSED:
+        return Status.INVALID, ""
+    if trial.is_same:
+        trap = with_trap(chance.function.text, chance.edit.statement)
+        if chance.run(lab, trap, vary_constants=True).result is Result.REFUSED:
+            return Status.SAME, ""
+    return Status.SURVIVED, NOT_REACHED
 
 
 def _status(lab: Lab, mutant: Mutant, chances: list[Chance]) -> tuple[Status, str]:

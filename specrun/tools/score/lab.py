@@ -77,7 +77,7 @@ class Lab:
 
     def cover(self, case: Case) -> Outcome:
         """`Covered`, if the case passes."""
-        return self.outcome(replace(case, vary=()), cover)
+        return self.outcome(replace(case, vary=(), timeout=case.timeout + SPARE_SECONDS), cover)
 
     def trial(self, sample: Sample, original: str, mutated: str, *, vary_constants: bool = False) -> Trial:
         """With `vary_constants`, only whether it compiles, and to what, is of interest."""

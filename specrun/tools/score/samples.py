@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from specrun.conditions.rules import first_applying
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome, Verdict
+from specrun.model.target import Mode
 from specrun.pool.sizes.sweep import Sweeper
 from specrun.spec import CaseRef
 from specrun.tools.score.edits import edits_of
-from specrun.tools.score.lab import Lab
+from specrun.tools.score.lab import Lab, Result
 from specrun.tools.score.model import Covered, Function, Kernel, Mutant, Sample
+from specrun.tools.score.sites import bounded
 from specrun.util.wording import counted
 
 
@@ -52,15 +54,25 @@ def samples_of(lab: Lab, listed: Sequence[Listed]) -> tuple[list[Sample], list[s
             left_out["an exception is expected"] += 1
         else:
             usable += [(case, each.ref, outcome) for case, outcome in each.passes]
-    samples, outcomes = [], lab.each(lambda each: lab.cover(each[0]), usable, "coverage")
-    for (case, ref, passed), outcome in zip(usable, outcomes, strict=True):
-        if not isinstance(outcome, Covered):
-            left_out[f"the run that records coverage did not pass: {why_not(outcome)}"] += 1
-        elif not outcome.seen:
-            left_out["no `@triton.jit` function is launched"] += 1
-        else:
-            samples.append(Sample(case, ref, passed, outcome))
-    return samples, [f"{counted(count, 'case')} left out; {reason}" for reason, count in left_out.items()]
+    found = lab.each(lambda each: _sample(lab, *each), usable, "coverage")
+    left_out.update(each for each in found if isinstance(each, str))
+    notes = [f"{counted(count, 'case')} left out; {reason}" for reason, count in left_out.items()]
+    return [each for each in found if isinstance(each, Sample)], notes
+
+
+def _sample(lab: Lab, case: Case, ref: CaseRef, passed: Outcome) -> Sample | str:
+    """Or why it is none."""
+    covered = lab.cover(case)
+    if not isinstance(covered, Covered):
+        return f"the run that records coverage did not pass: {why_not(covered)}"
+    if not covered.seen:
+        return "no `@triton.jit` function is launched"
+    sample = Sample(case, ref, passed, covered)
+    # On a GPU the count of trips changes the binary. A case that minded that would seem to kill every mutant.
+    is_changed = lab.target.mode is Mode.GPU and any(bounded(each.text) != each.text for each in covered.seen)
+    if is_changed and (control := lab.trial(sample, "", "")).result in (Result.KILLS, Result.REFUSED):
+        return f"it fails once its loops are bounded: {control.remark}"
+    return sample
 
 
 def why_not(outcome: Outcome) -> str:

@@ -16,6 +16,7 @@ def scored(lab: Lab, listed: Sequence[Listed], marked: list[marks.Mark], *, is_w
     samples, notes = samples_of(lab, listed)
     score = Score(str(lab.target), lab.settings.level, kernels_of(samples), notes)
     started, work = time.monotonic(), [(mutant, kernel) for kernel in score.kernels for mutant in kernel.mutants]
+    lab.runs = lab.reused = 0
     lab.each(lambda each: judge(lab, each[0], each[1].samples), work, "mutants")
     score.seconds, score.runs, score.reused = time.monotonic() - started, lab.runs, lab.reused
     score.notes += list(marks.apply(marked, score.kernels, is_whole=is_whole and not notes))

@@ -14,8 +14,8 @@ LIBRARY = """
 
     @triton.jit
     def squared(v):
+        unused = -v
         return v * v
-
     @triton.jit
     def copy(x, out, N, SQUARE: tl.constexpr, BLOCK: tl.constexpr):
         unused = -N  # </td><script>alert(1)</script>
@@ -119,6 +119,7 @@ def test_what_counts(runs):
     load = "v = tl.load(x + cols, mask=mask, other=0)"
     assert statuses("unused = -N", "unused = N") == ("same code", "same code")
     assert statuses(load, "v = tl.load(x, mask=mask, other=0)") == ("does not compile", "does not compile")
+    assert statuses("unused = -v", "unused = v") == ("same code", "same code")  # also where it is never reached
     assert statuses("return v * v", "return v") == ("survived", "killed")
     assert statuses(load, load.replace("other=0", "other=1")) == ("survived", "changes only discarded lanes")
     counts = [mutant["status"] for mutant in runs.thin.mutants.values()]
@@ -153,7 +154,7 @@ def test_results_outlast_an_edit_that_adds_a_case(runs):
 def test_lcov_has_lines_and_branches(runs):
     lines = (runs.project.folder / "lcov.info").read_text().splitlines()
     assert lines[:2] == ["TN:specrun", "SF:library/kernels.py"] and lines[-1] == "end_of_record"
-    assert {"FNDA:0,squared", "FNDA:1,copy", "DA:6,0", "DA:16,1", "DA:17,0", "LF:12", "LH:10"} <= set(lines)
+    assert {"FNDA:0,squared", "FNDA:1,copy", "DA:6,0", "DA:16,1", "DA:17,0", "LF:13", "LH:10"} <= set(lines)
     assert [line.rpartition(",")[2] for line in lines if line.startswith("BRDA:16,")] == ["0", "1"]
 
 

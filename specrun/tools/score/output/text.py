@@ -6,6 +6,7 @@ from itertools import groupby
 
 from specrun.model.location import display_path
 from specrun.tools.score.coverage import gaps_of, lines_of
+from specrun.tools.score.judging import NOT_REACHED
 from specrun.tools.score.marks import mark_text
 from specrun.tools.score.model import Advice, Kernel, Mutant, Score, Status, tally
 from specrun.util.wording import counted, printable
@@ -20,8 +21,8 @@ def _lines(score: Score) -> Iterator[str]:
         yield from _kernel(kernel)
     for number, advice in enumerate(score.advice, 1):
         yield from (advice_heading(number, advice), *_block(advice.text))
-    hopeless = [(kernel, each) for kernel in score.kernels for each in _survivors(kernel) if each.advice is None]
-    if hopeless:
+    left = [(kernel, each) for kernel in score.kernels for each in _survivors(kernel) if each.advice is None]
+    if hopeless := [(kernel, each) for kernel, each in left if each.remark != NOT_REACHED]:
         yield "A survivor that can do no harm is marked at the top of its spec, with a reason:"
         yield from _block(mark_text(*hopeless[0]))
     yield from (f"note: {note}" for note in (*score.notes, *unjudged(score)))
