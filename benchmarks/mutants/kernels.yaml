@@ -21,7 +21,7 @@ tests:
     kernel: |
       @triton.jit
       def relu(x):
-          return tl.where(x > 0, x, 0.0)
+          return tl.where(x < 0, 0.0, x)
 
       @triton.jit
       def matmul(a, b, c, M, N, K, stride_am, stride_ak, stride_bk, stride_bn, stride_cm,

@@ -54,8 +54,8 @@ def _nodes(sample: Sample) -> Iterator[ast.AST]:
 def _beyond_thresholds(sample: Sample, size: int) -> list[int]:
     """For a branch such as `if n > 100`."""
     tests = (node.test for node in _nodes(sample) if isinstance(node, ast.If) and isinstance(node.test, ast.Compare))
-    literals = {int(each) for test in tests if isinstance(each := number(test.comparators[0]), int)}
-    return sorted(each + 1 for each in literals if size <= each <= LARGEST_THRESHOLD)
+    literals = {number(test.comparators[0]) or 0 for test in tests}
+    return sorted(int(each) + 1 for each in literals if size <= each <= LARGEST_THRESHOLD)
 
 
 def _modes(sample: Sample) -> dict[str, list[object]]:
