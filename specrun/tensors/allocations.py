@@ -22,7 +22,13 @@ _FILLED = {"clone", "_to_copy", "arange", "eye", "cat", "stack", "repeat", "cons
     for word in ("zeros", "ones", "full", "rand", "randn", "randint")
     for name in (word, f"{word}_like", f"new_{word}")
 }
-_NOT_THE_CALLER = (os.path.dirname(torch.__file__) + os.sep, __file__)
+_SUBJECTS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "subjects")
+_NOT_THE_CALLER = (
+    os.path.dirname(torch.__file__) + os.sep,
+    __file__,
+    os.path.join(_SUBJECTS, "spec", "origins.py"),  # a subclass of the mode
+    os.path.join(_SUBJECTS, "launch", "marks.py"),  # an audit's stand-in for `torch.empty`
+)
 
 
 class GuardedAllocations(TorchDispatchMode):
