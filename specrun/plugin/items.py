@@ -12,10 +12,11 @@ import pytest
 from specrun.api import WeakCheck
 from specrun.model.location import display_path, place
 from specrun.model.options import rerun_command
-from specrun.model.outcome import CaughtWarning, Outcome, Verdict
+from specrun.model.outcome import Outcome, Verdict
 from specrun.plugin.root import template_folders
 from specrun.pool.backlog import Job
 from specrun.pool.messages import CannotRun
+from specrun.report.raising import warn_again
 from specrun.report.text import describe_failure
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class CaseItem(pytest.Item):
             outcome = self.outcome = replace(outcome, verdict=Verdict.FAILED, reason="")
         self._relay_output(outcome)
         for warning in outcome.warnings if not outcome.verdict.is_failure else ():
-            _warn_again(warning)
+            warn_again(warning)
         if outcome.verdict.is_failure:
             self._fail(outcome)
         if outcome.verdict is Verdict.SKIPPED:
@@ -80,7 +81,7 @@ class CaseItem(pytest.Item):
     def _fail(self, outcome: Outcome) -> None:
         for warning in outcome.warnings:
             try:
-                _warn_again(warning)
+                warn_again(warning)
             except Warning as error:  # made an error by a filter; the finding still comes first
                 self.add_report_section("call", "warning", str(error))
         failure = CaseFailed(describe_failure(self.job.case_behind(outcome), outcome, self._rerun_command()))
@@ -101,14 +102,3 @@ class CaseItem(pytest.Item):
         if isinstance(excinfo.value, Warning):
             return f"{excinfo.typename}: {excinfo.value}\n  {place(self.ref.at)}"
         return super().repr_failure(excinfo, style)
-
-
-def _warn_again(warning: CaughtWarning) -> None:
-    """Under its own class if this process has it loaded, else under the nearest base that it has."""
-    for position, path in enumerate(warning.category):
-        module, _, name = path.partition(":")
-        category = getattr(sys.modules.get(module), name, None)
-        if isinstance(category, type) and issubclass(category, Warning):
-            prefix = f"{warning.category[0].partition(':')[2]}: " if position else ""
-            warnings.warn_explicit(prefix + warning.message, category, warning.file, warning.line)
-            return
