@@ -59,6 +59,7 @@ OPTIONS = {
     "--spec-known": _option("FILE", "skips and xfails kept outside the specs; may repeat", action="append"),
     "--spec-json": _option("FILE", "write a JSON report"),
     "--spec-html": _option("FILE", "write a report as one HTML page"),
+    "--spec-record": _option("DIR", "write a spec there for each Triton kernel that the tests launch"),
     "--spec-jobs": _option("N", "processes busy at once (default: by cores and memory)", type=_count),
     "--spec-runners": _option("N", "cases run side by side (default: by target and cores)", type=_count),
 }

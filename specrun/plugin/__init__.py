@@ -28,6 +28,10 @@ def pytest_configure(config: pytest.Config) -> None:
         from specrun.plugin.selection import Selection
 
         config.pluginmanager.register(Selection(), "specrun-selection")
+    if config.option.spec_record is not None and not _runs_nothing(config):
+        from specrun.plugin.recording import Recording
+
+        config.pluginmanager.register(Recording(config), "specrun-recording")
     if config.option.spec_known:
         from specrun.plugin.known import KnownFailures
 
