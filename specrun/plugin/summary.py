@@ -107,9 +107,11 @@ class Summary:
             f"cases took {totals['seconds']:.1f} s in all, {totals['compile_seconds']:.1f} s of it getting kernels",
         ]
         if wanted := totals["cache_hits"] + totals["cache_misses"]:
-            parts.append(f"{totals['cache_hits']:.0f} of {wanted:.0f} launches found their kernel compiled")
+            found = "launch found its kernel" if wanted == 1 else "launches found their kernel"
+            parts.append(f"{totals['cache_hits']:.0f} of {wanted:.0f} {found} compiled")
         ahead, seconds_ahead = self.compiled_ahead
         if compiled := ahead + totals["cache_misses"]:
             seconds = seconds_ahead + self._compiling_in_cases
-            parts.append(f"{compiled:.0f} kernels compiled in {seconds:.1f} s of all cores, {ahead} of them ahead")
+            kernels = counted(int(compiled), "kernel")
+            parts.append(f"{kernels} compiled in {seconds:.1f} s of all cores, {ahead} of them ahead")
         return "; ".join(parts)

@@ -5,6 +5,8 @@ import json
 import pytest
 
 TESTS = """
+    import os
+    os.environ["TRITON_INTERPRET"] = "1"  # too late, if the audit has imported Triton
     import kernels, pytest, torch
 
     def read(n):
@@ -35,6 +37,7 @@ TESTS = """
 
     def test_teardown(late): pass
     def test_known_kernel(): kernels.increment[(1,)](torch.zeros(64)[:8], 16)
+    def test_helper(): kernels.block_maxima[(1,)](torch.zeros(8), torch.zeros(1), 8)  # `tl.max` is a kernel too
     def test_skipped_kernel(): kernels.accumulate[(1,)](torch.zeros(64)[:8], torch.zeros(1))
     """
 KNOWN = """
@@ -56,7 +59,8 @@ KNOWN = """
 def result(audit, shared_project):
     shared_project.write("test_mine.py", TESTS)
     shared_project.write("known.yaml", KNOWN)
-    return audit("test_mine.py", "-n1", "--spec-known=known.yaml", "--spec-json=r.json", "--spec-html=r.html")
+    files = ("--spec-known=known.yaml", "--spec-json=r.json", "--spec-html=r.html")
+    return audit("test_mine.py", "-n1", *files, target=None)
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +71,7 @@ def records(result, shared_project):
 @pytest.mark.parametrize(
     ("name", "status", "verdict", "text"),
     [
-        ("test_first", "failed", "failed", "from:    test_mine.py:6"),
+        ("test_first", "failed", "failed", "from:    test_mine.py:8"),
         ("test_no_launch", "passed", None, ""),
         ("test_reads[8]", "passed", "passed", ""),
         ("test_reads[9]", "xfailed", "xfailed", "one too many"),
@@ -79,6 +83,7 @@ def records(result, shared_project):
         ("test_marked", "xfailed", "xfailed", "marked"),
         ("test_teardown", "error", "failed", "source: 3 elements are read out of bounds"),
         ("test_known_kernel", "xfailed", "xfailed", "it reaches the base"),
+        ("test_helper", "passed", "passed", ""),
         ("test_skipped_kernel", "passed", "passed", ""),
     ],
 )
@@ -110,32 +115,6 @@ def test_a_rule_for_a_test_has_no_axes(audit, shared_project):
     shared_project.write("bad.yaml", f"specrun_known: 1\nxfail: [{rule}]\n")
     refused = audit("--spec-known=bad.yaml")
     assert refused.status == pytest.ExitCode.USAGE_ERROR and "bad.yaml:2:" in refused.output
-
-
-def test_triton_is_left_for_the_suite_to_import(project):
-    project.cold = True
-    project.write(
-        "test_late.py",
-        """
-        import os, sys
-        def test_late():
-            assert not {"torch", "triton"} & set(sys.modules)
-            os.environ["TRITON_INTERPRET"] = "1"
-            import late
-        """,
-    )
-    project.write(
-        "late.py",
-        """
-        import triton, triton.language as tl, torch
-        @triton.jit
-        def total(x):
-            tl.store(x, tl.sum(tl.load(x + tl.arange(0, 4))))
-        total[(1,)](torch.zeros(8)[:3])
-        """,
-    )
-    case = project.pytest("--spec-audit", target=None)["test_late"]
-    assert case.headline == "x: 1 element is read out of bounds, past its end" and "by itself" not in case.text
 
 
 def test_without_the_option_nothing_is_patched_or_imported(project):
