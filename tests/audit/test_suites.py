@@ -27,6 +27,7 @@ CAUSES = {
     "repeated_index": RACE,
     "stores_that_differ": RACE,
     "unwritten_by_a_kernel": UNWRITTEN,
+    "unwritten_among_small_halves": UNWRITTEN.replace("63", "60"),
     "unwritten_by_torch": UNWRITTEN,
     "unwritten_descriptor": r"source\[15, 0\]: is loaded at .* before it is written, and target depends on it",
     "sum_into_unwritten": f"total: {DEPENDS}",

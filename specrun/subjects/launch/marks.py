@@ -30,7 +30,9 @@ _MARKS = {
     torch.int64: 0x5A5A_A55A_A55A_A55B,
 }
 _SMALLEST_NORMAL = {torch.float16: 0x400, torch.bfloat16: 0x80}
-_FEW = 1024
+_FEW = 1024  # elements, among which a single mark is no chance
+_RUN = 4
+_CHANCE = 16  # a value that is broadcast makes runs too, but then hardly one subnormal in so many is the mark
 _NOT_THE_TESTS = tuple(os.path.dirname(str(package.__file__)) + os.sep for package in (torch, specrun))
 _C: Any = torch._C
 
@@ -108,10 +110,22 @@ def unwritten(tensor: torch.Tensor) -> torch.Tensor | None:
     elements = marked(tensor)
     if elements is None or not (count := int(elements.count_nonzero())):
         return None
-    if tensor.dtype in _SMALLEST_NORMAL and count < tensor.numel():
-        # 16 bits have few subnormal values. Where results are that small, some meet the mark by chance.
-        size = bits_of(tensor) & 0x7FFF
-        others = int(((size > 0) & (size < _SMALLEST_NORMAL[tensor.dtype])).count_nonzero()) - count
-        if count <= others + (tensor.numel() > _FEW):
-            return None
-    return elements
+    if tensor.dtype not in _SMALLEST_NORMAL or count == tensor.numel():
+        return elements
+    # 16 bits have few subnormal values. Where results are that small, some meet the mark by chance.
+    size = bits_of(tensor) & 0x7FFF
+    others = int(((size > 0) & (size < _SMALLEST_NORMAL[tensor.dtype])).count_nonzero()) - count
+    if not others and (count > 1 or tensor.numel() <= _FEW):
+        return elements
+    elements = _in_runs(elements)
+    return elements if int(elements.count_nonzero()) > others // _CHANCE else None
+
+
+def _in_runs(elements: torch.Tensor) -> torch.Tensor:
+    """Those that lie in a row of `_RUN` or more."""
+    flat = elements.flatten()
+    kept, length = torch.zeros_like(flat), max(0, len(flat) - _RUN + 1)
+    starts = functools.reduce(torch.logical_and, (flat[step : step + length] for step in range(_RUN)))
+    for step in range(_RUN):
+        kept[step : step + length] |= starts
+    return kept.view(elements.shape)

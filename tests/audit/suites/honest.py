@@ -77,7 +77,8 @@ def test_fresh_floats_are_as_good_as_zero():
 
 def test_small_halves_are_not_taken_for_unwritten():
     every_subnormal = torch.arange(-(2**15), -(2**15) + 2**10, dtype=torch.int16, device=DEVICE).view(torch.float16)
-    x = torch.empty_like(every_subnormal).copy_(every_subnormal)
+    x = every_subnormal.new_empty(4096)
+    x[:1024] = every_subnormal
     kernels.double[(1,)](x, torch.empty_like(x), 1024, 0, 1024)
 
 

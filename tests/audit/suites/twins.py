@@ -85,6 +85,12 @@ def test_unwritten_by_a_kernel(wrong, dtype):
     kernels.copy[(1,)](work, out, 64, 64)
 
 
+def test_unwritten_among_small_halves(wrong):
+    work = torch.empty(64, dtype=torch.float16, device=DEVICE)
+    work[: 60 if wrong else 64] = 1e-6
+    kernels.copy[(1,)](work, zeros(64, dtype=torch.float16), 64, 64)
+
+
 def test_unwritten_by_torch(wrong):
     work = torch.empty(64, device=DEVICE)
     work[:32].zero_()
