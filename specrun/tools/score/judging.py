@@ -80,6 +80,7 @@ def _unreached_status(lab: Lab, chance: Chance) -> tuple[Status, str]:
 
 def _status(lab: Lab, mutant: Mutant, chances: list[Chance]) -> tuple[Status, str]:
     trials = []
+    chances.sort(key=lambda each: not lab.has_killed(each.sample, each.function.text, each.edit.text))
     for chance in chances:
         trials.append(trial := chance.run(lab))
         if trial.result is Result.KILLS:

@@ -81,7 +81,7 @@ class Lab:
 
     def trial(self, sample: Sample, original: str, mutated: str, *, vary_constants: bool = False) -> Trial:
         """With `vary_constants`, only whether it compiles, and to what, is of interest."""
-        results, key = self.memory.results(sample), digest(original, mutated, vary_constants, self.judge.__name__)
+        results, key = self.memory.results(sample), self._key(original, mutated, vary_constants)
         if key in results:
             self.reused += 1
             result, *rest = results[key]
@@ -93,6 +93,13 @@ class Lab:
         if outcome.verdict is not Verdict.TIMEOUT and not outcome.out_of_memory:  # which may be the machine's fault
             results[key] = trial
         return trial
+
+    def has_killed(self, sample: Sample, original: str, mutated: str) -> bool:
+        """In an earlier run."""
+        return Result.KILLS in self.memory.results(sample).get(self._key(original, mutated, False), ())[:1]
+
+    def _key(self, original: str, mutated: str, vary_constants: bool) -> str:
+        return digest(original, mutated, vary_constants, self.judge.__name__)
 
     def _tried(self, sample: Sample, tool: Mutate) -> tuple[Trial, Outcome]:
         timeout = SLOWER * sample.passed.seconds + SPARE_SECONDS

@@ -148,7 +148,7 @@ def test_a_mark_excuses_a_survivor_and_says_when_it_is_no_longer_needed(runs):
 
 
 def test_results_outlast_an_edit_that_adds_a_case(runs):
-    assert runs.thin.data["reused"] == 0 < runs.advised.data["reused"]
+    assert runs.thin.data["reused"] == 0 < runs.thin.data["killed"] <= runs.advised.data["reused"]
 
 
 def test_lcov_has_lines_and_branches(runs):
