@@ -13,8 +13,10 @@ class Level(StrEnum):
     THOROUGH = "thorough"
 
     def includes(self, other: "Level") -> bool:
-        order = list(Level)
-        return order.index(self) >= order.index(other)
+        return _RANKS[self] >= _RANKS[other]
+
+
+_RANKS = {level: rank for rank, level in enumerate(Level)}  # each case asks a hundred times
 
 
 class Stage(Enum):
