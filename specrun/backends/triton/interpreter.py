@@ -27,6 +27,7 @@ def install() -> None:
     wrap(interpreter.InterpretedFunction, "run", _run)
     wrap(interpreter.FunctionRewriter, "_transform_ast", _transform_once)
     patch(interpreter.InterpretedFunction, "rewritten_fn", {})
+    patch(interpreter, "_get_np_dtype", _remembered(interpreter._get_np_dtype))
     wrap(interpreter.InterpreterBuilder, "binary_op", _comparisons_give_booleans)
     narrow.install()
     addresses.install()
@@ -89,6 +90,18 @@ def _transform_once(original: Callable[..., Any], rewriter: Any, source: str) ->
             _transformed.clear()
         _transformed[key] = scalars.typed_body(original(rewriter, source))
     return _transformed[key]
+
+
+def _remembered(in_numpy: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Triton builds its table of dtypes anew for each operation."""
+    known: dict[str, Any] = {}
+
+    def look_up(dtype: Any) -> Any:
+        if (name := dtype.scalar.name) not in known:
+            known[name] = in_numpy(dtype)
+        return known[name]
+
+    return look_up
 
 
 def _comparisons_give_booleans(original: Callable[..., Any], *args: Any) -> Any:
