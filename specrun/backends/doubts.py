@@ -4,14 +4,14 @@ The interpreter rounds there much as a GPU does, so that no case passes by being
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from specrun.model.outcome import Kind, Outcome, Verdict
 
 
 @dataclass
 class _Doubt:
-    reason: str = ""  # set by the interpreter when it meets such rounding
+    causes: set[str] = field(default_factory=set)  # the interpreter adds one when it meets such rounding
     is_lifted: bool = False  # asks it to leave that rounding out
 
 
@@ -20,10 +20,10 @@ doubt = _Doubt()
 
 def beyond_doubt(examine: Callable[[], Outcome]) -> Outcome:
     """Wrong values stand only if they are also wrong without that rounding. If not, the case is skipped."""
-    doubt.reason = ""
+    doubt.causes.clear()
     first = examine()
     has_wrong_values = first.verdict is Verdict.FAILED and first.findings[0].kind in (Kind.VALUES, Kind.ASSERT)
-    if not (has_wrong_values and doubt.reason):
+    if not (has_wrong_values and doubt.causes):
         return first
     doubt.is_lifted = True
     try:
@@ -32,5 +32,7 @@ def beyond_doubt(examine: Callable[[], Outcome]) -> Outcome:
         doubt.is_lifted = False
     seconds = first.seconds + second.seconds
     if second.verdict is Verdict.PASSED:
-        return replace(first, verdict=Verdict.SKIPPED, reason=doubt.reason, findings=(), seconds=seconds)
+        causes = ", or because ".join(sorted(doubt.causes))
+        reason = f"it fails only because {causes}; a GPU may fail it too, and float32 there would avoid that"
+        return replace(first, verdict=Verdict.SKIPPED, reason=reason, findings=(), seconds=seconds)
     return replace(second, seconds=seconds)

@@ -40,7 +40,7 @@ def test_it_passes(run, name):
 
 @pytest.mark.parametrize(
     ("op", "reason"),
-    [("order", "whose order the compiler chooses"), ("constant", "so that 1e-07 becomes 0; a GPU fails it too")],
+    [("order", "an order that the compiler chooses"), ("constant", "so that 1e-07 becomes 0; a GPU may fail it too")],
 )
 def test_what_fails_only_by_the_compilers_rounding_is_skipped(interpreted, op, reason):
     assert interpreted[f"in_doubt[{op}]"].status == "skipped"

@@ -13,7 +13,6 @@ from triton.runtime import interpreter
 from specrun.backends import launch_log
 from specrun.backends.triton import addresses, interpreter_limits, narrow, promises, scalars, uninterpreted
 from specrun.backends.triton.handles import Handle
-from specrun.backends.triton.narrow.arithmetic import begin_launch
 from specrun.backends.triton.narrow.dots import IMPRECISE_STEPS_ON_SM_90
 from specrun.backends.triton.refusals import checked_grid
 from specrun.backends.triton.state import borrow, state, wrap
@@ -50,7 +49,7 @@ def _run(original: Callable[..., Any], function: Any, /, *args: Any, grid: Any, 
     builder.options = replace(
         builder.options, sanitize_overflow=bool(debug), max_num_imprecise_acc_default=IMPRECISE_STEPS_ON_SM_90
     )
-    begin_launch(kwargs)
+    narrow.begin_launch(args, kwargs)
     if knobs.compilation.front_end_debugging:  # with it, nothing tells a kernel's exception from a launch's
         knobs.compilation.front_end_debugging = False
     args, kwargs = scalars.typed_arguments(function, args, kwargs)

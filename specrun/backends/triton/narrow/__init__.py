@@ -4,10 +4,17 @@ NumPy lacks these dtypes. Triton's interpreter holds their bit patterns in integ
 were the numbers. Here each operation decodes its operands, computes in a wider type and rounds where a GPU rounds.
 """
 
-from specrun.backends.triton.narrow import arithmetic, casts, dots, memory, reductions
+from typing import Any
+
+from specrun.backends.triton.narrow import arithmetic, casts, dots, memory, pace, reductions
 
 
 def install() -> None:
     """Before anything that watches the accesses to memory, since it carries some out itself."""
-    for part in (casts, arithmetic, reductions, dots, memory):
+    for part in (casts, arithmetic, reductions, dots, memory, pace):
         part.install()
+
+
+def begin_launch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    arithmetic.fuse_if(kwargs.get("enable_fp_fusion"))
+    pace.begin_launch((*args, *kwargs.values()))

@@ -25,9 +25,8 @@ def install() -> None:
     wrap(interpreter, "_patch_lang_tensor", _show_numbers)
 
 
-def begin_launch(options: dict[str, Any]) -> None:
+def fuse_if(asked: bool | None) -> None:
     global _fuses
-    asked = options.get("enable_fp_fusion")
     is_forbidden = getattr(knobs.language, "force_disable_fp_fusion", False)
     _fuses = not is_forbidden and (knobs.language.default_fp_fusion if asked is None else asked)
 

@@ -62,8 +62,6 @@ def _constant(builder: Any, value: float) -> Any:
     single = np.array([value], np.float32)
     meant, compiled = narrowed(single, tl.bfloat16), narrowed([float(f"{single[0]:.6f}")], tl.bfloat16)
     if meant.data != compiled.data:
-        doubt.reason = (
-            "it fails only because the compiler keeps six decimal places of a bfloat16 constant, so that "
-            f"{value:g} becomes {numbers(compiled)[0]:.3g}; a GPU fails it too, and float32 there would avoid that"
-        )
+        change = f"{value:g} becomes {numbers(compiled)[0]:.3g}"
+        doubt.causes.add(f"the compiler keeps six decimal places of a bfloat16 constant, so that {change}")
     return meant if doubt.is_lifted else compiled

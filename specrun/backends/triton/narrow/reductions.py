@@ -16,10 +16,7 @@ from specrun.backends.triton.narrow.formats import narrowed, refuse, widened
 from specrun.backends.triton.state import state, wrap
 
 _OWN_ORDER = "reductions and scans in bfloat16: a GPU takes another order, and so rounds otherwise"
-_DOUBT = (
-    "it fails only by the rounding within a reduction or scan in bfloat16, whose order the compiler chooses; "
-    "a GPU may fail it too, and float32 there would avoid that"
-)
+_DOUBT = "a reduction or scan in bfloat16 rounds each step, in an order that the compiler chooses"
 _CHOOSING = ("_argmin_combine", "_argmax_combine", "_elementwise_min", "_elementwise_max")
 Handles = list[Any]  # one for each operand, with the axis last
 
@@ -40,7 +37,7 @@ def _over_an_axis(original: Callable[..., Any], operation: Any, operands: Any) -
         results = original(operation, tuple(_tensor(widened(each)) for each in handles))
         results = results if isinstance(results, list | tuple) else [results]
     else:
-        doubt.reason = _DOUBT
+        doubt.causes.add(_DOUBT)
         if state.launches:
             state.launches.not_checked(_OWN_ORDER)
         results = _in_a_tree(operation, [_without_rounding(each) for each in handles] if doubt.is_lifted else handles)
