@@ -29,6 +29,7 @@ from specrun.backends.triton import (
 )
 from specrun.backends.triton.state import give_back, state
 from specrun.compare.raises import Cause
+from specrun.model.case import Case
 from specrun.model.dtypes import DTYPES
 from specrun.model.target import Mode, Target
 
@@ -38,6 +39,12 @@ class TritonBackend(Backend):
 
     def __init__(self) -> None:
         self._installed = False
+
+    def before_case(self, case: Case, target: Target) -> None:
+        if target.mode is Mode.INTERPRETER:
+            from specrun.backends.triton.narrow import pace
+
+            pace.begin_case(case.timeout)
 
     def begin_case(self, target: Target) -> dict[str, object]:
         state.in_case, state.offline = True, target.mode is Mode.COMPILE
@@ -81,6 +88,8 @@ class TritonBackend(Backend):
         registry = getattr(jit, "_triton_jit_function_registry", {})
         for key in [key for key in registry if key.startswith(f"{module_name}:")]:
             del registry[key]
+        if pace := sys.modules.get("specrun.backends.triton.narrow.pace"):
+            pace.end_case()
         if interpreter := sys.modules.get("triton.runtime.interpreter"):
             rewritten = interpreter.InterpretedFunction.rewritten_fn
             for function in [function for function in rewritten if function.__module__ == module_name]:

@@ -1,5 +1,6 @@
 """One case as a script that needs nothing of specrun: it replays the run that failed, or else the first."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from specrun.tools.repro.source import RANDOM, search_path, users_source
 
 PATIENCE = 30.0  # seconds, for a case that was never meant to run here
 NO_GPU = "there is no GPU here, so a fault that only a GPU shows may lie in another run than this script's"
+NARROW = "Triton's own interpreter miscomputes bfloat16 and float8, so trust this script only on a GPU"
 _MAY_END_A_SCRIPT = (Kind.EXCEPTION, Kind.FAULT, Kind.MISSING, Kind.STRAY_READ, Kind.STRAY_WRITE)
 
 
@@ -40,7 +42,15 @@ def script_of(case: Case, title: str, children: Children, *, guards: bool = True
     if (lacks_gpu or skipped) and outcome.verdict in (Verdict.TIMEOUT, Verdict.ERROR):
         outcome = Outcome(Verdict.SKIPPED)
     seed, path = case.seed_under(children.settings.seed), search_path(case, children.project, Path.cwd())
+    notes: tuple[str, ...]
     runs_on, notes = (GPU, (NO_GPU,)) if lacks_gpu else (compiler or asked, ())
+    if (
+        here.mode is Mode.INTERPRETER
+        and not lacks_gpu
+        and not compiler
+        and re.search("bf16|bfloat16|float8", repr(case))
+    ):
+        notes = (NARROW,)
     if not runs_on and RANDOM.search(f"{users_source(case)} {case.args} {case.call}"):
         runs_on = here  # another device would draw other numbers than the reference saw
 
