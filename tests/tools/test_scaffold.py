@@ -36,6 +36,12 @@ ANSWERS = {
     "described_negate": ["-x"],
     "host_described_copy": [[20, 16], [20, 16], 8, [8, 16], [8, 16], [3], "source_data"],
     "difference": [["rows", "n + 1"], "x.stride(0)", "x.diff()"],
+    "tuned_elsewhere": ["x.relu()"],
+    "variance": [7, True, "x.var(1) + shift"],
+    "column_sums": ["x.sum(0)"],
+    "integer_matmul": ["int8", "int8", "int32", "a @ b"],
+    "aligned_copy": [24, "x"],
+    "padded_copy": [["triton.cdiv(n, BLOCK) * BLOCK"], "torch.nn.functional.pad(x, (0, -n % BLOCK))"],
     "vector_add": ["x + y"],
     "row_softmax": ["x.softmax(1)"],
     "product": ["a @ b"],
@@ -65,7 +71,7 @@ def filled(text, answers):
 
 @pytest.fixture(scope="module")
 def kernels(shared_project):
-    shutil.copy(REPOSITORY / "tests/tools/scaffold_cases/right_kernels.py", shared_project.folder)
+    shutil.copytree(REPOSITORY / "tests/tools/scaffold_cases", shared_project.folder, dirs_exist_ok=True)
     return shared_project
 
 

@@ -120,8 +120,9 @@ def _told(function: ast.FunctionDef, launch: Launch, tensors: list[str]) -> _Tol
 
 
 def _doubt(size: str, sizes: Sizes, given: dict[str, object], demands: list[str]) -> str | None:
-    if demands:
-        return f"mind `{demands[0]}`"
+    for demand in demands:
+        if "dtype" not in demand or " and " in demand:
+            return f"mind `{demand}`"
     for block, value in sizes.blocks.items():
         if f"({size})" in value and given.get(block) != value:
             return f"it must fit in the {block} that the function gives"

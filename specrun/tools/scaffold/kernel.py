@@ -78,6 +78,8 @@ def _hint(name: str, kernel: Kernel) -> str:
         return f"such as {stride}"
     if name in kernel.constants and BLOCK_NAME.fullmatch(name):
         return "such as 32"
+    if name.lower().startswith("eps"):
+        return "such as 1e-5"
     if SIZE_NAME.fullmatch(name):
         return "or make it an axis of 'matrix'"
     return "if it is a tensor, move it to 'tensors'" if name in kernel.reading.lost - {*kernel.constants} else ""

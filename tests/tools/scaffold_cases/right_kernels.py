@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from tuning import imported_configs
 
 WIDTH = tl.constexpr(64)
 TILES = [
@@ -198,6 +199,59 @@ def difference(x, out, x_stride, out_stride, n, BLOCK: tl.constexpr):
     row, i = tl.program_id(0), tl.arange(0, BLOCK)
     step = tl.load(x + row * x_stride + i + 1, mask=i < n) - tl.load(x + row * x_stride + i, mask=i < n)
     tl.store(out + row * out_stride + i, step, mask=i < n)
+
+
+@triton.autotune(
+    imported_configs(), key=["n"], prune_configs_by={"early_config_prune": lambda configs, *_, **__: configs}
+)
+@triton.jit
+def tuned_elsewhere(x, out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, tl.maximum(tl.load(x + i, mask=i < n), 0), mask=i < n)
+
+
+@triton.jit
+def variance(x, shift, out, N, HAS_SHIFT: tl.constexpr, BLOCK: tl.constexpr):
+    row, cols = tl.program_id(0), tl.arange(0, BLOCK)
+    if HAS_SHIFT:
+        shift += row
+    values = tl.load(x + row * N + cols, mask=cols < N, other=0)
+    spread = tl.where(cols < N, values - tl.sum(values) / N, 0)
+    result = tl.sum(spread * spread) / (N - 1)
+    if HAS_SHIFT:
+        result += tl.load(shift)
+    tl.store(out + row, result)
+
+
+@triton.jit
+def column_sums(x, out, M, N, BLOCK: tl.constexpr):
+    cols = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    total = tl.zeros([BLOCK], x.dtype.element_ty)
+    for row in range(M):
+        total += tl.load(x + row * N + cols, mask=cols < N, other=0)
+    tl.store(out + cols, total, mask=cols < N)
+
+
+@triton.jit
+def integer_matmul(a, b, c, K, SIDE: tl.constexpr):
+    i, total = tl.arange(0, SIDE), tl.zeros((SIDE, SIDE), tl.int32)
+    for k in range(0, K, 32):
+        rk = k + tl.arange(0, 32)
+        total += tl.dot(tl.load(a + i[:, None] * K + rk[None, :]), tl.load(b + rk[:, None] * SIDE + i[None, :]))
+    tl.store(c + i[:, None] * SIDE + i[None, :], total)
+
+
+@triton.jit
+def aligned_copy(x, out, n, BLOCK: tl.constexpr):
+    tl.assume(n % 8 == 0)
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, tl.load(x + i, mask=i < n), mask=i < n)
+
+
+@triton.jit
+def padded_copy(x, out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, tl.load(x + i, mask=i < n, other=0))
 
 
 def vector_add(x: torch.Tensor, y: torch.Tensor):

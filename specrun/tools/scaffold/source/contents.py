@@ -8,7 +8,19 @@ from specrun.spec.matrix.axes import PLACEHOLDER
 from specrun.tools.scaffold.source.accesses import conjuncts
 from specrun.tools.scaffold.source.kernel import Kernel
 from specrun.tools.scaffold.source.shapes import Shapes, text_of
-from specrun.tools.scaffold.source.sums import BELOW_ZERO, EITHER, LANE, LOAD, PARAMETER, PROGRAM, STEP, Atom, Sum
+from specrun.tools.scaffold.source.sums import (
+    BELOW_ZERO,
+    EITHER,
+    LANE,
+    LOAD,
+    PARAMETER,
+    PROGRAM,
+    STEP,
+    Atom,
+    Sum,
+    alone,
+    operands_of,
+)
 
 _KEEP_THE_DTYPE = (EITHER, "where", "maximum", "minimum", "abs", "trans", "tuple", "item", "attribute")
 _TAKE_16_BITS = (*_KEEP_THE_DTYPE, "to", "dot", "zeros_like", BELOW_ZERO, LOAD)
@@ -46,10 +58,16 @@ def dtypes_of(kernel: Kernel) -> list[str] | None:
     is_particular = any(re.match(r"float8|bitcast=True|pointer_type", word) for word in reading.words)
     if is_particular or len(named) > 1 or any("dtype" in text or ".type" in text for text, _ in reading.promises):
         return None
+    accumulators = [alone(atom).names("attribute") for atom in reading.calls if atom.operation in ("zeros", "full")]
+    if any(re.fullmatch(r"u?int\d+", word) for words in accumulators for word in words):
+        return None
     integers = _integer_inputs(kernel)
     refusing = [atom for atom in reading.calls if atom.operation not in _TAKE_16_BITS and atom.operands]
     narrow = {name for atom in refusing for operand in atom.operands for name in _narrow_loads(operand)}
-    takes_16_bits = narrow <= integers and any(map(reading.reads, kernel.pointers))
+    looped = (alone(atom) for each in reading.accesses for atom in each.value.atoms if atom.operation == EITHER)
+    narrow |= {name for value in looped if value.names(STEP) for name in _narrow_loads(value)}
+    sums_widely = all(not words.isdisjoint({"float32", "float64", *named}) for words in accumulators)
+    takes_16_bits = narrow <= integers and sums_widely and any(map(reading.reads, kernel.pointers))
     if named:
         return named if takes_16_bits else None
     if not takes_16_bits:
@@ -120,6 +138,8 @@ def _integer_inputs(kernel: Kernel) -> set[str]:
     values = [*(access.address for access in reading.accesses), *reading.ranges]
     values += [part for test in reading.tests for part in conjuncts(test) if part.atom]
     values += [each for atom in reading.calls if atom.operation in _TAKE_INTEGERS for each in atom.operands]
+    casts = (atom.operands[0] for atom in reading.calls if atom.operation == "to" and "int" in atom.name)
+    values += [each for each in casts if operands_of(each, LOAD)]
     compared = (atom.operands[0] for atom in reading.calls if atom.operation == BELOW_ZERO)
     values += [each for each in compared if any(atom.operation in (LANE, PROGRAM, STEP) for atom in each.atoms)]
     return {name for value in values for name in _loads(value, through=(EITHER, "where", "int"))}
@@ -151,6 +171,8 @@ def _passes_on(atom: Atom) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_wide(atom: Atom) -> bool:
+    if atom.operation == EITHER and any(map(_narrow_loads, atom.operands)):
+        return False
     if _passes_on(atom):
         return any(_is_wide(inner) for each in _values_of(atom) for inner in each.atoms)
     return atom.operation not in (*_NO_DTYPE_OF_ITS_OWN, LOAD, "zeros_like")

@@ -34,13 +34,19 @@ def supplied_to(function: ast.FunctionDef, module: ast.Module) -> Supplied:
     for decorator in function.decorator_list:
         if _name(decorator).endswith("jit"):
             continue
-        nodes = _reached(decorator, module)
-        pairs = [pair for node in nodes for pair in _pairs(node)]
-        for name, value in pairs:
+        given, named = (decorator.args, decorator.keywords) if isinstance(decorator, ast.Call) else ([], [])
+        tables = [*given[:1], *(each.value for each in named if each.arg in ("configs", "values"))]
+        mappings = [
+            pairs for table in tables for node in _reached(table, module) if (pairs := _pairs(node)) is not None
+        ]
+        for name, value in (pair for pairs in mappings for pair in pairs):
             supplied.values.setdefault(name, []).append(value)
-        supplied.is_open |= not pairs
-        for zeroed in (node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "reset_to_zero"):
+        keys = {name for pairs in mappings for name, _ in pairs}
+        is_foreign = keys and keys.isdisjoint({"num_warps", "num_stages", *(each.arg for each in function.args.args)})
+        supplied.is_open |= not mappings or bool(is_foreign) or "" in keys
+        for zeroed in (each.value for each in named if each.arg == "reset_to_zero"):
             supplied.zeroed |= {str(each.value) for each in ast.walk(zeroed) if isinstance(each, ast.Constant)}
+    supplied.values.pop("", None)
     return supplied
 
 
@@ -48,24 +54,28 @@ def _name(decorator: ast.expr) -> str:
     return ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator)
 
 
-def _reached(decorator: ast.expr, module: ast.Module) -> list[ast.AST]:
-    """The decorator, and the top-level values and functions that it names, directly or not."""
+def _reached(value: ast.expr, module: ast.Module) -> list[ast.AST]:
+    """The value, and the top-level values and functions that it names, directly or not."""
     defined: dict[str, ast.AST] = {}
     for statement in module.body:
         match statement:
             case ast.FunctionDef(name) | ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
                 defined[name] = statement
-    nodes = list(ast.walk(decorator))
+    nodes = list(ast.walk(value))
     for node in nodes:
         if isinstance(node, ast.Name) and node.id in defined:
             nodes += ast.walk(defined.pop(node.id))
     return nodes
 
 
-def _pairs(node: ast.AST) -> list[tuple[str, ast.expr]]:
-    if isinstance(node, ast.Dict):
-        pairs = zip(node.keys, node.values, strict=True)
-        return [(str(key.value), value) for key, value in pairs if isinstance(key, ast.Constant)]
-    if isinstance(node, ast.Call) and ast.unparse(node.func) == "dict":
-        return [(keyword.arg, keyword.value) for keyword in node.keywords if keyword.arg]
-    return []
+def _pairs(node: ast.AST) -> list[tuple[str, ast.expr]] | None:
+    """Of a mapping. A key that is not written out is empty."""
+    match node:
+        case ast.Dict(keys, values):
+            names = [str(key.value) if isinstance(key, ast.Constant) else "" for key in keys]
+            return list(zip(names, values, strict=True))
+        case ast.Call(ast.Name("dict"), given, named):
+            return [*(("", each) for each in given), *((each.arg or "", each.value) for each in named)]
+        case ast.DictComp(_, value):
+            return [("", value)]
+    return None

@@ -1,6 +1,7 @@
 """Takes one access apart into indices, each with its stride and the size that a mask holds it below."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -73,6 +74,9 @@ def indexed(access: Access, masked: Collection[Index]) -> Indexed:
     bounds = list(bounds_of(access))
     sizes = dict(filter(None, bounds))
     found = _dimensions(access.address - parameter(access.pointer), masked)
+    used, held = Counter(each.index for each in found or ()), Counter(bound[0] for bound in bounds if bound)
+    if any(0 < held[index] < count for index, count in used.items()):  # a square tile, masked on one side
+        return Indexed(access, None, is_whole=False)
     if found is not None:
         found = [replace(each, bound=each.bound or sizes.get(each.index)) for each in found]
     return Indexed(access, found, all(bounds))

@@ -1,12 +1,14 @@
 """The shape of each tensor and the grid, as far as the addresses and masks prove them."""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
 
 from specrun.tools.scaffold.source.indices import Dimension, Index, Indexed, bounds_of, indexed, is_size
-from specrun.tools.scaffold.source.kernel import SIZE_NAME, Kernel
+from specrun.tools.scaffold.source.kernel import Kernel
 from specrun.tools.scaffold.source.sums import ONE, PARAMETER, PROGRAM, STEP, Sum, operands_of, parameter
 
+_ROWS = re.compile(r"(?i)m|(n_?|num_)?rows")
 PERSISTENT_PROGRAMS = 3  # for a kernel whose programs share a loop; few, so that each has several rounds
 
 
@@ -82,8 +84,8 @@ class Shapes:
         return self._invent(index, f"{pointer.removesuffix('_ptr')}_rows")
 
     def _invent(self, index: Index, name: str) -> Sum:
-        spare = [each for each in self.kernel.unused if SIZE_NAME.fullmatch(each) and each not in self.invented]
-        if len(spare) == 1 and not index.gathered_by:
+        spare = [each for each in self.kernel.unused if _ROWS.fullmatch(each) and each not in self.invented]
+        if len(spare) == 1 and name == "rows":  # a parameter that the kernel takes only for show
             name = spare[0]
         while name in self.invented or (name in self.kernel.parameters and name not in spare):
             name += "_"

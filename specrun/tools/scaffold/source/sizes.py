@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from specrun.tools.scaffold import HIGHEST_OF_SEVERAL, HIGHEST_SIZE
 from specrun.tools.scaffold.source.indices import Index
 from specrun.tools.scaffold.source.shapes import PERSISTENT_PROGRAMS, Shapes, text_of
-from specrun.tools.scaffold.source.sums import BELOW_ZERO, PARAMETER, Sum, operands_of
+from specrun.tools.scaffold.source.sums import BELOW_ZERO, ONE, PARAMETER, Sum, operands_of, parameter
 
 _BLOCK, _BLOCK_OF_SEVERAL = 128, 32
 _TUNED_BLOCK = 1024  # one past it is also one past a multiple of every smaller power of two
@@ -100,6 +100,9 @@ class Sizes:
         return block.number or min(self._kernel.supplied.numbers(text_of(block)), default=None)
 
     def _doubt(self, name: str) -> str | None:
+        divisors = (atom.operands[1] for atom in self._kernel.reading.calls if atom.operation == "Div")
+        if parameter(name) - ONE in divisors:
+            return f"the kernel divides by {name} - 1"
         for index in self._uses[name]:
             if not index.block or text_of(index.block) == name:
                 continue
@@ -117,7 +120,7 @@ class Sizes:
             if each.access.operation == "store"
             for one in each.dimensions or ()
         )
-        if any(index.gathered_by and index in self._uses[name] for index in stored):
+        if name in self._shapes.invented and any(index.gathered_by and index in self._uses[name] for index in stored):
             return "no two elements may be stored to one place"
         shapes, reading = self._shapes.shapes, self._kernel.reading
         holders = [pointer for pointer, shape in shapes.items() if name in map(text_of, shape)]
@@ -138,7 +141,7 @@ class Sizes:
         unknown = _TUNED_BLOCK if len(self._long) == 1 and self._kernel.supplied.values else self._ordinary_block
         block = max(self._largest(each.block) or unknown for each in uses if each.block)
         is_alone = len(self._long) == 1 and not self._has_several
-        highest = max(HIGHEST_SIZE if is_alone else HIGHEST_OF_SEVERAL, 4 * block)
+        highest = max(HIGHEST_SIZE if is_alone else HIGHEST_OF_SEVERAL if len(self._long) < 3 else 0, 4 * block)
         for whole in (each.block for each in uses if each.block and each.counter is None):
             highest = min(highest, self._least(whole) or (highest if is_alone else _HIGHEST_WHOLE))
         highest = max(highest - highest % step, step)

@@ -122,21 +122,29 @@ def _numbers_a_tile(value: Sum) -> bool:
     return is_all_program and is_split and len(value.terms) > 1 and not value.names(LANE)
 
 
-def _either(one: Sum | None, other: Sum) -> Sum:
-    return other if one is None or one == other else apply(EITHER, one, other)
+def _either(one: Sum | None, other: Sum, test: str = "") -> Sum:
+    return other if one is None or one == other else apply(EITHER, one, other, name=test)
+
+
+def _on_side(value: Sum, test: str, side: int) -> Sum:
+    """What an earlier branch with the same test left, as in `if HAS_BIAS: bias += row` before a load from it."""
+    is_decided = test and value.atom and (value.atom.operation, value.atom.name) == (EITHER, test)
+    return operands_of(value, EITHER)[side] if is_decided else value
 
 
 def _branch(statement: ast.If, scope: Evaluator, depth: int) -> None:
     test, before = scope.value(statement.test), scope.conditions
     scope.reading.tests.append(test)
     sides = []
-    for body, condition in ((statement.body, test), (statement.orelse, scope.negated(test))):
-        side = replace(scope, names=dict(scope.names), conditions=(*before, condition))
+    flag = test.parameter or ""
+    for place, (body, condition) in enumerate(((statement.body, test), (statement.orelse, scope.negated(test)))):
+        names = {name: _on_side(value, flag, place) for name, value in scope.names.items()}
+        side = replace(scope, names=names, conditions=(*before, condition))
         _run(body, side, depth)
         sides.append(side)
     taken, other = sides
     for name, value in (taken.names | other.names).items():
-        scope.names[name] = _either(taken.names.get(name), value)
+        scope.names[name] = _either(taken.names.get(name), value, flag)
     if isinstance(statement.body[-1], ast.Return):
         scope.conditions = other.conditions
     elif any(isinstance(node, ast.Return) for node in ast.walk(statement)):

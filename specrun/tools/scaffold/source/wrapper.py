@@ -84,7 +84,7 @@ class Wrapper:
                 return all(self.value(item) is True for item in items) or None
             case ast.Compare(left, operators, rest) if len({type(each) for each in operators}) == 1:
                 first, *others = map(self.value, (left, *rest))
-                is_same = _is_known(first) and all(other == first for other in others)
+                is_same = first == "device" or (_is_known(first) and all(other == first for other in others))
                 return {ast.Eq: True, ast.NotEq: False}.get(type(operators[0])) if is_same else None
             case ast.Subscript(owner, index) if isinstance(sizes := self.value(owner), list):
                 return self._item(sizes, self.value(index))

@@ -1,0 +1,128 @@
+"""`--spec-record` on a suite of right kernels: what it writes passes once the references are filled in."""
+
+import re
+import shutil
+
+import pytest
+import yaml
+from projects import HAS_GPU, REPOSITORY
+
+from specrun.spec import load_spec
+
+CASES = REPOSITORY / "tests/tools/scaffold_cases"
+ENVIRONMENT = {} if HAS_GPU else {"TRITON_INTERPRET": "1"}
+RMS = "(X.square().mean(1) + eps).rsqrt()"
+SUMS = "torch.stack([x[start:end].sum() for start, end in zip(starts, starts[1:])])"
+REFERENCES = {
+    "add": {"out_ptr": "x_ptr + y_ptr"},
+    "apply_to_pair": {"out": "(pair_0 + pair_1) ** 3"},
+    "embedding": {"out": "table[ids]"},
+    "grouped_matmul": {"c": "a @ b"},
+    "host_described_copy": {"target_data": "source_data"},
+    "local": {"out": "x ** 3 + 3"},
+    "lower_triangle": {"out": "x.tril()"},
+    "matmul": {"c": "a @ b"},
+    "rms_norm": {"X": f"X * {RMS}[:, None] * W", "Rstd": RMS},
+    "running_sum": {"out": "x.cumsum(1)"},
+    "scaled_gradient": {"dx": "dy * scale.sqrt()[:, None]"},
+    "scatter": {"out": "x[places.argsort()]"},
+    "segment_sums": {"out": f"{SUMS} * (-1 if MODE == 'negated' else 1)"},
+    "tuned_total": {"total": "x.sum()"},
+}
+
+
+@pytest.fixture(scope="module")
+def recorded(shared_project):
+    """The project, after a run under xdist has recorded into `specs`; and that run."""
+    shutil.copytree(CASES, shared_project.folder, dirs_exist_ok=True)
+    shutil.copy(CASES / "recorded_tests.py", shared_project.folder / "test_suite.py")
+    return shared_project, shared_project.pytest("--spec-record=specs", "-n2", target=None, env=ENVIRONMENT)
+
+
+@pytest.fixture(scope="module")
+def filled_in(recorded):
+    """The folder `filled`, with a reference in place of each TODO."""
+    project, _ = recorded
+    for name, references in REFERENCES.items():
+        text = (project.folder / f"specs/{name}.yaml").read_text()
+        for output, reference in references.items():
+            text = text.replace(f" {output}: TODO", f' {output}: "{reference}"')
+        project.write(f"filled/{name}.spec.yaml", text)
+    return project.folder / "filled"
+
+
+def axes_of(folder, name):
+    return [case.axes for case in load_spec(folder / f"{name}.spec.yaml").cases]
+
+
+def test_the_suite_passes_and_each_kernel_gets_a_spec(recorded):
+    project, result = recorded
+    assert (result.status, len(result.named("passed"))) == (0, 19), result.output
+    assert sorted(path.stem for path in (project.folder / "specs").iterdir()) == sorted(REFERENCES)
+    assert "specrun: wrote specs/add.yaml from 4 launches\n" in result.output
+    assert "specrun: wrote specs/embedding.yaml from 1 launch\n" in result.output  # not the one that raised
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_only_the_references_are_left_to_do(recorded, name):
+    path = recorded[0].folder / f"specs/{name}.yaml"
+    lines = path.read_text().splitlines()
+    left = [(lines[problem.at.line - 1].split(":")[0].strip(), problem.message) for problem in load_spec(path).problems]
+    assert left == [(output, "fill in this TODO") for output in REFERENCES[name]]
+
+
+def test_the_matrix_is_what_was_seen(filled_in):
+    added = [(axes["dtype"], axes["n_elements"], axes["BLOCK_SIZE"]) for axes in axes_of(filled_in, "add")]
+    assert added == [("float16", 5, 256), ("float32", 5, 256), ("float16", 300, 256), ("float32", 300, 256)]
+    # The cotangents of a sum, and a slice of a wider tensor.
+    assert {axes["dy_strides"] for axes in axes_of(filled_in, "scaled_gradient")} == {(0, 0), (20, 1)}
+    assert {axes["starts_values"] for axes in axes_of(filled_in, "segment_sums")} == {"[0, 3, 3, 12]", "[0, 1, 11, 12]"}
+    assert [axes["num_warps"] for axes in axes_of(filled_in, "matmul")] == [2]
+    entries = {
+        path.name.partition(".")[0]: yaml.safe_load(path.read_text())["tests"][0] for path in filled_in.iterdir()
+    }
+    assert entries["embedding"]["tensors"]["ids"]["values"] == [49, 0, 7]
+    assert entries["matmul"]["tensors"]["b"] == {"shape": ["K", "N"], "layout": "transposed"}
+    assert entries["rms_norm"]["args"] == {"stride": "X.stride(0)", "Y": "X"}
+    grid = "lambda meta: (triton.cdiv(M, meta['BM']) * triton.cdiv(N, meta['BN']),)"
+    assert entries["grouped_matmul"]["grid"] == grid
+
+
+def test_filled_in_they_pass_and_catch_a_wrong_kernel(recorded, filled_in):
+    project, _ = recorded
+    wrong = (project.folder / "test_suite.py").read_text().replace("cols * column_stride", "cols")
+    project.write("wrong.py", wrong)
+    spec = (filled_in / "scaled_gradient.spec.yaml").read_text().replace("test_suite.py", "wrong.py")
+    project.write("wrong/strides.spec.yaml", spec.replace("name: scaled_gradient", "name: wrong"))
+    result = project.pytest("filled", "wrong", "-W", "error::specrun.WeakCheck", target="auto")
+    assert result.named("failed") == ["wrong[0x0]"], result.output
+    assert len(result.named("passed")) == len(result.cases) - 1 == 21, result.output
+
+
+def test_no_file_is_overwritten(recorded):
+    """Outside a folder called `specs`, a name must end in `.spec.yaml` to be collected."""
+    project, _ = recorded
+    mine = project.write("new/add.spec.yaml", "mine\n")
+    result = project.pytest("test_suite.py", "-k", "add or tuned", "--spec-record=new", target=None, env=ENVIRONMENT)
+    assert mine.read_text() == "mine\n"
+    assert re.findall(r"(?m)^specrun: (.*)", result.output) == [
+        "kept new/add.spec.yaml, which exists",
+        "wrote new/grouped_matmul.spec.yaml from 2 launches",
+        "wrote new/tuned_total.spec.yaml from 1 launch",
+        "fill in each TODO, then run: pytest new",
+    ]
+    without_xdist, with_it = (project.folder / each for each in ("new/tuned_total.spec.yaml", "specs/tuned_total.yaml"))
+    assert without_xdist.read_text() == with_it.read_text()
+
+
+def test_a_file_is_no_folder(project):
+    result = project.pytest("--spec-record=pytest.ini/specs", target=None)
+    assert result.status == pytest.ExitCode.USAGE_ERROR
+    assert "--spec-record: pytest.ini is not a folder that can be written to" in result.output
+
+
+def test_a_suite_without_launches_says_so(project):
+    project.write("test_plain.py", "def test_nothing(): ...")
+    result = project.pytest("--spec-record=specs", target=None)
+    assert "specrun: no test launched a Triton kernel, so nothing was recorded" in result.output
+    assert not (project.folder / "specs").exists()
