@@ -28,6 +28,7 @@ REFERENCES = {
     "scatter": {"out": "x[places.argsort()]"},
     "segment_sums": {"out": f"{SUMS} * (-1 if MODE == 'negated' else 1)"},
     "tuned_total": {"total": "x.sum()"},
+    "window_sums": {"out": "x.sum(1) + step"},
 }
 
 
@@ -57,10 +58,18 @@ def axes_of(folder, name):
 
 def test_the_suite_passes_and_each_kernel_gets_a_spec(recorded):
     project, result = recorded
-    assert (result.status, len(result.named("passed"))) == (0, 19), result.output
-    assert sorted(path.stem for path in (project.folder / "specs").iterdir()) == sorted(REFERENCES)
+    assert (result.status, len(result.named("passed"))) == (0, 21), result.output
+    assert sorted(path.stem for path in (project.folder / "specs").iterdir()) == sorted(
+        [*REFERENCES, "load_by_address"]
+    )
     assert "specrun: wrote specs/add.yaml from 4 launches\n" in result.output
     assert "specrun: wrote specs/embedding.yaml from 1 launch\n" in result.output  # not the one that raised
+    assert "specrun: wrote specs/window_sums.yaml from 16 launches; 4 more were left out\n" in result.output
+
+
+def test_addresses_are_not_kept_as_values(recorded):
+    text = (recorded[0].folder / "specs/load_by_address.yaml").read_text()
+    assert "dtype: int64, values: TODO}  # it held addresses of other tensors" in text
 
 
 @pytest.mark.parametrize("name", REFERENCES)
@@ -96,14 +105,16 @@ def test_filled_in_they_pass_and_catch_a_wrong_kernel(recorded, filled_in):
     project.write("wrong/strides.spec.yaml", spec.replace("name: scaled_gradient", "name: wrong"))
     result = project.pytest("filled", "wrong", "-W", "error::specrun.WeakCheck", target="auto")
     assert result.named("failed") == ["wrong[0x0]"], result.output
-    assert len(result.named("passed")) == len(result.cases) - 1 == 21, result.output
+    assert len(result.named("passed")) == len(result.cases) - 1 == 37, result.output
 
 
 def test_no_file_is_overwritten(recorded):
     """Outside a folder called `specs`, a name must end in `.spec.yaml` to be collected."""
     project, _ = recorded
     mine = project.write("new/add.spec.yaml", "mine\n")
-    result = project.pytest("test_suite.py", "-k", "add or tuned", "--spec-record=new", target=None, env=ENVIRONMENT)
+    result = project.pytest(
+        "test_suite.py", "-k", "(add and not addresses) or tuned", "--spec-record=new", target=None, env=ENVIRONMENT
+    )
     assert mine.read_text() == "mine\n"
     assert re.findall(r"(?m)^specrun: (.*)", result.output) == [
         "kept new/add.spec.yaml, which exists",

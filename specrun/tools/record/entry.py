@@ -10,7 +10,6 @@ from specrun.tools.record.seen import SeenKernel, SeenLaunch, SeenTensor
 from specrun.tools.record.table import Column, Table, has_a_meaning, is_constant
 from specrun.tools.scaffold import indented, quoted
 from specrun.tools.scaffold.entry import TF32_LINES, expect_lines, expression, listed, remarked
-from specrun.tools.scaffold.source.indices import BLOCK_NAME
 
 _MOST_CONSTANTS = 24  # in a matrix; beyond that, those that never change are args
 _LAYOUTS = ("contiguous", "transposed", "padded", "strided", "misaligned")
@@ -97,12 +96,10 @@ class Entry:
             return self._table.add(f"{name}_shape", tuple(str(list(shape)) for shape in shapes))
         sizes: list[str] = []
         for dimension, column in enumerate(zip(*([str(size) for size in shape] for shape in shapes), strict=True)):
-            names = [
-                each for each, other in self._numbers.items() if other == column and not BLOCK_NAME.fullmatch(each)
-            ]
-            names.sort(key=lambda each: (each in sizes, each in self._kernel.constexprs))
+            names = [each for each, other in self._numbers.items() if other == column and each in self._kernel.sizes]
+            names.sort(key=sizes.__contains__)  # M and N, where both have one value
             sizes.append(names[0] if names else self._table.add(f"{name}_size{dimension}", column))
-            self._numbers[sizes[-1]] = column
+            self._numbers = {sizes[-1]: column} | self._numbers  # first, as a grid most likely means a size
         return listed(sizes)
 
 

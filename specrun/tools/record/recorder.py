@@ -64,7 +64,7 @@ class Recorder:
             yield
         except Exception as error:
             origin = origin_of(launch.function, global_name(launch.kernel, launch.function))
-            seen = self._kernels.setdefault(origin, SeenKernel({}, [], [], may_use_tf32=False))
+            seen = self._kernels.setdefault(origin, SeenKernel())
             seen.errors.add(shorten(f"{type(error).__name__}: {error}", 200))
 
     def _begin(self, launch: Intercepted) -> Callable[[], None] | None:
@@ -80,7 +80,7 @@ class Recorder:
         form = _digest(
             (launch.function.__qualname__, known.source, arguments.expressions, arguments.setup, launch.options),
             [(name, each.dtype, geometry_of(each)) for name, each in tensors.items()],
-            [arguments.constants.get(name) for name in known.seen.constexprs],
+            [arguments.constants.get(name) for name in known.read.constants],
         )
         grid = None if callable(launch.grid) else launch.sizes()
         key = _digest(form, grid, arguments.constants, [each.tolist() for each in small.values()])
@@ -126,8 +126,10 @@ class Recorder:
         module = ast.parse(source)
         read = Kernel.read([node for node in module.body if isinstance(node, ast.FunctionDef)][-1], module)
         strides = {each: hint.partition(".")[0] for each in read.parameters if (hint := read.stride_of(each))}
-        blocks = [(text_of(size), text_of(index.block)) for index, size in Shapes(read).sizes.items() if index.block]
-        seen = SeenKernel(strides, blocks, read.constants, read.reading.may_use_tf32)
+        shapes = Shapes(read)
+        sizes = {text_of(size) for each in (shapes.sizes.values(), *shapes.bounds.values()) for size in each}
+        blocks = [(text_of(size), text_of(index.block)) for index, size in shapes.sizes.items() if index.block]
+        seen = SeenKernel(strides, sizes, blocks, read.reading.may_use_tf32)
         seen = self._kernels.setdefault(origin_of(function, name), seen)
         return _Known(read, steering_inputs(read), seen, None if name else source, whole is not None)
 

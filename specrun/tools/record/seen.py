@@ -41,10 +41,12 @@ class SeenLaunch:
 
 @dataclass
 class SeenKernel:
-    strides: dict[str, str]  # the parameters that its source uses as strides, each with its pointer
-    blocks: list[tuple[str, str]]  # each size that its source cuts into blocks, with the block
-    constexprs: list[str]
-    may_use_tf32: bool
+    """What its source tells, and its launches."""
+
+    strides: dict[str, str] = field(default_factory=dict)  # the parameters that are strides, each with its pointer
+    sizes: set[str] = field(default_factory=set)  # those that are sizes of a tensor
+    blocks: list[tuple[str, str]] = field(default_factory=list)  # each size that is cut into blocks, with the block
+    may_use_tf32: bool = False
     launches: dict[str, SeenLaunch] = field(default_factory=dict)  # by a key that is the same in any process
     left_out: set[str] = field(default_factory=set)  # likewise
     errors: set[str] = field(default_factory=set)  # why launches could not be recorded

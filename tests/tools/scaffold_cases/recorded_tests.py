@@ -165,6 +165,30 @@ def test_a_local_kernel():
     torch.testing.assert_close(out, x**3 + 3)
 
 
+@triton.jit
+def window_sums(x, out, stride, step):
+    i = tl.arange(0, 4)
+    tl.store(out + tl.program_id(0), tl.sum(tl.load(x + tl.program_id(0) * stride + i)) + step)
+
+
+def test_overlapping_rows_in_a_long_loop():
+    windows, out = random(6).unfold(0, 4, 1), torch.empty(3, device=DEVICE)
+    for step in range(20):
+        window_sums[(3,)](windows, out, 1, step)
+    torch.testing.assert_close(out, windows.sum(1) + 19)
+
+
+@triton.jit
+def load_by_address(addresses, out):
+    tl.store(out, tl.load(tl.load(addresses).to(tl.pointer_type(tl.float32))))
+
+
+def test_addresses():
+    x, out = random(1), torch.empty(1, device=DEVICE)
+    load_by_address[(1,)](torch.tensor([x.data_ptr()], device=DEVICE), out)
+    assert out == x
+
+
 def test_a_launch_that_is_refused():
     with pytest.raises(Exception, match="power of 2"):
         embedding[(1,)](random(2, 3), torch.tensor([1], device=DEVICE), random(1, 3), 3, 3)

@@ -107,6 +107,7 @@ class Evaluator:
         self.reading.words.update(map(ast.unparse, node.keywords))
         path = ast.unparse(node.func)
         operation = path.rpartition(".")[2]
+        self.reading.words.add(operation)
         if path in self.helpers:
             return self.helpers[path](self, given, named)
         is_method = isinstance(node.func, ast.Attribute) and not self._is_module(node.func.value)
