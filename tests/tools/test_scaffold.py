@@ -18,6 +18,7 @@ ANSWERS = {
     "silu_in_place": ["x * x.sigmoid()"],
     "unmasked_log": ["x.log()"],
     "softmax": ["in_ptr.softmax(1)"],
+    "unmasked_softmax": ["x.softmax(-1)"],
     "persistent_row_max": ["x.amax(1)"],
     "rms_norm": [1e-5, f"X * {RSTD}[:, None] * W", RSTD],
     "head_argmax": ["x.argmax(1)"],

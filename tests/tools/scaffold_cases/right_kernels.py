@@ -46,6 +46,14 @@ def softmax(out_ptr, in_ptr, in_row_stride, out_row_stride, n_cols, BLOCK_SIZE: 
 
 
 @triton.jit
+def unmasked_softmax(x, out, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + i)
+    powers = tl.exp(values - tl.max(values))
+    tl.store(out + i, powers / tl.sum(powers))
+
+
+@triton.jit
 def persistent_row_max(x, out, stride, n_rows, n_cols, BLOCK: tl.constexpr):
     for row in tl.range(tl.program_id(0), n_rows, tl.num_programs(0)):
         cols = tl.arange(0, BLOCK)

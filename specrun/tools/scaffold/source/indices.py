@@ -70,7 +70,7 @@ def bounds_of(access: Access) -> Iterator[tuple[Index, Sum] | None]:
 
 
 def indexed(access: Access, masked: Collection[Index]) -> Indexed:
-    """`masked`: the indices that any access of the kernel has a mask for."""
+    """`masked`: the indices that the kernel is known to have, as by a mask in any of its accesses."""
     bounds = list(bounds_of(access))
     sizes = dict(filter(None, bounds))
     found = _dimensions(access.address - parameter(access.pointer), masked)

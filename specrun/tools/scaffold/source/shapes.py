@@ -6,9 +6,22 @@ from contextlib import suppress
 
 from specrun.tools.scaffold.source.indices import Dimension, Index, Indexed, bounds_of, indexed, is_size
 from specrun.tools.scaffold.source.kernel import Kernel
-from specrun.tools.scaffold.source.sums import ONE, PARAMETER, PROGRAM, STEP, Sum, operands_of, parameter
+from specrun.tools.scaffold.source.sums import LANE, ONE, PARAMETER, PROGRAM, STEP, Sum, operands_of, parameter
 
 _ROWS = re.compile(r"(?i)m|(n_?|num_)?rows")
+_ALONG_A_ROW = (
+    "sum",
+    "max",
+    "min",
+    "argmax",
+    "argmin",
+    "reduce",
+    "softmax",
+    "cumsum",
+    "associative_scan",
+    "sort",
+    "flip",
+)
 PERSISTENT_PROGRAMS = 3  # for a kernel whose programs share a loop; few, so that each has several rounds
 
 
@@ -22,7 +35,7 @@ class Shapes:
         self.bounds: dict[Index, set[Sum]] = defaultdict(set)
         for index, size in (bound for access in kernel.reading.accesses for bound in bounds_of(access) if bound):
             self.bounds[index].add(size)
-        self.accesses = [indexed(access, set(self.bounds)) for access in kernel.reading.accesses]
+        self.accesses = [indexed(access, {*self.bounds, *_rows_of(kernel)}) for access in kernel.reading.accesses]
         self.dimensions = [dimension for each in self.accesses for dimension in each.dimensions or ()]
         for dimension in (each for each in self.dimensions if each.bound):
             self.bounds[dimension.index].add(dimension.bound or ONE)
@@ -102,7 +115,7 @@ class Shapes:
         first = self._sizes_by_stride(accesses[0])
         for each in accesses[1:]:
             if self._sizes_by_stride(each) != first:
-                raise Doubt(f"lines {accesses[0].access.line} and {each.access.line} address it differently")
+                raise Doubt(f"line {each.access.line} addresses it in another way than its first use")
         shape: list[Sum] = []
         product = ONE
         while product in first:  # the dimensions that the kernel takes as contiguous
@@ -177,6 +190,15 @@ class Shapes:
 
 def text_of(size: Sum) -> str:
     return size.parameter or str(size.number)
+
+
+def _rows_of(kernel: Kernel) -> list[Index]:
+    """A program that reduces its one block has a row, even if no mask says so, as in a softmax of `BLOCK` columns."""
+    reading = kernel.reading
+    parts = {part for access in reading.accesses for part in access.address.parts}
+    if kernel.supplied.values or not reading.uses(*_ALONG_A_ROW) or sum(part.operation == LANE for part in parts) > 1:
+        return []
+    return [Index(part, None) for part in parts if part.operation == PROGRAM]
 
 
 def _programs_of(index: Index) -> set[str]:
