@@ -209,3 +209,16 @@ tests:
       out: {shape: [64], dtype: bfloat16}
     expect: {out: "{{ op.ref }}"}
     tolerance: {ulp: 1}
+
+  - name: too_large_to_interpret
+    kernel: |
+      @triton.jit
+      def many_programs(x, out):
+          tl.store(out, tl.load(x) + 1, mask=tl.program_id(0) == 0)
+    tensors:
+      x: {shape: [], dtype: bfloat16}
+      out: {shape: [], dtype: bfloat16}
+    grid: [2**24]
+    timeout: 30
+    skip: {when: target != "interpreter", reason: a GPU has time for it}
+    expect: {out: x + 1}

@@ -54,3 +54,8 @@ def test_such_rounding_hides_no_bug(run):
 def test_where_a_gpu_rounds_otherwise_is_named(interpreted):
     assert "not checked in 2 cases: float8 dot: an H100 or H200 adds up" in interpreted.output
     assert "reductions and scans in bfloat16: a GPU takes another order" in interpreted.output
+
+
+def test_a_case_of_a_gpus_size_is_skipped_and_does_not_time_out(interpreted):
+    case = interpreted["too_large_to_interpret"]
+    assert (case.status, case.text[:32]) == ("skipped", "the interpreter would not finish"), case.text
