@@ -51,7 +51,7 @@ tests:
       X: {shape: TODO}  # line 19 does not tell its sizes
     args:
       stride: TODO  # such as X.stride(0)
-      eps: TODO
+      eps: TODO  # such as 1e-5
     grid: [M]
     expect:
       total: TODO  # the right value, in torch, from X

@@ -19,6 +19,8 @@ def test_its_specs_templates_and_known_failures_give_the_same_verdicts(release, 
     result = project.pytest("specs", "--spec-known=known.yaml", "--spec-json=now.json", "-Werror::specrun.WeakCheck")
     then, now = (json.loads((project.folder / name).read_text())["cases"] for name in ("report.json", "now.json"))
     expected = {case["id"]: "xfailed" if case["verdict"] == "failed" else case["verdict"] for case in then}
+    # The release's interpreter could not compute in bfloat16.
+    expected |= {name: "passed" for name, verdict in expected.items() if verdict == "skipped" and "bfloat16" in name}
     assert {case["id"]: case["verdict"] for case in now} == expected, result.output
     assert set(expected.values()) >= {"passed", "xfailed"}
 

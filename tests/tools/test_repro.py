@@ -114,9 +114,9 @@ def test_the_script_has_the_data_of_its_case(entry, cases, endings):
 def test_a_script_holds_only_what_its_case_needs(cases):
     assert "unused_helper" not in cases["input_changed wrong"]["text"]
     assert not re.search("def step|numpy|Autotuner|backward", cases["helpers_frozen wrong"]["text"])
-    long_calls = ("allocated_by_a_call", "gradient")
-    lengths = {name: case["text"].count("\n") for name, case in cases.items() if name.split()[0] not in long_calls}
-    assert {name: length for name, length in lengths.items() if length >= 80} == {}
+    guarded_calls = ("allocated_by_a_call", "gradient", "masked_result")  # these carry an allocator with guard zones
+    for name, case in cases.items():
+        assert case["text"].count("\n") < (120 if name.split()[0] in guarded_calls else 80), name
 
 
 SPEC = """

@@ -173,8 +173,8 @@ tests:
 
           @staticmethod
           def backward(context, gradient):
-              count[(4,)](torch.zeros(1, device=gradient.device))
-              return 2 * gradient
+              count[(4,)](calls := torch.zeros(1, device=gradient.device))
+              return 2 * gradient * (calls > 0)
     tensors:
       x: {shape: [4], grad: true}
     call: Double.apply(x)
