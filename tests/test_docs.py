@@ -96,6 +96,11 @@ def test_the_hand_written_example_runs_itself(project):
     assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout
 
 
+def test_the_example_of_check_passes(project):
+    result = project.pytest(project.write("test_check.py", blocks(REPOSITORY / "docs/checks.md", "python")[1]))
+    assert result["test_double"].status == "passed", result.output
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
