@@ -42,7 +42,8 @@ def _signs_of_a_bypass(subject: Subject, run: Run, pairs: dict[str, Pair]) -> li
     """Empty if the kernels have a part in any output."""
     bare, gave = _without_kernels(subject, run)
     took_another_way = (bare.guarded.keys(), bare.storages.keys()) != (run.guarded.keys(), run.storages.keys())
-    if gave and took_another_way and _falls_back(subject, run, pairs):
+    met_an_error = any(Origin.AFTER_ERROR in each for each in bare.origins.values())  # on a GPU it still compiles
+    if gave and (took_another_way or met_an_error) and _falls_back(subject, run, pairs):
         return [f"a kernel launch raises an exception, which is caught, and {next(iter(pairs))} comes from torch"]
     signs = []
     for path, (_, got, _) in pairs.items():
@@ -73,7 +74,7 @@ def _signs_of_a_bypass(subject: Subject, run: Run, pairs: dict[str, Pair]) -> li
 
 
 def _falls_back(subject: Subject, run: Run, pairs: dict[str, Pair]) -> bool:
-    """A launch that is left out raises nothing, so only a run with the kernels shows this."""
+    """A launch that is left out may raise nothing, so only a run with the kernels shows this."""
     real = subject.followed(run, with_kernels=True)
     if isinstance(real.error, DeviceFault):
         raise real.error

@@ -15,9 +15,9 @@ tests:
     matrix:
       op:
         chain: {right: (x + y) - z, wrong: (x.to(tl.float32) + y) - z, ref: (x + y) - z}
-        fused: {right: x * y + z, wrong: (x * y).to(tl.float32) + z, ref: x.double() * y + z}
-        fused_second: {right: z - x * y, wrong: z - (x * y).to(tl.float32), ref: z - x.double() * y}
-        two_products: {right: x * y + y * z, wrong: y * z + x * y, ref: x.double() * y + y * z}
+        fused: {right: x * y + z, wrong: x * (y + (z / x).to(x.dtype)), ref: x.double() * y + z}
+        fused_second: {right: z - x * y, wrong: x * ((z / x).to(x.dtype) - y), ref: z - x.double() * y}
+        two_products: {right: x * y + y * z, wrong: y * (x + z), ref: x.double() * y + y * z}
         fma: {right: "tl.fma(x, y, z)", wrong: "tl.fma(x, z, y)", ref: x.double() * y + z}
         literal: {right: x * 0.1, wrong: x.to(tl.float32) * 0.1, ref: x * x.new_tensor(0.1)}
         scalar: {right: x * third, wrong: x * (1 / 3), ref: x * 0.33203125}

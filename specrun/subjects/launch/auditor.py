@@ -65,11 +65,12 @@ class Auditor:
     def around(self, launch: Intercepted) -> Iterator[None]:
         """A launch that raises is the test's own business. Nothing that goes wrong here reaches the test."""
         started = time.perf_counter()
-        finish = self._guarded(partial(self._prepare, launch))
-        seconds = time.perf_counter() - started
-        yield
-        started = time.perf_counter()
-        outcome = finish if isinstance(finish, Outcome) else self._guarded(finish)
+        with quiet.peak_kept():
+            finish = self._guarded(partial(self._prepare, launch))
+            seconds = time.perf_counter() - started
+            yield
+            started = time.perf_counter()
+            outcome = finish if isinstance(finish, Outcome) else self._guarded(finish)
         assert isinstance(outcome, Outcome)
         self._note(launch, outcome, seconds + time.perf_counter() - started)
 
@@ -104,26 +105,23 @@ class Auditor:
         if (form, content) in self._outcomes:
             return self._outcomes[form, content][1]
         if launch.is_interpreted:
-            return partial(self._finish, launch, (form, content), originals_of(tensors, torch.device("cpu")), None)
+            return partial(self._finish, launch, (form, content), originals_of(tensors, torch.device("cpu")))
         if device_fault():
             self._has_faulted = True
             raise Unsupported("the GPU has faulted before it")
-        peak = torch.cuda.max_memory_allocated()
         originals = originals_of(tensors, torch.device("cuda", torch.cuda.current_device()))
-        return partial(self._finish, launch, (form, content), originals, peak)
+        return partial(self._finish, launch, (form, content), originals)
 
-    def _finish(self, launch: Intercepted, key: Hashable, originals: list[Original], peak: int | None) -> Outcome:
-        """`peak` is the most memory that the test has used on the GPU; None in the interpreter."""
-        if peak is not None and (own := device_fault()):
+    def _finish(self, launch: Intercepted, key: Hashable, originals: list[Original]) -> Outcome:
+        if not launch.is_interpreted and (own := device_fault()):
             return self._faulted(own, "")
         try:
             with quiet.unheard():
                 outcome = judge_launch(launch, originals, self._level)
         except DeviceFault as fault:
             return self._faulted(fault, "; on copies of its arguments, where the test's own launch had none")
-        originals.clear()
-        if peak is not None:
-            quiet.restore_peak(peak)
+        finally:
+            originals.clear()  # before the peak of memory is put back
         self._outcomes[key] = launch.kernel, outcome
         return outcome
 

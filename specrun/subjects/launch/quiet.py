@@ -36,11 +36,14 @@ def unheard() -> Iterator[None]:
         capture.close()
 
 
-def restore_peak(peak: int) -> None:
+@contextmanager
+def peak_kept() -> Iterator[None]:
     """For a test that measures `max_memory_allocated`. It cannot be set, only be reached again."""
-    if torch.cuda.max_memory_allocated() > peak:
+    peak = torch.cuda.max_memory_allocated() if is_gpu_open() else None
+    yield
+    if peak is not None and torch.cuda.max_memory_allocated() > peak:
         torch.cuda.reset_peak_memory_stats()
-        with suppress(torch.OutOfMemoryError):
+        with unobserved(), suppress(RuntimeError):  # memory is short, or the GPU has faulted
             torch.empty(max(0, peak - torch.cuda.memory_allocated()), dtype=torch.uint8, device="cuda")
 
 

@@ -63,7 +63,8 @@ def score(project, *words, target="interpreter"):
 @pytest.fixture(scope="module", params=RUNNING_TARGETS)
 def runs(request, tmp_path_factory):
     project, target = Project(tmp_path_factory.mktemp("score")), request.param
-    words = QUICKLY if target == "interpreter" else ("--spec-level=basic", "--spec-jobs=3")
+    # On a GPU only the trace sees a stray load whose value is thrown away.
+    words = QUICKLY if target == "interpreter" else ("--spec-level=standard", "--spec-jobs=3")
     project.write("library/__init__.py", "")
     library, spec = (
         project.write("library/kernels.py", LIBRARY),

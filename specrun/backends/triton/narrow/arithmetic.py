@@ -49,7 +49,7 @@ def _binary(original: Callable[..., Any], builder: Any, left: Any, right: Any, o
     if operation in (np.divide, np.fmod):  # the operators widen first; only Triton 3.6's fdiv gets here
         refuse(left.dtype)
     if operation in (np.add, np.subtract):
-        # Of two products, the first is fused.
+        # Of two products the first is fused here. The compiler may pick the other.
         x, y = unrounded(left), _wide(right) if _PRODUCT in left.attr else unrounded(right)
         return _sum(x, y if operation is np.add else -y)
     exact = operation(_wide(left), _wide(right))
