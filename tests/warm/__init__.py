@@ -1,8 +1,8 @@
 """Starts nested runs from parents that have already imported the slow libraries.
 
 One parent has pytest and no torch, and stands in for `python -m pytest`. The other has torch, and stands in for the
-Python of specrun's fork server, of a run with `--spec-in-process`, and of the scripts under tests/. Neither imports
-specrun or Triton, runs a tensor operation or opens a GPU.
+Python of specrun's fork server, of a pytest that launches kernels itself, and of the scripts under tests/. Neither
+imports specrun or Triton, runs a tensor operation or opens a GPU.
 
 `SPECRUN_COLD_TESTS=1` turns all of this off, to tell whether a failure is its doing.
 """
@@ -22,6 +22,7 @@ from warm import parent
 
 # A fork comes too late for the variables that are read as Python starts, or as torch and NumPy load.
 READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TMPDIR", "TORCH_", "PYTORCH_", "OMP_", "MKL_", "OPENBLAS_")
+LAUNCH_IN_PYTEST = ("--spec-in-process", "--spec-audit", "--spec-record")  # with these, pytest itself needs torch
 ENVIRONMENT = dict(os.environ)  # before any test has changed it
 IS_OFF = bool(os.environ.get("SPECRUN_COLD_TESTS"))
 
@@ -41,7 +42,7 @@ def popen():
 
 def _library_for(words):
     if words[:2] in (["-m", "pytest"], ["-m", "specrun"]):
-        return "torch" if "--spec-in-process" in words else "pytest"
+        return "torch" if any(word.startswith(LAUNCH_IN_PYTEST) for word in words) else "pytest"
     if Path(words[0]).is_relative_to(Path(__file__).parent.parent):  # a script that helps a test
         return "torch"
     return None
