@@ -31,6 +31,7 @@ CAUSES = {
     "unwritten_by_torch": UNWRITTEN,
     "unwritten_descriptor": r"source\[15, 0\]: is loaded at .* before it is written, and target depends on it",
     "sum_into_unwritten": f"total: {DEPENDS}",
+    "tickets_from_unwritten": f"counter: {DEPENDS}",
     "maximum_into_unwritten": f"highest: {DEPENDS}",
     "config_leaves_the_tail": TAIL,
     "config_sums_less": r"out: its one element differs between two configs" + UNDER.format(64),

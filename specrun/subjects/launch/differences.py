@@ -1,5 +1,6 @@
 """How far two right runs of one launch may differ."""
 
+import ast
 import math
 import re
 from functools import lru_cache
@@ -13,7 +14,6 @@ from specrun.subjects.launch.subject import LaunchSubject
 from specrun.tensors.convert import bits_of
 
 _FLOAT8 = 0.25  # two steps of the coarser kind
-_KEPT_COUNT = re.compile(r"(?:=|return\b)[^\n#]*\batomic_add\(")
 _TEXT_FOR = {torch.bfloat16: re.compile(r"bfloat16|float8"), torch.float16: re.compile(r"float16|\bdot\(")}  # TF32
 
 
@@ -24,7 +24,10 @@ def source_of(function: Any) -> str:
 
 def draws_tickets(subject: LaunchSubject) -> bool:
     """Whether programs use what a counter gives them, so that where a result goes may depend on their order."""
-    return bool(_KEPT_COUNT.search(source_of(subject.launch.function)))
+    nodes = list(ast.walk(ast.parse(source_of(subject.launch.function))))
+    dropped = [node.value for node in nodes if isinstance(node, ast.Expr)]
+    used = (node for node in nodes if isinstance(node, ast.Call) and node not in dropped)
+    return any(ast.unparse(call.func).endswith("atomic_add") for call in used)
 
 
 def precision_of(subject: LaunchSubject) -> float:

@@ -40,6 +40,10 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         if original.unwritten is not None and not draws_tickets(subject):
             gross = 0.5 if "atomic_" in source_of(subject.launch.function) else precision_of(subject)
             depends |= original.unwritten & apart(other, one, gross)
+        elif original.unwritten is not None and not one.is_floating_point():
+            # A counter that nothing has cleared ends as far from the one poison as from the other.
+            counted = one - original.poison(Fill.MARKED) == other - original.poison(Fill.LOW)
+            depends = original.unwritten & counted
         if depends.any():
             state, verbs = "on memory that nothing has written", ("depends", "depend")
             yield mismatch(Kind.UNINITIALISED, original.name, state, depends, one, None, verbs=verbs)

@@ -62,6 +62,11 @@ def accumulate(x, total):
 
 
 @triton.jit
+def note_arrivals(order, counter):
+    tl.store(order + (tl.atomic_add(counter, 1) & 3), tl.program_id(0))
+
+
+@triton.jit
 def raise_maximum(x, highest):
     tl.atomic_max(highest, tl.max(tl.load(x + tl.program_id(0) * 32 + tl.arange(0, 32))))
 

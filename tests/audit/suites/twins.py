@@ -108,6 +108,11 @@ def test_sum_into_unwritten(wrong):
     kernels.accumulate[(4,)](randn(128), torch.empty(1, device=DEVICE) if wrong else zeros(1))
 
 
+def test_tickets_from_unwritten(wrong):
+    order = torch.zeros(4, dtype=torch.int32, device=DEVICE)
+    kernels.note_arrivals[(4,)](order, order.new_empty(1) if wrong else order.new_zeros(1))
+
+
 def test_maximum_into_unwritten(wrong):
     x = torch.arange(128, dtype=torch.int32, device=DEVICE)
     kernels.raise_maximum[(4,)](x, x.new_empty(1) if wrong else x.new_zeros(1))
