@@ -159,12 +159,15 @@ def suite(bench):
 
 
 def absent(bench):
+    bench.warm_up("interpreter", TRITON_INTERPRET="1")
     for folder, library in (("jax", "jax_triton"), ("tilelang", "tilelang")):
         shutil.copytree(REPOSITORY / "specs" / folder, bench.folder / "specs" / folder)
         (site := bench.folder / f"without_{library}").mkdir()
         (site / "sitecustomize.py").write_text(f"import sys\nsys.modules[{library!r}] = None\n")
         path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
-        bench.pytest(f"specs/{folder}", "-k", "not primitive", "--spec-json=absent.json", PYTHONPATH=path)()
+        run = bench.pytest(f"specs/{folder}", "-k", "not primitive", "--spec-json=absent.json", PYTHONPATH=path)
+        run()  # for the bytecode of what these cases import
+        run()
         cases = json.loads((bench.folder / "absent.json").read_text())["cases"]
         slowest = max(case["seconds"] for case in cases if case["verdict"] == "skipped")
         yield under(f"The slowest skipped case of `specs/{folder}`, without {library}", slowest, 0.1)
