@@ -108,6 +108,34 @@ def test_filled_in_they_pass_and_catch_a_wrong_kernel(recorded, filled_in):
     assert len(result.named("passed")) == len(result.cases) - 1 == 37, result.output
 
 
+def test_a_grid_counts_the_blocks_of_programs_and_not_those_of_a_loop(project):
+    project.write(
+        "test_rows.py",
+        """
+        import torch, triton, triton.language as tl
+
+        CONFIGS = [triton.Config({"BM": size, "BK": size}) for size in (16, 32)]
+
+        @triton.autotune(CONFIGS, key=[], do_bench=lambda launch, quantiles: [1.0] * 3)
+        @triton.jit
+        def row_sums(x, out, K, M, BM: tl.constexpr, BK: tl.constexpr):
+            rows = tl.program_id(0) * BM + tl.arange(0, BM)
+            total = tl.zeros([BM], tl.float32)
+            for start in range(0, K, BK):
+                cols = start + tl.arange(0, BK)
+                inside = (cols[None, :] < K) & (rows[:, None] < M)
+                total += tl.sum(tl.load(x + rows[:, None] * K + cols[None, :], mask=inside, other=0), 1)
+            tl.store(out + rows, total, mask=rows < M)
+
+        def test_sizes_with_as_many_blocks():
+            row_sums[lambda meta: (triton.cdiv(20, meta["BM"]),)](torch.randn(20, 32), torch.empty(20), 32, 20)
+        """,
+    )
+    project.pytest("--spec-record=specs", target=None, env={"TRITON_INTERPRET": "1"})
+    [entry] = yaml.safe_load((project.folder / "specs/row_sums.yaml").read_text())["tests"]
+    assert entry["grid"] == "lambda meta: (triton.cdiv(M, meta['BM']),)"
+
+
 def test_no_file_is_overwritten(recorded):
     """Outside a folder called `specs`, a name must end in `.spec.yaml` to be collected."""
     project, _ = recorded

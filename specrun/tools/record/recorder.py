@@ -21,7 +21,7 @@ from specrun.tools.record.seen import Origin, SeenKernel, SeenLaunch
 from specrun.tools.scaffold.source.accesses import Access, conjuncts
 from specrun.tools.scaffold.source.contents import steering_inputs
 from specrun.tools.scaffold.source.kernel import Kernel
-from specrun.tools.scaffold.source.shapes import Shapes, text_of
+from specrun.tools.scaffold.source.shapes import Shapes, programs_of, text_of
 from specrun.tools.scaffold.source.sums import operands_of
 from specrun.util.wording import shorten
 
@@ -128,7 +128,8 @@ class Recorder:
         strides = {each: hint.partition(".")[0] for each in read.parameters if (hint := read.stride_of(each))}
         shapes = Shapes(read)
         sizes = {text_of(size) for each in (shapes.sizes.values(), *shapes.bounds.values()) for size in each}
-        blocks = [(text_of(size), text_of(index.block)) for index, size in shapes.sizes.items() if index.block]
+        of_the_grid = {index: size for index, size in shapes.sizes.items() if programs_of(index)}  # not of a loop
+        blocks = [(text_of(size), text_of(index.block)) for index, size in of_the_grid.items() if index.block]
         seen = SeenKernel(strides, sizes, blocks, read.reading.may_use_tf32)
         seen = self._kernels.setdefault(origin_of(function, name), seen)
         return _Known(read, steering_inputs(read), seen, None if name else source, whole is not None)

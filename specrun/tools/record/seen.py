@@ -45,7 +45,7 @@ class SeenKernel:
 
     strides: dict[str, str] = field(default_factory=dict)  # the parameters that are strides, each with its pointer
     sizes: set[str] = field(default_factory=set)  # those that are sizes of a tensor
-    blocks: list[tuple[str, str]] = field(default_factory=list)  # each size that is cut into blocks, with the block
+    blocks: list[tuple[str, str]] = field(default_factory=list)  # each size that programs divide, with its block
     may_use_tf32: bool = False
     launches: dict[str, SeenLaunch] = field(default_factory=dict)  # by a key that is the same in any process
     left_out: set[str] = field(default_factory=set)  # likewise

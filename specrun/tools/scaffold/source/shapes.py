@@ -169,7 +169,7 @@ class Shapes:
 
     def _axis(self, axis: str) -> list[tuple[Sum, Sum | None]]:
         counted = [
-            each for each in self.indices if each.counter and not each.gathered_by and axis in _programs_of(each)
+            each for each in self.indices if each.counter and not each.gathered_by and axis in programs_of(each)
         ]
         if programs := self.kernel.reading.strided_over.get(axis):
             if counted or not (programs.parameter or programs.number or operands_of(programs, "num_programs")):
@@ -201,7 +201,7 @@ def _rows_of(kernel: Kernel) -> list[Index]:
     return [Index(part, None) for part in parts if part.operation == PROGRAM]
 
 
-def _programs_of(index: Index) -> set[str]:
+def programs_of(index: Index) -> set[str]:
     return {part.name for part in index.counter.parts if part.operation == PROGRAM} if index.counter else set()
 
 
