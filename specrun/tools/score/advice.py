@@ -99,14 +99,18 @@ class _Search:
             return None
         extender, keys, fates = Extender(self._start.ref), Keys(), dict[Mutant, Status]()
         listed, tried = extender.cases(keys), list[object]()
+        layouts: dict[str, object] = {}  # that were kept. Two cases that each change one tensor's would share an id
         for idea in ideas_from(self._start):
             if idea.axes in tried or not idea.axes or not self._may_help(idea):
                 continue
             tried.append(idea.axes)
-            cases = extender.cases(extended := extender.extended(keys, idea.axes))
+            of_one_tensor = idea.is_layout and "layout" not in idea.axes
+            axes = layouts | idea.axes if of_one_tensor else idea.axes
+            cases = extender.cases(extended := extender.extended(keys, axes))
             new = [ref for name, ref in cases.items() if name not in listed]
             if listed.keys() < cases.keys() and len(new) <= MOST_NEW_CASES and (ended := self._tried(idea, new)):
                 keys, listed, fates = extended, cases, fates | ended
+                layouts = axes if of_one_tensor else layouts
                 self._alive = [mutant for mutant in self._alive if mutant not in ended]
         what = f"In the entry `{self._start.ref.entry}` at {place(self._at)}, write"
         return Advice(what, keys_text(keys), fates)

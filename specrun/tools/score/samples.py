@@ -1,6 +1,6 @@
 """Runs the specs as they are, and finds the kernels that their cases reach."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -90,6 +90,24 @@ def kernels_of(samples: Sequence[Sample]) -> list[Kernel]:
         Kernel(name, file, line, list(functions), list(having), _mutants(list(functions)))
         for (file, line, name), (functions, having) in sorted(found.items(), key=lambda item: item[0])
     ]
+
+
+def worth_running(samples: Sequence[Sample]) -> list[Sample]:
+    """For mutants. Of the many sizes from `vary` that show the same, only the smallest and the largest stay."""
+    kept, alike = set(), defaultdict(list)
+    for sample in samples:
+        case = sample.case
+        if case.axes == sample.ref.axes:
+            kept.add(sample)
+            continue
+        varied = {each.axis for each in case.vary}
+        fixed = repr({name: value for name, value in case.axes.items() if name not in varied})
+        shown = frozenset((function.home, seen) for function, seen in sample.covered.seen.items())
+        alike[case.at, fixed, case.level, shown].append(sample)
+    for group in alike.values():
+        group.sort(key=lambda sample: sample.covered.elements)
+        kept |= {group[0], group[-1]}
+    return [sample for sample in samples if sample in kept]
 
 
 def _mutants(functions: list[Function]) -> list[Mutant]:

@@ -167,6 +167,41 @@ def test_the_page_shows_the_source_and_keeps_users_text_as_text(runs):
     assert "cols <del>&lt;</del><ins>&lt;=</ins> N" in page
 
 
+@pytest.fixture(scope="module")
+def varied(shared_project):
+    spec = """
+        specrun: 1
+        tests:
+          - name: add
+            kernel: |
+              @triton.jit
+              def add(x, y, out, x_stride, y_stride, N):
+                  i = tl.program_id(0) * 8 + tl.arange(0, 8)
+                  total = tl.load(x + i * x_stride, mask=i < N) + tl.load(y + i * y_stride, mask=i < N)
+                  tl.store(out + i, total, mask=i < N)
+            vary: {N: [1, 64]}
+            tensors: {x: {shape: [N]}, y: {shape: [N]}, out: {shape: [N]}}
+            args: {x_stride: x.stride(0), y_stride: y.stride(0)}
+            grid: ["triton.cdiv(N, 8)"]
+            expect: {out: x + y}
+    """
+    shared_project.write("add.spec.yaml", spec)
+    return score(shared_project, "--spec-jobs=1")
+
+
+def test_a_survivor_meets_few_of_the_sizes_of_vary(varied):
+    cases = int(re.search(r"reached by (\d+) cases", varied.out)[1])
+    survivors = [mutant for mutant in varied.mutants.values() if mutant["status"] == "survived"]
+    assert cases > 20 and survivors, varied.out
+    assert varied.data["runs"] < cases * len(survivors)
+    assert all("wrong stride" in mutant["fault"] for mutant in survivors)  # no fault of the tail is among them
+
+
+def test_advice_gives_two_tensors_the_same_layout(varied):
+    assert "layout_x: strided, layout_y: strided" in varied.out
+    assert all(mutant["advice"] for mutant in varied.mutants.values() if mutant["status"] == "survived")
+
+
 def test_a_failing_spec_is_not_scored(project):
     project.write("library/kernels.py", LIBRARY)
     project.write("copy.spec.yaml", SPEC.replace("else x}", "else -x}"))
