@@ -1,7 +1,8 @@
 """Looks for cases that kill the survivors. Nothing is advised that was not run, with the kernel and with the mutant."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from specrun.model.case import Case
@@ -29,8 +30,14 @@ def advise(lab: Lab, kernels: Sequence[Kernel]) -> tuple[list[Advice], list[str]
             entries[at].append(kernel)
     searches = [_Search(lab, at, having) for at, having in entries.items()]
     advice: list[Advice] = []
-    for found in lab.each(_Search.run, searches, "advice"):
+    begun, total = itertools.count(), sum(len(search.ideas) for search in searches)
+
+    def on_idea() -> None:
+        lab.progress("ideas for advice", next(begun), total)
+
+    for found in lab.each(lambda search: search.run(on_idea), searches):
         _add(advice, found)
+    lab.progress("ideas for advice", total, total)
     for level in (level for level in Level if not lab.settings.level.includes(level)):
         _add(advice, _by_level(lab, kernels, level))
     return advice, [search.failure for search in searches if search.failure]
@@ -93,14 +100,16 @@ class _Search:
         self._shown = {each for sample in samples for each in _shown(sample)}
         own = [sample for sample in samples if sample.case.at == at and sample.case.name == sample.ref.name]
         self._start = max(own, key=lambda sample: (len(set(_shown(sample))), -sample.covered.elements), default=None)
+        self.ideas = list(ideas_from(self._start)) if self._start else []
 
-    def run(self) -> Advice | None:
+    def run(self, on_idea: Callable[[], None]) -> Advice | None:
         if self._start is None:
             return None
         extender, keys, fates = Extender(self._start.ref), Keys(), dict[Mutant, Status]()
         listed, tried = extender.cases(keys), list[object]()
         layouts: dict[str, object] = {}  # that were kept. Two cases that each change one tensor's would share an id
-        for idea in ideas_from(self._start):
+        for idea in self.ideas:
+            on_idea()
             if idea.axes in tried or not idea.axes or not self._may_help(idea):
                 continue
             tried.append(idea.axes)

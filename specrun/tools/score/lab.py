@@ -50,7 +50,7 @@ class Lab:
     judge: Judge = staticmethod(by_the_checks)
 
     def __init__(self, pool: Pool, servers: ForkServers, progress: Progress, *, fresh: bool) -> None:
-        self.settings, self.target, self._pool, self._progress = servers.settings, pool.target(), pool, progress
+        self.settings, self.target, self._pool, self.progress = servers.settings, pool.target(), pool, progress
         self.memory = Memory(self.settings, self.target, fresh=fresh)
         self.runs = self.reused = 0
         self.is_closed = False
@@ -63,7 +63,7 @@ class Lab:
             for done, future in enumerate(as_completed(futures), 1):
                 future.result()
                 if doing:
-                    self._progress(doing, done, len(items))
+                    self.progress(doing, done, len(items))
             return [future.result() for future in futures]
         finally:
             threads.shutdown(wait=False, cancel_futures=True)

@@ -199,6 +199,7 @@ def test_a_survivor_meets_few_of_the_sizes_of_vary(varied):
 
 def test_advice_gives_two_tensors_the_same_layout(varied):
     assert "layout_x: strided, layout_y: strided" in varied.out
+    assert re.search(r"specrun: ideas for advice: (\d+) of \1\n", varied.err)
     assert all(mutant["advice"] for mutant in varied.mutants.values() if mutant["status"] == "survived")
 
 

@@ -168,9 +168,7 @@ class Shapes:
         return None
 
     def _axis(self, axis: str) -> list[tuple[Sum, Sum | None]]:
-        counted = [
-            each for each in self.indices if each.counter and not each.gathered_by and axis in programs_of(each)
-        ]
+        counted = [each for each in self.indices if each.counter and not each.gathered_by and axis in programs_of(each)]
         if programs := self.kernel.reading.strided_over.get(axis):
             if counted or not (programs.parameter or programs.number or operands_of(programs, "num_programs")):
                 raise Doubt
