@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from specrun.conditions.rules import first_applying
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome, Verdict
+from specrun.model.record import fingerprint
 from specrun.model.target import Mode
 from specrun.pool.sizes.sweep import Sweeper
 from specrun.spec import CaseRef
@@ -101,7 +102,7 @@ def worth_running(samples: Sequence[Sample]) -> list[Sample]:
             kept.add(sample)
             continue
         varied = {each.axis for each in case.vary}
-        fixed = repr({name: value for name, value in case.axes.items() if name not in varied})
+        fixed = fingerprint(tuple((name, value) for name, value in case.axes.items() if name not in varied))
         shown = frozenset((function.home, seen) for function, seen in sample.covered.seen.items())
         alike[case.at, fixed, case.level, shown].append(sample)
     for group in alike.values():
