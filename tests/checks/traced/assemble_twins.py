@@ -79,8 +79,9 @@ def calling(x, out):
 def recorded(kernel):
     signature = {name: TYPES.get(name, "tensordesc<fp32[32,32]>") for name in kernel.arg_names}
     aligned = {(n,): [["tt.divisibility", 16]] for n, kind in enumerate(signature.values()) if kind.startswith("*")}
-    twin = Twin(triton.compile(ASTSource(kernel, signature, {}, aligned), target=GPUTarget("cuda", 90, 32)))
-    assert twin.binary(Launches(compile_only("cuda:90"))).startswith(b"\x7fELF")
+    compiled = triton.compile(ASTSource(kernel, signature, {}, aligned), target=GPUTarget("cuda", 90, 32))
+    assert Twin(compiled).binary(Launches(compile_only("cuda:90"))).startswith(b"\x7fELF")
+    twin = Twin(compiled)  # as the process has it that runs what another has assembled
     return {
         "accesses": Counter(described(spot) for spot in twin.accesses()),
         "has_warps": not twin.survey.no_warps,

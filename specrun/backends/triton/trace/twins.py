@@ -4,8 +4,10 @@ import copy
 import ctypes
 import hashlib
 import os
+import pickle
 import time
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,7 +22,7 @@ from specrun.backends.triton.trace.ptx.rewriting import LOG_VARIABLE, rewritten
 from specrun.backends.triton.trace.ptx.survey import Role, Spot, Survey, survey
 from specrun.backends.triton.trace.records import Op
 
-_BINARY = "traced.cubin"
+_BINARY, _SURVEY = "traced.cubin", "survey.pickle"
 
 
 class Twin:
@@ -31,13 +33,27 @@ class Twin:
 
     @cached_property
     def survey(self) -> Survey:
+        """Without its `functions`. Reading PTX is slow, so this is kept beside the binary."""
+        manager = get_cache_manager(_key(self._kernel.hash))
+        if path := manager.get_file(_SURVEY):
+            found: Survey = pickle.loads(Path(path).read_bytes())
+        else:
+            found = replace(self._whole_survey, functions=[])
+            manager.put(pickle.dumps(found), _SURVEY)
+        return replace(found, spots=[self._located(spot) for spot in found.spots])
+
+    @cached_property
+    def _whole_survey(self) -> Survey:
+        return survey(self._kernel.asm["ptx"])
+
+    def _located(self, spot: Spot) -> Spot:
         function = getattr(getattr(self._kernel.src, "fn", None), "fn", None)
         file, line = (function.__code__.co_filename, function.__code__.co_firstlineno) if function else ("kernel", 1)
-        found = survey(self._kernel.asm["ptx"], (file, line))
-        for number, spot in enumerate(found.spots):  # the cache may have the binary from a copy of the file
-            if os.path.basename(spot.site.file) == os.path.basename(file):
-                found.spots[number] = spot._replace(site=spot.site._replace(file=file))
-        return found
+        if not spot.site.file:  # the PTX has no line numbers
+            return spot._replace(site=spot.site._replace(file=file, line=line))
+        if os.path.basename(spot.site.file) == os.path.basename(file):  # the cache may have it from a copy of the file
+            return spot._replace(site=spot.site._replace(file=file))
+        return spot
 
     @cached_property
     def forges_pointers(self) -> bool:
@@ -100,8 +116,8 @@ class Twin:
         return _resident(self._loaded) * multiprocessors < programs <= _resident(self._kernel) * multiprocessors
 
     def _assemble(self) -> bytes:
-        metadata = self._kernel.metadata
-        ptx, options = rewritten(self._kernel.asm["ptx"], self.survey), SimpleNamespace(**metadata._asdict())
+        metadata, whole = self._kernel.metadata, replace(self.survey, functions=self._whole_survey.functions)
+        ptx, options = rewritten(self._kernel.asm["ptx"], whole), SimpleNamespace(**metadata._asdict())
         return bytes(make_backend(metadata.target).make_cubin(ptx, {}, options, metadata.target.arch))
 
 

@@ -45,14 +45,12 @@ class Survey:
     outlets: list[Instruction] = field(default_factory=list)
     unseen: set[str] = field(default_factory=set)  # instructions that cannot be recorded
     no_warps: str = ""  # why barriers cannot be counted
-
-    @property
-    def has_loop(self) -> bool:
-        return any(function.has_loop for function in self.functions)
+    has_loop: bool = False
 
 
-def survey(ptx: str, default_place: tuple[str, int]) -> Survey:
+def survey(ptx: str) -> Survey:
     found = Survey(list(functions(ptx)))
+    found.has_loop = any(function.has_loop for function in found.functions)
     for function in found.functions:
         roots = dict.fromkeys([*_VARIABLE.findall(ptx), "%SP", "%SPL"], _PRIVATE)
         if function.is_entry:
@@ -61,7 +59,7 @@ def survey(ptx: str, default_place: tuple[str, int]) -> Survey:
         for instruction in function.instructions:
             if not function.is_entry and is_generic(instruction):
                 continue  # libdevice returns results through pointers to the stack
-            _read(instruction._replace(place=instruction.place or default_place), flow, found)
+            _read(instruction, flow, found)
         if function.is_entry:
             found.outlets = flow.outlets
         elif len(found.spots) > before or any(map(is_barrier, function.instructions)):
@@ -134,8 +132,8 @@ def _read(instruction: Instruction, flow: Flow, found: Survey) -> None:
 
 
 def _site(op: Op, size: int, instruction: Instruction) -> Site:
-    assert instruction.place
-    return Site(op, size, *instruction.place)
+    file, line = instruction.place or ("", 0)
+    return Site(op, size, file, line)
 
 
 def _access(instruction: Instruction, flow: Flow) -> Spot | None:
