@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 
+from specrun.compare.mismatch import Comparison
+from specrun.compare.tolerance import Tolerance
 from specrun.compare.values import compare
 from specrun.engine.check import Note, Weak
 from specrun.engine.reference import Pair, Reference
@@ -12,6 +16,17 @@ from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.outcome import Finding
 from specrun.tensors.convert import bits_of, rounded
+from specrun.tensors.guarded import HOST_ELEMENTS
+
+
+class _Compared(NamedTuple):
+    bits: torch.Tensor
+    want: torch.Tensor
+    terms: tuple[object, ...]
+    comparison: Comparison
+
+
+_latest: WeakKeyDictionary[Reference, dict[str, _Compared]] = WeakKeyDictionary()  # by output
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
@@ -28,20 +43,26 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
                 yield Weak(f"no element of {path} was written, so none was compared")
         if has_floats and _is_a_plain_cast(pair, run):
             want = want.double().trunc()
-        tolerance, sensitivity = subject.tolerance(path, run), partial(_sensitivity, reference, path)
-        comparison = compare(
-            path,
-            got,
-            want,
-            tolerance,
-            sensitivity,
-            may_be_tf32=run.launches.uses_tf32,
-            may_truncate=has_floats,
-            among=run.masks.get(path),
-        )
+        comparison = _compared(Pair(path, got, want), reference, subject.tolerance(path, run), run, has_floats)
         yield from filter(None, (comparison.finding, comparison.measurement))
         if comparison.weakness:
             yield Weak(comparison.weakness)
+
+
+def _compared(pair: Pair, reference: Reference, tolerance: Tolerance, run: Run, has_floats: bool) -> Comparison:
+    """A rerun mostly gives the very bits that the run before it gave, and then the same answer holds."""
+    path, got, want = pair
+    mask, latest = run.masks.get(path), _latest.setdefault(reference, {})
+    terms = (tolerance, run.launches.uses_tf32, has_floats, got.dtype, got.device)
+    is_kept = mask is None and got.is_floating_point() and got.numel() <= HOST_ELEMENTS
+    last = latest.get(path) if is_kept else None
+    if last and last.want is want and last.terms == terms and torch.equal(last.bits, bits_of(got)):
+        return last.comparison
+    sensitivity, may_be_tf32 = partial(_sensitivity, reference, path), run.launches.uses_tf32
+    comparison = compare(*pair, tolerance, sensitivity, may_be_tf32=may_be_tf32, may_truncate=has_floats, among=mask)
+    if is_kept:
+        latest[path] = _Compared(bits_of(got).clone(), want, terms, comparison)
+    return comparison
 
 
 def _is_a_plain_cast(pair: Pair, run: Run) -> bool:

@@ -7,6 +7,7 @@ import torch
 
 from specrun.tensors.convert import bits_of, integer_like
 from specrun.tensors.layouts import Geometry, row_major
+from specrun.tensors.strides import are_nested
 
 MIN_GUARD, MAX_GUARD = 1024, 2**20  # elements on each side
 # Up to here a tensor is prepared and checked on the host, where one copy is cheaper than many small GPU kernels.
@@ -36,7 +37,8 @@ class Guarded:
         content: torch.Tensor | int,
     ) -> None:
         """`guard` is a bit pattern; `content` holds the values, or is the bit pattern of the poison."""
-        self.name, self.dtype, self.geometry, self._guard = name, dtype, geometry, guard
+        self.name, self.dtype, self.geometry = name, dtype, geometry
+        self._guard: torch.Tensor | int = guard  # a tensor as long as the buffer, where guard elements differ
         self.poison = content if isinstance(content, int) else None
         self.margin = _margin(geometry)
         self._start = self.margin + geometry.misalignment
@@ -71,7 +73,20 @@ class Guarded:
         *outer, columns = self.geometry.shape
         return buffer.as_strided((math.prod(outer), columns + 2 * self.margin), (self.geometry.far_pitch, 1))
 
+    @property
+    def _is_dense(self) -> bool:
+        return not self.geometry.has_gaps and are_nested(self.geometry.shape, self.geometry.strides)
+
+    def _are_margins_intact(self, buffer: torch.Tensor) -> bool:
+        def margins(whole: torch.Tensor) -> torch.Tensor:
+            return torch.cat([whole[: self._start], whole[self._start + self.geometry.span :]])
+
+        guard = margins(self._guard) if isinstance(self._guard, torch.Tensor) else self._guard
+        return not (margins(buffer) != guard).any()
+
     def _damage(self, buffer: torch.Tensor) -> Damage | None:
+        if self._is_dense and self._are_margins_intact(buffer):
+            return None
         changed = self._watched(buffer) != self._guard
         width, shape = changed.shape[1], self.geometry.shape
         strides = row_major(shape, pitch=width) if self._sparse else self.geometry.strides

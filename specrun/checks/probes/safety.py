@@ -1,19 +1,23 @@
 """Keeps a probe's values from sending a kernel into an endless loop, or to a wild address."""
 
 import re
+from weakref import WeakKeyDictionary
 
-from specrun.backends.steering import FLOATS, INTEGERS, steering_of
+from specrun.backends.steering import FLOATS, INTEGERS, Steering, steering_of
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.change import Change
 from specrun.model.signals import SpecError, Unsupported
 
 _NOT_FINITE = re.compile(r"\b(nan|inf)\b")
+_steerings: WeakKeyDictionary[Run, Steering] = WeakKeyDictionary()
 
 
 def require_safe(subject: Subject, first: Run, change: Change) -> None:
     assert change.probe
-    steering = steering_of(first.kernels)
+    if first not in _steerings:
+        _steerings[first] = steering_of(first.kernels)
+    steering = _steerings[first]
     for name, expression in change.probe.values:
         kind = FLOATS if subject.tensors[name].dtype.is_floating_point else INTEGERS
         if kind in steering.loops:

@@ -99,7 +99,7 @@ class Copy(Guarded):
     def __init__(self, original: Original, fill: Fill) -> None:
         self.original, view = original, original.view
         self.name, self.dtype, self.geometry = original.name, view.dtype, view.geometry
-        self._guard = original.buffer  # type: ignore[assignment]
+        self._guard = original.buffer
         self._on_host, self.margin = False, original.margin // view.dtype.itemsize
         self._start = (original.shift + view.start) // view.dtype.itemsize
         self.buffer = original.buffer.clone()

@@ -17,10 +17,10 @@ from specrun.subjects.spec.gradients import Leaves
 from specrun.subjects.spec.masks import find_masks, tensors_by_every_name
 from specrun.subjects.spec.origins import FollowedAllocations, address_of
 from specrun.subjects.spec.scope import Names
+from specrun.tensors import autograd
 from specrun.tensors.allocations import GuardedAllocations
 from specrun.tensors.layouts import geometry
 from specrun.tensors.probed import stored_part
-from specrun.tensors.values import Generators, fitted
 from specrun.util.python import free_names
 from specrun.util.tracebacks import EXPRESSION_FILE, spec_error
 
@@ -33,7 +33,7 @@ class Call:
         scope = launcher.scope
         assert scope.case.call and run.launches.memory
         self._launcher, self._run = launcher, run
-        self.scope, self.backend, self.seed = scope, launcher.backend, launcher.seed
+        self.scope, self.backend = scope, launcher.backend
         self.case, self.expression, self.memory = scope.case, scope.case.call, run.launches.memory
 
     def run(self, live: Names, args: Names, leaves: Leaves, device: torch.device) -> Any:
@@ -62,7 +62,7 @@ class Call:
             cotangents = [self._cotangent(path, root) for path, root in roots.items()]
             leaves.adopt_aliases(roots.values())
             with self._guarding(device):
-                torch.autograd.backward(list(roots.values()), cotangents)
+                autograd.backward(list(roots.values()), cotangents)
         return result
 
     def _keep_storages(self, result: Any) -> None:
@@ -106,7 +106,7 @@ class Call:
         if change.probe and change.probe.cotangent:
             layout = change.probe.cotangent
         placed = self._run.cotangent_geometries[path] = geometry(shape, layout)
-        drawn = fitted(Generators(name, shape, root.dtype, self.seed).normal(), shape, root.dtype)
+        drawn = self._launcher.cotangent(name, shape, root.dtype)
         if (mask := self._run.masks.get(path)) is not None:  # nothing flows back from what does not count
             drawn = zeros_outside(drawn, mask)
             if placed.stored != placed:

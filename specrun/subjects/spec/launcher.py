@@ -56,6 +56,7 @@ class Launcher:
         self.reference_device: torch.device | None = None  # where the reference first worked
         self.origins: Origins | None = None  # of a run that is followed
         self._waived = waived
+        self._cotangents: dict[tuple[object, ...], torch.Tensor] = {}
         self._should_raise = first_applying(case.raises, case, context.target) is not None
         # A type check follows a run on the real values. Where an exception is expected, there may have been none.
         self._needs_values = (
@@ -80,6 +81,12 @@ class Launcher:
         if spec.values is None:
             return fitted(generators.typical(), shape, tensor.dtype)
         return values_in_shape(self.scope, spec, names, generators)
+
+    def cotangent(self, name: str, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        """Drawn once for all runs."""
+        if (key := (name, shape, dtype, self.seed)) not in self._cotangents:
+            self._cotangents[key] = fitted(Generators(name, shape, dtype, self.seed).normal(), shape, dtype)
+        return self._cotangents[key]
 
     def new_launches(self, change: Change, limit: int | None) -> Launches:
         context = self.context

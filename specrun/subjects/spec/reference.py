@@ -20,6 +20,7 @@ from specrun.model.location import Location
 from specrun.model.signals import SpecError, Unsupported
 from specrun.subjects.spec.launcher import Launcher
 from specrun.subjects.spec.names import ExpressionNames, Unwritten, on_either_device, on_the_usual_device
+from specrun.tensors import autograd
 from specrun.tensors.conventions import Conventions, VariedSelections
 from specrun.tensors.convert import as_tensor
 from specrun.tensors.mirror import Exits, Mirror
@@ -71,7 +72,7 @@ class SpecReference(Reference):
             return {}
         upstream = [view.copy(self.run.cotangents[path], f"d {path}").to(root) for path, root in roots.items()]
         try:
-            grads = torch.autograd.grad(list(roots.values()), list(leaves.values()), upstream, allow_unused=True)
+            grads = autograd.grad(list(roots.values()), list(leaves.values()), upstream)
         except Exception as error:
             raise spec_error("expect, run backward", error, self.case.at, self.launcher.module.locate) from error
         return dict(zip(leaves, grads, strict=True))
@@ -125,7 +126,7 @@ class SpecReference(Reference):
             view = ExpressionNames(self.launcher, self.run, device, upcast=self.is_upcast, variation=tracked)
             roots = [each for each in _tensors(self._expected(view)).values() if each.requires_grad]
             with suppress(RuntimeError):
-                torch.autograd.backward(roots, [torch.rand_like(root) + 1 for root in roots])
+                autograd.backward(roots, [torch.rand_like(root) + 1 for root in roots])
             return {name: (leaf.grad.double() == 0).cpu() for name, leaf in leaves.items() if leaf.grad is not None}
 
         found = self._aside(evaluate) or {}

@@ -158,7 +158,8 @@ class SpecSubject(Subject):
         rule = next((rule for rule in rules if rule.output is None or is_within(output, rule.output)), None)
         if rule is None:
             return Tolerance()
-        evaluate, layers = launcher.scope.evaluate, self._layers(run) if rule.numbers else ()
+        reads_names = any(free_names(each.text) for each in rule.numbers.values())
+        evaluate, layers = launcher.scope.evaluate, self._layers(run) if reads_names else ()
         numbers = {key: evaluate(f"tolerance.{key}", each, *layers, into=float) for key, each in rule.numbers.items()}
         try:
             return Tolerance(exact=rule.exact, **numbers)

@@ -1,0 +1,34 @@
+"""Autograd's two ways in, without their check of shapes, for which each process would first import SymPy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.autograd.graph import _engine_run_backward
+
+Tensors = Sequence[torch.Tensor]
+
+
+def backward(roots: Tensors, cotangents: Tensors) -> None:
+    if _has_subclasses(roots):
+        torch.autograd.backward(roots, cotangents)
+    else:
+        _run(roots, cotangents, (), accumulate=True)
+
+
+def grad(roots: Tensors, leaves: Tensors, cotangents: Tensors) -> Sequence[torch.Tensor | None]:
+    """None for a leaf that no root depends on."""
+    if _has_subclasses(roots):
+        return torch.autograd.grad(roots, leaves, cotangents, allow_unused=True)
+    return _run(roots, cotangents, leaves, accumulate=False)
+
+
+def _has_subclasses(roots: Tensors) -> bool:
+    """Such a class may have a backward pass of its own."""
+    return any(type(root) is not torch.Tensor for root in roots)
+
+
+def _run(roots: Tensors, cotangents: Tensors, leaves: Tensors, *, accumulate: bool) -> Tensors:
+    retain_graph = create_graph = False
+    arguments: tuple[Any, ...] = (tuple(cotangents), retain_graph, create_graph, tuple(leaves))
+    return _engine_run_backward(tuple(roots), *arguments, allow_unreachable=True, accumulate_grad=accumulate)
