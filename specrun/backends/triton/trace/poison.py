@@ -13,18 +13,30 @@ _PRIMES = (0x1000_0000_01B3, 0x2545_F491_4F6C_DD1D, 0x1405_7B7E_F767_814F)
 
 def note_loads(trace: Trace, extent: Extent, records: Array, sites: Sites) -> None:
     is_load = (sites.of(records, "op") == Op.LOAD) & (sites.of(records, "size") >= extent.itemsize)
-    rows = np.flatnonzero(is_load)
+    if not is_load.any():
+        return
+    poison = np.uint64((extent.poison or 0) % 2 ** (8 * extent.itemsize))
+    rows = np.flatnonzero(is_load & _may_hold(records, sites, poison.astype(f"u{extent.itemsize}")))
     for start in range(0, len(rows), BATCH):
         cells = Cells.cut(records[rows[start : start + BATCH]], sites, extent.itemsize).records
         offsets, values = (cells["address"] - extent.address) // extent.itemsize, cells["low"]
         if (has_none := ~sites.of(cells, "has_value")).any():
             values[has_none] = _as_it_is_now(extent, offsets[has_none])
-        is_poison = values == np.uint64((extent.poison or 0) % 2 ** (8 * extent.itemsize))
+        is_poison = values == poison
         for number in np.unique(cells["site"][is_poison]):
             chosen = is_poison & (cells["site"] == number)
             site = sites.all[number]
             marks = _marks(cells[chosen], offsets[chosen], trace.launches)
             _add(trace, (extent.name, site.file, site.line), PoisonLoads(extent.geometry, offsets[chosen], marks))
+
+
+def _may_hold(records: Array, sites: Sites, element: Array) -> Array:
+    """Most records hold no poison, and cutting them all into elements would take most of the analysis's time."""
+    found = ~sites.of(records, "has_value")
+    for word in ("low", "high"):
+        elements = np.ascontiguousarray(records[word]).view(element.dtype)
+        found[np.flatnonzero(elements == element) // (8 // element.itemsize)] = True
+    return found
 
 
 def _as_it_is_now(extent: Extent, offsets: Array) -> Array:
