@@ -15,6 +15,7 @@ from triton.compiler.compiler import ASTSource
 from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
+from specrun.backends.triton import orders
 from specrun.backends.triton.state import state
 from specrun.backends.triton.swap import calls, sameness
 from specrun.backends.triton.swap.functions import Written, with_helpers, written
@@ -69,6 +70,7 @@ def _install(interprets: bool) -> None:
         return
     _wrap(JITFunction, "run", _launch)
     _wrap(JITFunction, "_pack_args", _decide)
+    _wrap(orders, "lock_of", _lock_of)
     _wrap(ASTSource, "hash", _hash)
     _wrap(ASTSource, "make_ir", _make_ir)
     _wrap(CodeGenerator, "visit_Module", _visit_module)
@@ -125,6 +127,11 @@ def _decide(original: Callable[..., Any], kernel: Any, backend: Any, *args: Any)
         elif swap.vary_constants:
             swap.comparison.try_other_constants(compiler, source)
     return packed
+
+
+def _lock_of(original: Callable[..., str], *args: Any) -> str:
+    """Or the mutants of one kernel would compile one after another."""
+    return f"{original(*args)}{_swaps[-1].key}{_swaps[-1].mutated}"
 
 
 def _hash(original: Callable[[Any], str], source: Any) -> str:
