@@ -46,6 +46,7 @@ class ForkServer:
         os.environ.pop("TRITON_INTERPRET", None)
         from specrun.backends.triton import startup
 
+        startup.import_compiler()
         if fingerprint:
             startup.adopt_fingerprint(fingerprint)
         return startup.fingerprint()

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -25,10 +26,18 @@ def nvidia_gpus() -> list[Gpu]:
     """The visible ones, long before torch could say. A process of its own asks, as asking spoils later forks."""
     scout = [sys.executable, "-I", "-S", str(Path(__file__).with_name("scout.py"))]
     try:
-        lines = subprocess.run(scout, capture_output=True, text=True, timeout=60, check=True).stdout.splitlines()
-        return [Gpu(arch, int(memory)) for arch, memory in map(str.split, lines)]
-    except (OSError, ValueError, subprocess.SubprocessError):
+        process = subprocess.Popen(scout, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        assert process.stdout
+        answer = process.stdout.read().decode()
+        threading.Thread(target=_see_off, args=[process], daemon=True).start()
+        return [Gpu(arch, int(memory)) for arch, memory in map(str.split, answer.splitlines())]
+    except (OSError, ValueError):
         return []
+
+
+def _see_off(process: "subprocess.Popen[bytes]") -> None:
+    with process:
+        process.wait()
 
 
 def device_first(environment: Mapping[str, str], kind: str, count: int, position: int) -> dict[str, str]:

@@ -18,7 +18,6 @@ from specrun.backends.triton import (
     absent_gpu,
     autotune,
     cache_key,
-    compiling,
     errors,
     offline,
     orders,
@@ -53,7 +52,7 @@ class TritonBackend(Backend):
         # Notices about Triton's settings come once in a process: they would land on whichever case is first.
         warnings.filterwarnings("ignore", module=r"triton\.knobs")
         warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"triton\.runtime\.interpreter")  # NumPy's
-        triton.knobs.compilation.listener = compiling.count_cache_use
+        triton.knobs.compilation.listener = _count_cache_use
         if state.offline:
             state.absent_gpu = offline.compile_for(target)
         return {}
@@ -68,6 +67,8 @@ class TritonBackend(Backend):
 
             interpreter.install()
         else:
+            from specrun.backends.triton import compiling  # which is slow to import
+
             cache_key.install()
             compiling.install()
             unloading.install()
@@ -161,6 +162,12 @@ def as_triton_argument(value: Any) -> Any:
     if isinstance(value, sys.modules["torch"].dtype):
         return getattr(triton.language, DTYPES[str(value).removeprefix("torch.")].in_triton.removeprefix("tl."))
     return str(value) if isinstance(value, str) else value
+
+
+def _count_cache_use(*, cache_hit: bool, **_: Any) -> None:
+    if state.launches:
+        state.launches.cache_hits += cache_hit
+        state.launches.cache_misses += not cache_hit
 
 
 def _launch_with_allocator(launch: Any, positional: list[Any], named: dict[str, Any]) -> None:

@@ -159,9 +159,3 @@ def _visit(original: Callable[..., Any], generator: Any, node: Any) -> Any:
         if not hasattr(error, "specrun_place") and hasattr(error.node, "lineno"):
             error.specrun_place = (generator.file_name, generator.begin_line + error.node.lineno)
         raise
-
-
-def count_cache_use(*, cache_hit: bool, **_: Any) -> None:
-    if state.launches:
-        state.launches.cache_hits += cache_hit
-        state.launches.cache_misses += not cache_hit

@@ -1,6 +1,13 @@
 """Triton's one-time costs, paid in a parent so that no child pays them again."""
 
+import importlib
+
 from triton.runtime import cache
+
+
+def import_compiler() -> None:
+    for module in ("compiling", "trace.compiled"):
+        importlib.import_module(f"specrun.backends.triton.{module}")
 
 
 def fingerprint() -> str:
