@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from specrun.model.case import Case
@@ -97,10 +97,10 @@ class _Search:
     def __init__(self, lab: Lab, at: Location, kernels: list[Kernel]) -> None:
         self._lab, self._at, self._alive, self.failure = lab, at, _survivors(kernels), ""
         samples = list(dict.fromkeys(sample for kernel in kernels for sample in kernel.samples))
-        self._shown = {each for sample in samples for each in _shown(sample)}
+        self._shown = {each for sample in samples for each in sample.shown}
         own = [sample for sample in samples if sample.case.at == at and sample.case.name == sample.ref.name]
-        self._start = max(own, key=lambda sample: (len(set(_shown(sample))), -sample.covered.elements), default=None)
-        self.ideas = list(ideas_from(self._start)) if self._start else []
+        self._start = max(own, key=lambda sample: (len(sample.shown), -sample.covered.elements), default=None)
+        self.ideas = ideas_from(self._start, samples) if self._start else []
 
     def run(self, on_idea: Callable[[], None]) -> Advice | None:
         if self._start is None:
@@ -139,7 +139,7 @@ class _Search:
                     self.failure = f"the kernel itself fails {ref.name}; {advice}: {why_not(outcome)}"
                 return {}
         samples = [each for each in found if isinstance(each, Sample)]
-        shown = {each for sample in samples for each in _shown(sample)}
+        shown = {each for sample in samples for each in sample.shown}
         richer = {home for home, _ in shown - self._shown}
         hopeful = [
             mutant
@@ -148,7 +148,3 @@ class _Search:
         ]
         self._shown |= shown
         return _fates(lab, dict.fromkeys(hopeful, samples))
-
-
-def _shown(sample: Sample) -> Iterator[tuple[object, object]]:
-    return ((function.home, each) for function, seen in sample.covered.seen.items() for each in seen)

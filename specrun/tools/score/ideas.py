@@ -1,8 +1,9 @@
 """Cases that an entry does not have, and that may kill what survives it."""
 
 import ast
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from specrun.model.case import OPTION_AXES
@@ -11,7 +12,10 @@ from specrun.tools.score.model import Sample
 
 _BLOCK = re.compile(r"(?i)block|tile")
 MOST_SIZES, MOST_TENSORS = 4, 3
+MOST_LENDERS = 3
 LARGEST_THRESHOLD = 2**14
+# A new case may have so many elements, or so many times those of the case that it starts from.
+ANY_CASE, MOST_GROWTH = 2**22, 16
 
 Size = tuple[str, int | None]  # an axis, and a dimension if it holds a shape
 
@@ -23,11 +27,29 @@ class Idea(NamedTuple):
     is_layout: bool = False
 
 
-def ideas_from(sample: Sample) -> Iterator[Idea]:
-    """The boldest first, since one case that kills all is the best advice."""
-    axes, modes = sample.case.axes, _modes(sample)
-    flags: dict[str, object] = {name: not value for name, value in axes.items() if isinstance(value, bool)}
+def ideas_from(sample: Sample, others: Sequence[Sample]) -> list[Idea]:
+    """`others` are all the cases that reach its kernels, from any entry."""
+    modes = _modes(sample)
     sizes = _sizes(sample, modes)
+    ideas = (*_invented(sample, sizes, modes), *_borrowed(sample, sizes, others), *_layouts(sample))
+    largest = max(ANY_CASE, MOST_GROWTH * sample.covered.elements)
+    return [idea for idea in ideas if sample.covered.elements * _growth(sample, idea) <= largest]
+
+
+def _growth(sample: Sample, idea: Idea) -> float:
+    """At most, as if each size were a dimension of every tensor."""
+    return math.prod(_volume(value) / _volume(sample.case.axes.get(name)) for name, value in idea.axes.items())
+
+
+def _volume(value: object) -> int:
+    items = value if isinstance(value, tuple) else (value,)
+    return math.prod(item for item in items if type(item) is int and item > 0)
+
+
+def _invented(sample: Sample, sizes: dict[Size, int], modes: dict[str, list[object]]) -> Iterator[Idea]:
+    """The boldest first, since one case that kills all is the best advice."""
+    axes = sample.case.axes
+    flags: dict[str, object] = {name: not value for name, value in axes.items() if isinstance(value, bool)}
     # A kernel that takes a row in one block may have no room for a larger one.
     larger = {size: 2 * value + 1 for size, value in sizes.items()}
     smaller = {size: value - 1 if value > 3 else 3 for size, value in sizes.items()}
@@ -41,6 +63,27 @@ def ideas_from(sample: Sample) -> Iterator[Idea]:
         # The last suits a kernel that takes only multiples of its block.
         for other in (2 * max(value, block) + 1, smaller[size], 3 * value, *_beyond_thresholds(sample, value)):
             yield Idea(_resized(sample, {size: other}))
+
+
+def _borrowed(sample: Sample, sizes: dict[Size, int], others: Sequence[Sample]) -> Iterator[Idea]:
+    """Authors try options on short rows, and long rows without options. These cases have both."""
+    own, size_axes, seen = sample.case.axes, {name for name, _ in sizes}, set(sample.shown)
+    for _ in range(MOST_LENDERS):
+        lender = max(others, key=lambda other: (len(other.shown - seen), -other.covered.elements))
+        if not lender.shown - seen:
+            return
+        seen |= lender.shown
+        theirs = {name: value for name, value in lender.case.axes.items() if _can_borrow(name, value, own)}
+        yield Idea({name: value for name, value in theirs.items() if name in size_axes}, tuple(Fault))
+        yield Idea({name: value for name, value in theirs.items() if name not in size_axes}, tuple(Fault))
+
+
+def _can_borrow(name: str, value: object, own: Mapping[str, object]) -> bool:
+    is_plain = type(value) in (bool, int, float, str) or (type(value) is tuple and all(type(v) is int for v in value))
+    return is_plain and type(own.get(name)) is type(value) and own[name] != value and not name.startswith("layout")
+
+
+def _layouts(sample: Sample) -> Iterator[Idea]:
     for layout in ("padded", "strided"):
         for tensor in sample.case.tensors[:MOST_TENSORS]:
             yield Idea({f"layout_{tensor.name}": layout}, (Fault.STRIDE,), is_layout=True)

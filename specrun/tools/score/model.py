@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from specrun.model.case import Case
@@ -59,6 +60,11 @@ class Sample:
     ref: CaseRef  # of which it may be another size
     passed: Outcome
     covered: Covered
+
+    @cached_property
+    def shown(self) -> frozenset[tuple[object, object]]:
+        """All that it shows of its kernels, in terms that hold for any rendering of them."""
+        return frozenset((function.home, each) for function, seen in self.covered.seen.items() for each in seen)
 
     def saw(self, function: Function, site: int, what: Saw = Saw.TRUE) -> bool:
         return (site, what) in self.covered.seen.get(function, ())

@@ -103,8 +103,7 @@ def worth_running(samples: Sequence[Sample]) -> list[Sample]:
             continue
         varied = {each.axis for each in case.vary}
         fixed = fingerprint(tuple((name, value) for name, value in case.axes.items() if name not in varied))
-        shown = frozenset((function.home, seen) for function, seen in sample.covered.seen.items())
-        alike[case.at, fixed, case.level, shown].append(sample)
+        alike[case.at, fixed, case.level, sample.shown].append(sample)
     for group in alike.values():
         group.sort(key=lambda sample: sample.covered.elements)
         kept |= {group[0], group[-1]}

@@ -203,6 +203,36 @@ def test_advice_gives_two_tensors_the_same_layout(varied):
     assert all(mutant["advice"] for mutant in varied.mutants.values() if mutant["status"] == "survived")
 
 
+def test_advice_tries_an_option_at_a_size_of_another_entry(project):
+    spec = """
+        specrun: 1
+        defaults:
+          kernel: |
+            @triton.jit
+            def total(x, out, N, SQUARE: tl.constexpr, BLOCK: tl.constexpr):
+                result = 0.0
+                for start in range(0, N, BLOCK):
+                    i = start + tl.arange(0, BLOCK)
+                    v = tl.load(x + i, mask=i < N, other=0)
+                    if SQUARE:
+                        result += tl.sum(v * v)
+                    else:
+                        result += tl.sum(v)
+                tl.store(out, result)
+          tensors: {x: {shape: [N]}, out: {shape: []}}
+          args: {BLOCK: "min(512, triton.next_power_of_2(N))"}
+          grid: [1]
+        tests:
+          - {name: long, matrix: {N: 600}, args: {SQUARE: false}, expect: {out: x.sum()}}
+          - {name: squares, matrix: {N: 5}, args: {SQUARE: true}, expect: {out: x.square().sum()}}
+    """
+    project.write("total.spec.yaml", spec)
+    run = score(project, *QUICKLY)
+    mutant = run.mutants["result += tl.sum(v * v)", "result = tl.sum(v * v)"]
+    advice = run.data["advice"][mutant["advice"] - 1]
+    assert "`squares`" in advice["what"] and "{N: 600}" in advice["text"]
+
+
 def test_a_failing_spec_is_not_scored(project):
     project.write("library/kernels.py", LIBRARY)
     project.write("copy.spec.yaml", SPEC.replace("else x}", "else -x}"))
