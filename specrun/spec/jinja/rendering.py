@@ -2,6 +2,7 @@
 
 import copy
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -47,13 +48,21 @@ class Reading:
     equalities: tuple[tuple[str, object, Location], ...] = ()  # a name, and a literal that it is compared with
 
 
+_compiling = threading.Lock()
+
+
 @cache
 def _compiler() -> Sandbox:
     return Sandbox()
 
 
-@lru_cache(maxsize=2048)
 def _compile(text: str, name: str, marked: bool) -> CodeType:
+    with _compiling:  # the threads that feed the children all meet a template at once, and would each compile it
+        return _compile_once(text, name, marked)
+
+
+@lru_cache(maxsize=2048)
+def _compile_once(text: str, name: str, marked: bool) -> CodeType:
     tree = _compiler().parse(text)
     tree = Meter().visit(Marker(name).visit(tree) if marked else tree)
     with fresh_budget():
