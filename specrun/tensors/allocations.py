@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from functools import cache, partial
+from types import FrameType
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from specrun.model.dtypes import DTYPES
+from specrun.tensors import autograd
 from specrun.tensors.convert import name_of
 from specrun.tensors.layouts import Geometry
 from specrun.tensors.memory import Memory
@@ -65,7 +67,7 @@ class GuardedAllocations(TorchDispatchMode):
         if (name in _UNWRITTEN or name in _FILLED) and "out" not in kwargs and self._can_guard(result):
             geometry = Geometry(tuple(result.shape), result.stride())
             values = None if name in _UNWRITTEN else result
-            label = f"the tensor from {name.strip('_')}() at {self._caller()}"
+            label = f"the tensor from {name.strip('_')}() {self._whence()}"
             return self._memory.place(label, result.dtype, geometry, result.device, values).tensor
         return result
 
@@ -91,11 +93,13 @@ class GuardedAllocations(TorchDispatchMode):
             and not (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
         )
 
-    def _caller(self) -> str:
-        frame = sys._getframe()
-        while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_CALLER):
+    def _whence(self) -> str:
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_code.co_filename.startswith(_NOT_THE_CALLER):
             frame = frame.f_back
-        return self._place_of(frame.f_code.co_filename, frame.f_lineno)
+        if frame is None or frame.f_code.co_filename == autograd.__file__:  # a GPU's has a thread of its own
+            return "in the backward pass"
+        return f"at {self._place_of(frame.f_code.co_filename, frame.f_lineno)}"
 
 
 # Under `torch.compile`, dynamo would trace the mode itself, and all that it calls.
