@@ -38,6 +38,12 @@ def if_first(path: str | None, key: str) -> AbstractContextManager[bool]:
     return _locked(path, key, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
+def is_held(path: str | None, key: str) -> bool:
+    """By another process. Never ask of a key that this one holds: asking would give it up."""
+    with if_first(path, key) as is_free:
+        return path is not None and not is_free
+
+
 @contextmanager
 def _locked(path: str | None, key: str, how: int) -> Iterator[bool]:
     """Locks one byte of the file, and the lock dies with its process. It only saves time, so it may fail."""

@@ -84,7 +84,8 @@ def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Context:
         os.nice(5)
     runs_on = tasks.enter(briefing.runs_on)
     if set_threads := getattr(sys.modules["torch"], "set_num_threads", None):
-        set_threads(briefing.threads)
+        # Beside busy compilers, threads that share a small tensor mostly wait for each other.
+        set_threads(1 if runs_on.mode is Mode.GPU else briefing.threads)
     announced = Change()
 
     def announce(change: Change) -> None:
@@ -95,4 +96,5 @@ def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Context:
             wire.send(change)
 
     capture.forget_since()
-    return Context(briefing.target or runs_on, runs_on, briefing.settings, capture, announce)
+    threads = briefing.threads if runs_on.mode is Mode.GPU else None
+    return Context(briefing.target or runs_on, runs_on, briefing.settings, capture, announce, threads=threads)

@@ -19,6 +19,7 @@ class Context:
     announce: Callable[[Change], None] = lambda change: None  # lets a crash or a deadline name its run
     keep_error: Callable[[BaseException], None] = lambda error: None  # for a debugger
     gpu: int = 0  # a child sees its own GPU first
+    threads: int | None = None  # torch's, for a case with large tensors; None: as they are
 
     @property
     def lock_file(self) -> str:

@@ -8,7 +8,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -19,7 +19,7 @@ from triton.compiler import compiler
 from triton.runtime.cache import get_cache_manager
 
 from specrun.backends import crews
-from specrun.backends.locks import exclusively, if_first
+from specrun.backends.locks import exclusively, if_first, is_held
 from specrun.backends.protocol import Depth, Launches
 from specrun.backends.triton import launchers, offline
 from specrun.backends.triton.state import in_the_compiler, state
@@ -38,6 +38,11 @@ class Order:
     backend: Any
     options: Any
     programs: int = 1
+
+    @property
+    def claim(self) -> str:
+        """A lock that is held for as long as a crew has this order on its list."""
+        return f"claim {self.lock}"
 
     @cached_property
     def hash(self) -> str:
@@ -89,9 +94,9 @@ class Book:
 
     def hand_out(self) -> crews.Crew | None:
         """None if that is not worth it, or not possible."""
-        if len(self._orders) < FEWEST_FOR_A_CREW or knobs.compilation.always_compile:
+        orders = [order for order in self._orders.values() if not self._is_in_other_hands(order)]
+        if len(orders) < FEWEST_FOR_A_CREW or knobs.compilation.always_compile:
             return None
-        orders = list(self._orders.values())
         uncompiled = [order for order in orders if not order.is_cached()]
         untraced = [order for order in orders if self._lacks_twin(order, order in uncompiled)]
         if max(len(uncompiled), len(untraced)) < FEWEST_FOR_A_CREW:
@@ -102,14 +107,20 @@ class Book:
 
     def fulfil(self) -> None:
         """Returns once everything is compiled."""
-        with suppress(Exception):  # the process that needs a kernel will meet the same error
+        with suppress(Exception), ExitStack() as claims:  # the process that needs a kernel will meet the same error
             if crew := self.hand_out():
+                for order in self._orders.values():
+                    claims.enter_context(if_first(self._launches.lock_file, order.claim))
                 crew.wait()
                 return
         for order in self._orders.values():
             with suppress(Exception), self._launches.compiling():
                 self._compile(order, exclusively)
                 self._assemble_twin(order)
+
+    def _is_in_other_hands(self, order: Order) -> bool:
+        """A process with an open GPU is slow to fork, and a second crew would only wait for the first."""
+        return is_held(self._launches.lock_file, order.claim)
 
     def _in_a_fork(self, task: Callable[[], None]) -> bool:
         offline.compile_for(self._launches.target)  # a kernel may ask the driver for its target

@@ -69,6 +69,8 @@ class Launcher:
 
     def draw(self, seed: int, spec: TensorSpec, tensor: Operand, names: Names) -> torch.Tensor:
         require_room(tensor, spec.at, on_gpu=self.context.runs_on.mode is Mode.GPU)
+        if self.context.threads and tensor.geometry.count > HOST_ELEMENTS:
+            torch.set_num_threads(self.context.threads)  # until the case ends
         if isinstance(tensor.content, torch.Tensor):  # its values were needed to tell its shape
             return stored_part(tensor.content, tensor.geometry).expand(tensor.geometry.shape)
         shape, stored = tensor.geometry.shape, tensor.geometry.stored
