@@ -8,6 +8,8 @@ tests:
       - {shape: [[2, 3], [7, 129], [3, 32769]], layout: [contiguous], reduction: [mean, none], smoothing: [0.0]}
       - {shape: [[7, 129]], layout: [contiguous], reduction: [sum], smoothing: [0.0, 0.1]}
       - {shape: [[7, 129]], layout: [transposed, padded, misaligned], reduction: [mean], smoothing: [0.0]}
+      - {shape: [[3, 32769]], layout: contiguous, reduction: sum, smoothing: [0.1]}
+      - {shape: [[7, 129]], layout: far, reduction: sum, smoothing: [0.1]}
     tensors:
       logits: {grad: true, role: scratch}  # overwritten by their gradient
       target:
@@ -45,6 +47,7 @@ tests:
     dtypes: [float32]
     matrix:
       - {shape: [[7, 129]], weighted: [false, true], reduction: [mean, none], cap: [null, 4.0]}
+      - {shape: [[3, 32769]], weighted: true, reduction: mean, cap: [null]}
     tensors:
       target:
         shape: shape[:1]

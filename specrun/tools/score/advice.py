@@ -134,7 +134,8 @@ class _Search:
         found = lab.each(lambda each: _sample(lab, *each), cases)
         for ref, outcome in zip(refs, found, strict=True):
             if isinstance(outcome, Outcome) and outcome.verdict.is_failure:
-                if not (self.failure or idea.is_layout or outcome.reason) and outcome.verdict is Verdict.FAILED:
+                is_telling = not (idea.is_layout or idea.is_borrowed or outcome.reason)
+                if not self.failure and is_telling and outcome.verdict is Verdict.FAILED:
                     advice = "if that case is valid, this is a bug"
                     self.failure = f"the kernel itself fails {ref.name}; {advice}: {why_not(outcome)}"
                 return {}

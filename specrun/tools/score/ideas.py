@@ -25,6 +25,7 @@ class Idea(NamedTuple):
     # Survivors of these faults are tried in it. Others are only if it shows more of their kernel.
     aimed_at: tuple[Fault, ...] = ()
     is_layout: bool = False
+    is_borrowed: bool = False  # the entry's reference may not be written for it
 
 
 def ideas_from(sample: Sample, others: Sequence[Sample]) -> list[Idea]:
@@ -74,8 +75,8 @@ def _borrowed(sample: Sample, sizes: dict[Size, int], others: Sequence[Sample]) 
             return
         seen |= lender.shown
         theirs = {name: value for name, value in lender.case.axes.items() if _can_borrow(name, value, own)}
-        yield Idea({name: value for name, value in theirs.items() if name in size_axes}, tuple(Fault))
-        yield Idea({name: value for name, value in theirs.items() if name not in size_axes}, tuple(Fault))
+        for names in (theirs.keys() & size_axes, theirs.keys() - size_axes):
+            yield Idea({name: theirs[name] for name in theirs if name in names}, tuple(Fault), is_borrowed=True)
 
 
 def _can_borrow(name: str, value: object, own: Mapping[str, object]) -> bool:
