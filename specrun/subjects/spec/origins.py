@@ -69,7 +69,7 @@ class Origins:
                 origin |= Origin.STALE
             elif Origin.STALE not in origin:
                 with _disable_current_modes():
-                    self._handed.update(path for path, answer in self._answers.items() if _holds(tensor, answer))
+                    self._handed.update(_held_by(tensor, self._answers))
             self._known[address_of(tensor)] = origin
 
     def require_harmless(self, func: Any, given: list[torch.Tensor]) -> None:
@@ -144,9 +144,13 @@ def address_of(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr() if is_plain else 0
 
 
-def _holds(tensor: torch.Tensor, answer: torch.Tensor) -> bool:
-    if tensor.dtype != answer.dtype or tensor.numel() != answer.numel() or tensor.is_complex():
-        return False
+def _held_by(tensor: torch.Tensor, answers: Mapping[str, torch.Tensor]) -> list[str]:
+    form = (tensor.dtype, tensor.numel())
+    alike = {path: answer for path, answer in answers.items() if (answer.dtype, answer.numel()) == form}
+    if not alike or tensor.is_complex():
+        return []
     if tensor.is_cuda and torch.cuda.is_current_stream_capturing():  # nothing may be read while a graph is captured
-        return False
-    return torch.equal(bits_of(tensor.detach()).flatten().to(answer.device), bits_of(answer).flatten())
+        return []
+    bits = bits_of(tensor.detach()).flatten()
+    copies = {device: bits.to(device) for device in {answer.device for answer in alike.values()}}
+    return [path for path, answer in alike.items() if torch.equal(copies[answer.device], bits_of(answer).flatten())]
