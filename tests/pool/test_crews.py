@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from projects import Project, needs_gpu
 
-from specrun.backends import crews
+from specrun.backends import crews, locks
 
 TUNED = """
 specrun: 1
@@ -126,3 +126,15 @@ def test_crews_share_their_seats_and_do_each_task_once(start, tmp_path):
 def test_a_task_that_raises_or_dies_costs_no_other(start, tmp_path):
     start([lambda: 1 / 0, partial(os._exit, 1), partial(os._exit, 1), (tmp_path / "done").touch]).wait()
     assert (tmp_path / "done").exists()
+
+
+def test_another_process_sees_a_claim_only_while_it_is_held(start, tmp_path):
+    lock_file = str(tmp_path / "lock")
+
+    def look(name):
+        (tmp_path / name).write_text(str(locks.is_held(lock_file, "claim")))
+
+    with locks.if_first(lock_file, "claim"):
+        start([partial(look, "during")]).wait()
+    start([partial(look, "after")]).wait()
+    assert [(tmp_path / name).read_text() for name in ("during", "after")] == ["True", "False"]

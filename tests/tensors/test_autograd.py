@@ -1,7 +1,10 @@
 import pytest
 import torch
 
+from specrun.model.change import Filling
 from specrun.tensors import autograd
+from specrun.tensors.allocations import GuardedAllocations
+from specrun.tensors.memory import Memory
 
 
 class Marked(torch.Tensor):
@@ -21,3 +24,11 @@ def test_gradients_are_those_of_torch(kind):
 def test_a_cotangent_of_another_shape_is_refused():
     with pytest.raises(RuntimeError, match="shape"):
         autograd.backward([torch.ones(3, requires_grad=True) * 2], [torch.ones(2)])
+
+
+def test_what_autograd_itself_allocates_is_not_laid_to_a_line_of_specruns():
+    memory, root = Memory(Filling()), torch.ones(3, requires_grad=True).view(3)
+    cotangent = torch.ones(6)[::2]  # which autograd must copy
+    with GuardedAllocations(memory, torch.device("cpu"), lambda file, line: file):
+        autograd.backward([root], [cotangent])
+    assert memory.blocks and all(block.name.endswith("() in the backward pass") for block in memory.blocks)
