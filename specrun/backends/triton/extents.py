@@ -28,6 +28,8 @@ class Extent:
         return cls(name, address, itemsize, Geometry((count,), (1,)), address + count * itemsize)
 
     def holds(self, addresses: Any, size: Any) -> Any:
+        if not self.has_gaps:
+            return (addresses >= self.address) & (addresses <= self.end - size)
         first, last = ((addresses + byte - self.address) // self.itemsize for byte in (0, size - 1))
         return self.geometry.holds(first) & self.geometry.holds(last)
 

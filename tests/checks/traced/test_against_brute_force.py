@@ -1,6 +1,7 @@
-"""On random executions, the analysis finds a race just where comparing all pairs of accesses does."""
+"""On random executions, the analysis finds a conflict just where comparing all pairs of accesses does."""
 
 import random
+from collections import Counter
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -11,8 +12,9 @@ from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import parts
 from specrun.backends.triton.trace.analysis import Analysis
-from specrun.backends.triton.trace.records import ANY_WARP, RECORD, Op, Site, Sites
-from specrun.model.target import INTERPRETER
+from specrun.backends.triton.trace.records import ANY_WARP, EPOCH_SHIFT, RECORD, Op, Site, Sites
+from specrun.model.checks import Level
+from specrun.model.target import GPU, INTERPRETER
 
 PROGRAMS, DATA, FLAGS = 3, 1024, 2048
 PLAIN = [Site(op, size, "kernel.py", 1) for op in (Op.LOAD, Op.STORE) for size in (2, 4, 16)]
@@ -70,6 +72,54 @@ def test_the_verdicts_agree(first_seed):
     for seed in range(first_seed, first_seed + 200):
         steps = execution(seed)
         assert bool(analysed(steps).races) == has_race(steps), seed
+
+
+def accesses_of_warps(seed):
+    """Records with no atomic that orders, of two programs with three warps. Each store has a value of its own."""
+    chance, epoch = random.Random(seed), 0
+    records = np.zeros(chance.randint(2, 7), RECORD)
+    for time in range(1, len(records) + 1):
+        epoch += chance.random() < 0.3
+        site, value = chance.choice(PLAIN), int.from_bytes(bytes([time] * 8))
+        address, moment = DATA + chance.randrange(0, 32, site.size), epoch << EPOCH_SHIFT | time
+        program, warp = chance.random() < 0.15, chance.randrange(3)
+        records[time - 1] = (address, moment, value, value, program, time, time, SITES.index(site), warp)
+    return records
+
+
+def kinds_of_conflict(records):
+    kinds = set()
+    for one, other in combinations(records, 2):
+        early, late = SITES[one["site"]], SITES[other["site"]]
+        if Op.STORE not in (early.op, late.op) or not -late.size < other["address"] - one["address"] < early.size:
+            continue
+        if one["program"] != other["program"]:
+            kinds.add("race")
+        elif one["warp"] != other["warp"] and one["moment"] >> EPOCH_SHIFT == other["moment"] >> EPOCH_SHIFT:
+            kinds.add("barrier")
+    return kinds
+
+
+def test_conflicts_between_warps_are_told_from_those_between_programs():
+    seen = Counter()
+    for seed in range(600):
+        records = accesses_of_warps(seed)
+        analysis = Analysis(
+            Launches(GPU, level=Level.THOROUGH), Sites(SITES), (2, 1, 1), lambda: np.zeros(0, RECORD), ""
+        )
+        analysis.examine(Extent.dense("data", DATA, 2, 16), parts.by_address(records))
+        analysis.finish()
+        found = {"race": analysis.trace.races, "barrier": analysis.trace.missing_barriers}
+        kinds = kinds_of_conflict(records)
+        assert {kind for kind in found if found[kind]} == kinds, seed
+        seen[frozenset(kinds)] += 1
+    assert len(seen) == 4 and min(seen.values()) > 20
+
+
+@pytest.mark.parametrize(("first", "is_race"), [(ATOMICS[3], False), (Site(Op.STORE, 4, "kernel.py", 1), True)])
+def test_atomics_conflict_with_a_plain_store_but_not_with_each_other(first, is_race):
+    trace = analysed([(0, first, DATA), (1, ATOMICS[3], DATA), (2, ATOMICS[3], DATA)])
+    assert bool(trace.races) == is_race
 
 
 def test_a_trace_read_in_parts_shows_the_same(monkeypatch):

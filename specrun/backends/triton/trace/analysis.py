@@ -65,8 +65,8 @@ class Analysis:
         with_copies = self._launches.level is Level.THOROUGH
         if conflicts.has_blind_spot(records, sites, writes):
             self._blind()
-        for batch in cells.contested(records, sites, writes):
-            if "races" not in waived and max(self._grid) > 1:
+        for batch, by_programs in cells.contested(records, sites, writes):
+            if "races" not in waived and by_programs:
                 races += self._first(self._unordered(conflicts.between_programs(batch.records, sites)), batch.size)
             if "barriers" not in waived and (batch.records["warp"] != ANY_WARP).any():
                 barriers += self._first(conflicts.between_warps(batch.records, sites, with_copies), batch.size)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from specrun.backends.triton.trace.records import WIDEST, Array, Sites
+from specrun.backends.triton.trace.pairs import changes
+from specrun.backends.triton.trace.records import WIDEST, Array, Op, Sites
 
 BATCH = 2**17  # records that are cut at once
 _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
@@ -30,21 +32,30 @@ class Cells:
         return cls(size, cells)
 
 
-def contested(records: Array, sites: Sites, writes: Array) -> Iterator[Cells]:
-    """Leaves out what cannot conflict: bytes that nobody writes, or that only one warp touches.
+class Contested(NamedTuple):
+    cells: Cells
+    by_programs: bool  # else each cell is one program's, and only its warps contest it
+
+
+def contested(records: Array, sites: Sites, writes: Array) -> Iterator[Contested]:
+    """Leaves out what cannot conflict: bytes that nobody writes, that only one warp touches, or only atomics.
 
     `records` are sorted by address.
     """
     addresses = records["address"]
     reach = np.maximum.accumulate(addresses + sites.of(records, "size"))
-    is_first = np.concatenate([[True], addresses[1:] >= reach[:-1]])  # of a cluster of records that overlap
-    if is_first.all():
+    joins = np.concatenate([[False], addresses[1:] < reach[:-1]])  # the cluster of the record before it
+    if not joins.any():
         return
-    firsts = np.flatnonzero(is_first)
+    is_new_program = joins & changes(records["program"])
+    is_new_actor = is_new_program | (joins & changes(records["warp"]))
+    if not is_new_actor.any():
+        return
+    firsts = np.flatnonzero(~joins)
     counts = np.diff(firsts, append=len(records))
-    actors = records["program"].astype(np.int64) << 8 | (records["warp"] & 0xFF)
-    has_several = np.minimum.reduceat(actors, firsts) != np.maximum.reduceat(actors, firsts)
-    is_contested = has_several & np.logical_or.reduceat(writes, firsts)
+    is_contested = np.ones(len(firsts), dtype=bool)
+    for needed in (is_new_actor, writes, sites.of(records, "op") <= Op.STORE):
+        is_contested &= np.logical_or.reduceat(needed, firsts)
     if not is_contested.any():
         return
     kept = np.flatnonzero(np.repeat(is_contested, counts))
@@ -52,4 +63,4 @@ def contested(records: Array, sites: Sites, writes: Array) -> Iterator[Cells]:
     for rows in np.split(kept, ends[np.flatnonzero(np.diff(ends // BATCH))]):
         batch = records.take(rows)
         bits = int(np.bitwise_or.reduce(batch["address"] | sites.of(batch, "size"))) | WIDEST
-        yield Cells.cut(batch, sites, bits & -bits)
+        yield Contested(Cells.cut(batch, sites, bits & -bits), bool(is_new_program[rows].any()))

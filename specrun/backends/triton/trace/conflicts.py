@@ -39,6 +39,8 @@ def between_warps(cells: Array, sites: Sites, with_copies: bool) -> Pairs:
     cells = cells.take(np.flatnonzero(cells["warp"] != ANY_WARP))
     cells = cells.take(np.lexsort((cells["moment"], cells["program"], cells["address"])))
     group = pairs.numbered(cells["address"], cells["program"], cells["moment"] >> EPOCH_SHIFT)
+    if not pairs.any_meet(group, cells["warp"]):  # barriers part them all, as in most right kernels
+        return Pairs(cells[:0], cells[:0])
     op, writes, warp = sites.of(cells, "op"), sites.writes(cells), cells["warp"]
     loads = op == Op.LOAD
     stores, others = _clashes(cells, sites, group, warp)
@@ -53,10 +55,13 @@ def between_warps(cells: Array, sites: Sites, with_copies: bool) -> Pairs:
 
 def has_blind_spot(records: Array, sites: Sites, writes: Array) -> bool:
     """Whether a program may need a barrier that cannot be judged for want of warps. `records` are sorted by address."""
+    is_blind = records["warp"] == ANY_WARP
+    if not is_blind.any():
+        return False
     overlaps = np.diff(records["address"]) < sites.of(records, "size")[:-1]
     if not overlaps.any():
         return False
-    is_blind, is_plain = records["warp"] == ANY_WARP, sites.of(records, "op") <= Op.STORE
+    is_plain = sites.of(records, "op") <= Op.STORE
     meet = overlaps & (np.diff(records["program"]) == 0) & (np.diff(records["moment"] >> EPOCH_SHIFT) == 0)
     for holds in (writes, is_blind, is_plain):
         meet &= holds[1:] | holds[:-1]

@@ -9,12 +9,22 @@ import numpy as np
 from specrun.backends.triton.trace.records import Array
 
 
+def changes(*keys: Array) -> Array:
+    """For each row, whether a key differs from the row before."""
+    differs = np.zeros(len(keys[0]), dtype=bool)
+    for key in keys:
+        differs[1:] |= key[1:] != key[:-1]
+    return differs
+
+
 def numbered(*keys: Array) -> Array:
     """Gives each stretch of rows with equal keys a number."""
-    changes = np.zeros(len(keys[0]), dtype=bool)
-    for key in keys:
-        changes[1:] |= key[1:] != key[:-1]
-    return np.cumsum(changes)
+    return np.cumsum(changes(*keys))
+
+
+def any_meet(group: Array, actor: Array) -> bool:
+    """Whether some group has two actors."""
+    return bool((changes(actor) & ~changes(group)).any())
 
 
 def follows_own(group: Array, actor: Array, marked: Array) -> Array:

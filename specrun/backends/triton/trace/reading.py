@@ -78,16 +78,15 @@ def _examine(analysis: Analysis, records: Array, recorded: Recorded, spots: list
         rows = slice(*np.searchsorted(addresses, [extent.address, extent.end]))
         if len(part := records[rows]):
             is_inside[rows] |= extent.holds(part["address"], sites.of(part, "size"))
-            is_inside[rows] &= _may_reach(extent, spots, recorded, forges_pointers)[part["site"]]
-            used = is_used[part["site"], part["warp"]]
-            analysis.examine(extent, part if used.all() else part[used])
+            is_inside[rows] &= _may_reach(extent, spots, recorded, forges_pointers).take(part["site"])
+            analysis.examine(extent, _used(part, is_used))
     outside = records.take(np.flatnonzero(~is_inside))
     if not forges_pointers and None not in recorded.owners:
         return outside
     is_guarded = np.zeros(len(outside), dtype=bool)
     for extent in recorded.extents:
         is_guarded |= extent.guards(outside["address"])
-    if len(unknown := outside[~is_guarded & is_used[outside["site"], outside["warp"]]]):
+    if len(unknown := _used(outside[~is_guarded], is_used)):
         analysis.examine(unknown_memory(unknown["address"]), unknown)
     return outside[is_guarded]
 
@@ -99,6 +98,13 @@ def _use_table(spots: list[Spot], passed: Array) -> Array:
         if spot.outlets and max(spot.outlets) < len(passed) and passed[spot.outlets].any():
             table[number, :MOST_WARPS] = passed[spot.outlets].any(axis=0)
     return table
+
+
+def _used(records: Array, use_table: Array) -> Array:
+    if use_table.all():
+        return records
+    is_used = use_table[records["site"], records["warp"]]
+    return records if is_used.all() else records.take(np.flatnonzero(is_used))
 
 
 def _owner(spot: Spot, recorded: Recorded) -> Extent | None:

@@ -80,12 +80,16 @@ class Sites:
 
     def __init__(self, sites: Sequence[Site]) -> None:
         self.all = sites
-        self._columns: dict[str, Array] = {}
+        self._columns: dict[str, tuple[Array, bool]] = {}
 
     def of(self, records: Array, field: str) -> Array:
         if field not in self._columns:
-            self._columns[field] = np.array([getattr(site, field) for site in self.all])
-        return self._columns[field].take(records["site"])
+            column = np.array([getattr(site, field) for site in self.all])
+            self._columns[field] = column, len(np.unique(column)) == 1
+        column, is_constant = self._columns[field]
+        if is_constant:  # as most are, and filling is several times quicker than looking up
+            return np.full(len(records), column[0])
+        return column.take(records["site"])
 
     def writes(self, records: Array) -> Array:
         writes = self.of(records, "writes")
