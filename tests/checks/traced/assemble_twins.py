@@ -4,6 +4,8 @@ It needs Triton alone, so it runs under any version of it: `python assemble_twin
 """
 
 import json
+import re
+import sys
 from collections import Counter
 
 import triton
@@ -76,11 +78,27 @@ def calling(x, out):
     put(out, tl.load(x))
 
 
-def recorded(kernel):
+def compile_for_hopper(kernel):
     signature = {name: TYPES.get(name, "tensordesc<fp32[32,32]>") for name in kernel.arg_names}
     aligned = {(n,): [["tt.divisibility", 16]] for n, kind in enumerate(signature.values()) if kind.startswith("*")}
-    compiled = triton.compile(ASTSource(kernel, signature, {}, aligned), target=GPUTarget("cuda", 90, 32))
-    assert Twin(compiled).binary(Launches(compile_only("cuda:90"))).startswith(b"\x7fELF")
+    return triton.compile(ASTSource(kernel, signature, {}, aligned), target=GPUTarget("cuda", 90, 32))
+
+
+def assembles(compiled):
+    return Twin(compiled).binary(Launches(compile_only("cuda:90"))).startswith(b"\x7fELF")
+
+
+def stamped_for_a_newer_ptxas(kernel):
+    """As the cache holds a kernel that was compiled after Inductor had switched to torch's ptxas."""
+    compiled = compile_for_hopper(kernel)
+    compiled.asm["ptx"] = re.sub(r"\.version \S+", ".version 99.0", compiled.asm["ptx"])
+    compiled.hash += "newer"
+    return compiled
+
+
+def recorded(kernel):
+    compiled = compile_for_hopper(kernel)
+    assert assembles(compiled)
     twin = Twin(compiled)  # as the process has it that runs what another has assembled
     return {
         "accesses": Counter(described(spot) for spot in twin.accesses()),
@@ -97,5 +115,8 @@ def described(spot):
 
 
 if __name__ == "__main__":
-    kernels = (widths, locked, vector_atomics, pipelined, descriptors, foreign, calling)
-    print(json.dumps({kernel.__name__: recorded(kernel) for kernel in kernels}))
+    if "--newer-ptx" in sys.argv:
+        print(json.dumps(assembles(stamped_for_a_newer_ptxas(widths))))
+    else:
+        kernels = (widths, locked, vector_atomics, pipelined, descriptors, foreign, calling)
+        print(json.dumps({kernel.__name__: recorded(kernel) for kernel in kernels}))

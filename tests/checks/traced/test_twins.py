@@ -27,12 +27,16 @@ ACCESSES = {
 }
 
 
-@pytest.fixture(scope="module")
-def twins():
+def assemble(*options):
     script = Path(__file__).with_name("assemble_twins.py")
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, script, *options], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+@pytest.fixture(scope="module")
+def twins():
+    return assemble()
 
 
 @pytest.mark.parametrize("kernel", ACCESSES)
@@ -49,3 +53,8 @@ def test_one_program_is_traced_only_if_it_touches_a_tensor_twice(twins):
     assert twins["locked"]["conflicts_alone"]
     assert not twins["widths"]["conflicts_alone"]
     assert not twins["vector_atomics"]["conflicts_alone"]
+
+
+def test_a_kernel_that_was_cached_under_a_newer_ptxas_is_traced(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    assert assemble("--newer-ptx") is True

@@ -5,6 +5,7 @@ import ctypes
 import hashlib
 import os
 import pickle
+import re
 import time
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -118,11 +119,23 @@ class Twin:
     def _assemble(self) -> bytes:
         metadata, whole = self._kernel.metadata, replace(self.survey, functions=self._whole_survey.functions)
         ptx, options = rewritten(self._kernel.asm["ptx"], whole), SimpleNamespace(**metadata._asdict())
+        ptx = _for_this_ptxas(ptx, options, metadata.target.arch)
         return bytes(make_backend(metadata.target).make_cubin(ptx, {}, options, metadata.target.arch))
 
 
 def is_assembled(kernel_hash: str) -> bool:
     return get_cache_manager(_key(kernel_hash)).get_file(_BINARY) is not None
+
+
+def _for_this_ptxas(ptx: str, options: Any, arch: int) -> str:
+    """Triton stamps PTX with the newest version that its ptxas reads, and an older ptxas refuses the stamp.
+
+    Inductor changes ptxas in mid-run, so the cache may hold PTX that was stamped for another.
+    """
+    from triton.backends.nvidia.compiler import get_ptx_version_from_options  # a port of Triton may lack it
+
+    major, minor = divmod(get_ptx_version_from_options(options, arch), 10)
+    return re.sub(r"\.version \d+\.\d+", f".version {major}.{minor}", ptx, count=1)
 
 
 def _key(kernel_hash: str) -> str:
