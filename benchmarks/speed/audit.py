@@ -52,12 +52,13 @@ def row(label, plain, audited):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--no-warm-up", action="store_true", help="an audited run has filled the cache already")
+    parser.add_argument("--no-warm-up", action="store_true", help="both sides have filled the cache already")
     parser.add_argument("arguments", nargs="+")
     options = parser.parse_args()
     sides = options.arguments, [*options.arguments, "--spec-audit"]
     if not options.no_warm_up:
-        once(sides[1])
+        for side in sides:  # a plain run may compile kernels that an audited one does not
+            once(side)
     # The sides take turns, so that a machine whose speed drifts favours neither.
     rounds = [[once(side) for side in sides] for _ in range(options.runs)]
     plain, audited = (median(runs) for runs in zip(*rounds, strict=True))
