@@ -128,10 +128,13 @@ def test_a_grid_counts_the_blocks_of_programs_and_not_those_of_a_loop(project):
             tl.store(out + rows, total, mask=rows < M)
 
         def test_sizes_with_as_many_blocks():
-            row_sums[lambda meta: (triton.cdiv(20, meta["BM"]),)](torch.randn(20, 32), torch.empty(20), 32, 20)
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+            x, out = torch.randn(20, 32, device=device), torch.empty(20, device=device)
+            row_sums[lambda meta: (triton.cdiv(20, meta["BM"]),)](x, out, 32, 20)
         """,
     )
-    project.pytest("--spec-record=specs", target=None, env={"TRITON_INTERPRET": "1"})
+    run = project.pytest("--spec-record=specs", target=None, env=ENVIRONMENT)
+    assert run.status == 0, run.output
     [entry] = yaml.safe_load((project.folder / "specs/row_sums.yaml").read_text())["tests"]
     assert entry["grid"] == "lambda meta: (triton.cdiv(M, meta['BM']),)"
 
