@@ -33,6 +33,24 @@ tests:
     call: copied(x)
     expect: {result: x}
 """
+# A run does not wait for its compilers' count, which on a busy machine can come after the last case.
+UNTIL_COUNTED = """
+import time
+from specrun.pool.pool import Pool
+
+start, pools = Pool.__init__, []
+
+def noting(self, *arguments):
+    pools.append(self)
+    start(self, *arguments)
+
+Pool.__init__ = noting
+
+def pytest_runtest_teardown():
+    deadline = time.monotonic() + 30
+    while not pools[0].ahead.kernels and time.monotonic() < deadline:
+        time.sleep(0.01)
+"""
 # The case goes on only once its line has been shown.
 WAITING = """
 specrun: 1
@@ -80,6 +98,7 @@ progress.Progress.__call__ = once_it_waits
 def test_other_processes_compile_each_config_once(tmp_path, target, before, kernels):
     project = Project(tmp_path)
     project.write("specs/tuned.yaml", TUNED.replace("BEFORE", before))
+    project.write("conftest.py", UNTIL_COUNTED)
     run = project.pytest("specs", "--spec-jobs=3", target=target, env={"TRITON_CACHE_DIR": str(tmp_path / "cache")})
     assert run.status == 0, run.output
     compiled, by_others = map(int, re.search(r"(\d+) kernels compiled in .*, (\d+) of them ahead", run.output).groups())
