@@ -78,6 +78,13 @@ def calling(x, out):
     put(out, tl.load(x))
 
 
+@triton.jit
+def unrolled(x, out):
+    i = tl.arange(0, 128)
+    for row in tl.static_range(210):
+        tl.store(out + row * 128 + i, tl.load(x + row * 128 + i))
+
+
 def compile_for_hopper(kernel):
     signature = {name: TYPES.get(name, "tensordesc<fp32[32,32]>") for name in kernel.arg_names}
     aligned = {(n,): [["tt.divisibility", 16]] for n, kind in enumerate(signature.values()) if kind.startswith("*")}
@@ -102,6 +109,7 @@ def recorded(kernel):
     twin = Twin(compiled)  # as the process has it that runs what another has assembled
     return {
         "accesses": Counter(described(spot) for spot in twin.accesses()),
+        "by_call": b"specrun_record" in twin.binary(Launches(compile_only("cuda:90"))),
         "has_warps": not twin.survey.no_warps,
         "unseen": sorted(twin.survey.unseen),
         "conflicts_alone": twin.may_conflict(programs=1),
@@ -118,5 +126,5 @@ if __name__ == "__main__":
     if "--newer-ptx" in sys.argv:
         print(json.dumps(assembles(stamped_for_a_newer_ptxas(widths))))
     else:
-        kernels = (widths, locked, vector_atomics, pipelined, descriptors, foreign, calling)
+        kernels = (widths, locked, vector_atomics, pipelined, descriptors, foreign, calling, unrolled)
         print(json.dumps({kernel.__name__: recorded(kernel) for kernel in kernels}))

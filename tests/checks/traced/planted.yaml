@@ -506,6 +506,31 @@ tests:
     grid: [2]
     assert: (out[:3072] > 0).all()
 
+  - name: hundreds_of_accesses  # on a GPU they share one recording function
+    description: |
+      wrong_store: out\[1, 0, 0\]: program \([01],0,0\) stores it .* while program \([01],0,0\) stores it
+      wrong_load: x: 128 elements are read out of bounds, past its end
+    matrix:
+      variant: [right, wrong_store, wrong_load]
+    kernel: |
+      @triton.jit
+      def copy(x, out):
+          i = tl.arange(0, 128)
+          start = tl.program_id(0) * 210 * 128
+          for row in tl.static_range(210):
+              tl.store(out + start + row * 128 + i, tl.load(x + start + row * 128 + i))
+          after = start + 210 * 128 + i
+          {% if variant == "wrong_store" %}
+          tl.store(out + after, -1.0, mask=tl.program_id(0) == 0)
+          {% elif variant == "wrong_load" %}
+          tl.store(out + after, tl.load(x + after), mask=tl.program_id(0) == 2)
+          {% endif %}
+    tensors:
+      x: {shape: [2, 210, 128], values: "uniform(1, 2)"}
+      out: {shape: [2, 210, 128], role: out}
+    grid: [2]
+    assert: (out[:, 1:] == x[:, 1:]).all()
+
   - name: race_that_spoils_the_values
     description: '\Aout\[0\]: program \(\d,0,0\) stores it .* nothing orders them.*\nout: \d of 2 elements (is|are) wrong'
     kernel: |

@@ -24,6 +24,7 @@ ACCESSES = {
     "descriptors": {"box load 0 of 1", "box store 0 of none", "box atomic_update 0 of none"},
     "foreign": {"access load 8 of 0", "access store 8 of 0", "access atomic_load 4 of 1 acquires"},
     "calling": {"access load 4 of 0", "access store 4 of none"},
+    "unrolled": {"access load 4 of 0", "access store 4 of 1"},
 }
 
 
@@ -47,6 +48,10 @@ def test_each_access_is_recorded(twins, kernel):
 
 def test_barriers_are_counted_unless_a_function_makes_accesses(twins):
     assert [name for name, twin in twins.items() if not twin["has_warps"]] == ["calling"]
+
+
+def test_only_a_long_kernel_records_through_a_function(twins):
+    assert [name for name, twin in twins.items() if twin["by_call"]] == ["unrolled"]
 
 
 def test_one_program_is_traced_only_if_it_touches_a_tensor_twice(twins):

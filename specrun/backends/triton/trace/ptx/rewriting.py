@@ -21,6 +21,8 @@ LOG_VARIABLE = "specrun_log"
 MOST_WARPS = 32
 WINDOW_BYTES = 32
 WINDOWS_START = 128  # apart from the count, which changes all the time
+# ptxas's time grows faster than a kernel's length. With more spots than this, they share one recording function.
+MOST_INLINED = 400
 
 # All added registers start with `~`, which becomes a prefix that no kernel uses.
 _PROLOGUE = """
@@ -37,7 +39,7 @@ cvt.u64.u32 ~c, ~a; add.s64 ~marks, ~log, ~c; }}
 _OPEN = """{ .reg .pred ~on, ~skip; .reg .b64 ~at, ~low, ~high, ~x, ~y, ~z; .reg .b32 ~began, ~a, ~b;
 mov.b64 ~low, 0; mov.b64 ~high, 0; mov.b32 ~began, 0; add.s64 ~moment, ~moment, 1;"""
 _SAMPLE = f"""
-ld.global.nc.v2.u64 {{{{~x, ~y}}}}, [~log+{{window}}]; ld.global.nc.u64 ~z, [~log+{{window}}+16];
+ld.global.nc.v2.u64 {{{{~x, ~y}}}}, [{{window}}]; ld.global.nc.u64 ~z, [{{window}}+16];
 sub.s64 ~y, ~y, {{size}}; setp.ge.s64 ~skip, ~at, ~x; setp.le.and.s64 ~skip, ~at, ~y, ~skip;
 sub.s64 ~x, ~at, ~x; shr.u64 ~x, ~x, {PAGE_SHIFT}; cvt.u32.u64 ~a, ~x; mul.lo.u32 ~a, ~a, {PAGE_HASH};
 cvt.u64.u32 ~x, ~a; setp.ge.and.u64 ~skip, ~x, ~z, ~skip; not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
@@ -53,6 +55,19 @@ mad.lo.u64 ~x, ~x, {record}, ~log; or.b32 ~b, ~warp, {number};
 @~on st.global.v2.b64 [~x+{start}], {{~at, ~moment}}; @~on st.global.v2.b64 [~x+{start}+16], {{~low, ~high}};
 @~on st.global.v4.b32 [~x+{start}+32], {{~program, ~began, ~a, ~b}}; }}
 """
+_FUNCTION = """
+.func specrun_record(.reg .b64 ~log, .reg .b64 ~room, .reg .b64 ~window, .reg .b64 ~size, .reg .b64 ~at,
+.reg .b64 ~low, .reg .b64 ~high, .reg .b64 ~moment,
+.reg .b32 ~program, .reg .b32 ~warp, .reg .b32 ~number, .reg .b32 ~began, .reg .b32 ~wanted) {{
+{{ .reg .pred ~on, ~skip; .reg .b64 ~x, ~y, ~z; .reg .b32 ~a, ~b; setp.ne.u32 ~on, ~wanted, 0;
+{sample}{append}ret; }}
+"""
+_CALL = """
+add.s64 ~x, ~log, {window}; mov.b64 ~y, {size}; mov.b32 ~a, {number}; selp.b32 ~b, 1, 0, ~on;
+call specrun_record, (~log, ~room, ~x, ~y, ~at, ~low, ~high, ~moment, ~program, ~warp, ~a, ~began, ~b); }}
+"""
+# A call would break up an asynchronous matrix product, or a kernel's own budget of registers.
+_BARS_CALLS = re.compile(r"wgmma|tcgen05|maxnreg")
 _NEXT_EPOCH = f"or.b64 ~moment, ~moment, {2**EPOCH_SHIFT - 1}; add.s64 ~moment, ~moment, 1;"
 
 
@@ -71,6 +86,7 @@ class Layout(NamedTuple):
 
 def rewritten(ptx: str, survey: Survey) -> str:
     layout = Layout.of(survey)
+    by_call = len(survey.spots) > MOST_INLINED and not _BARS_CALLS.search(ptx)
     seen = "".join(
         f".reg .b64 ~seen{number}; mov.b64 ~seen{number}, 0;\n"
         for number, spot in enumerate(survey.spots)
@@ -84,25 +100,52 @@ def rewritten(ptx: str, survey: Survey) -> str:
         guard = f"@{outlet.guard} " if outlet.guard else ""
         additions.append((outlet.start, 1, f"{guard}st.global.u8 [~marks+{layout.marks + MOST_WARPS * number}], 1;\n"))
     for number, spot in enumerate(survey.spots):
-        before, after = _recording(spot, number, survey)
-        after += _APPEND.format(record=RECORD.itemsize, number=number, start=layout.records)
+        before, after = _recording(spot, number)
+        after += _appending(spot, number, survey, by_call)
         if spot.role is Role.PARAMETER:
             additions.append((spot.instruction.start, 2, before + after))
         else:
             additions += [(spot.instruction.start, 2, before), (spot.instruction.end, 0, after)]
     pieces, done = [], 0
     for position, _, code in sorted(additions, key=lambda addition: addition[:2]):
-        pieces += [ptx[done:position], code.replace("~", "%specrun_")]
+        pieces += [ptx[done:position], _with_prefix(code)]
         done = position
     text = "".join([*pieces, ptx[done:]])
-    return re.sub(r"\.address_size 64", rf"\g<0>\n.visible .global .align 8 .u64 {LOG_VARIABLE};", text, count=1)
+    declarations = f"\n.visible .global .align 8 .u64 {LOG_VARIABLE};"
+    if by_call:
+        append = _APPEND.format(record=RECORD.itemsize, number="~number", start=layout.records)
+        sample = _SAMPLE.format(window="~window", size="~size")
+        declarations += _with_prefix(_FUNCTION.format(sample=sample, append=append))
+    return text.replace(".address_size 64", f".address_size 64{declarations}", 1)
+
+
+def _with_prefix(code: str) -> str:
+    return code.replace("~", "%specrun_")
+
+
+def _appending(spot: Spot, number: int, survey: Survey, by_call: bool) -> str:
+    """The code that adds the spot's record to the buffer."""
+    append = _APPEND.format(record=RECORD.itemsize, number=number, start=Layout.of(survey).records)
+    if not _is_sampled(spot, survey):
+        return append
+    window = WINDOWS_START + WINDOW_BYTES * (len(survey.parameters) if spot.owner is None else spot.owner)
+    if by_call:
+        return _CALL.format(window=window, size=spot.site.size, number=number)
+    return _SAMPLE.format(window=f"~log+{window}", size=spot.site.size) + append
+
+
+def _is_sampled(spot: Spot, survey: Survey) -> bool:
+    if spot.role not in (Role.ACCESS, Role.COPY) or spot.site.op is Op.FENCE:
+        return False
+    # What orders is never left out.
+    return not (spot.site.can_order and any(each.site.polls for each in survey.spots))
 
 
 def _may_spin(spot: Spot) -> bool:
     return spot.role is Role.ACCESS and (spot.site.op is Op.FENCE or (spot.site.polls and spot.site.size <= 8))
 
 
-def _recording(spot: Spot, number: int, survey: Survey) -> tuple[str, str]:
+def _recording(spot: Spot, number: int) -> tuple[str, str]:
     """The code before the instruction, and after it."""
     operands, site = spot.instruction.operands, spot.site
     before = f"{_OPEN} {_guard(spot.instruction.guard)}\n"
@@ -136,9 +179,6 @@ def _recording(spot: Spot, number: int, survey: Survey) -> tuple[str, str]:
         after += _ONLY_NEWS.format(result="~z", number=number) + "@~on add.s64 ~polls, ~polls, 1;"
     if not site.can_order:
         after += "add.s64 ~work, ~work, 1;"
-    if not (site.can_order and any(each.site.polls for each in survey.spots)):  # what orders is never left out
-        window = len(survey.parameters) if spot.owner is None else spot.owner
-        after += _SAMPLE.format(window=WINDOWS_START + WINDOW_BYTES * window, size=site.size)
     return before, after
 
 
