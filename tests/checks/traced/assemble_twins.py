@@ -85,6 +85,14 @@ def unrolled(x, out):
         tl.store(out + row * 128 + i, tl.load(x + row * 128 + i))
 
 
+@triton.jit
+def unrolled_with_wgmma(x, half, out):
+    unrolled(x, out)
+    i = tl.arange(0, 64)
+    tile = tl.load(half + i[:, None] * 64 + i[None, :])
+    tl.store(x + i, tl.sum(tl.dot(tile, tile), 0))
+
+
 def compile_for_hopper(kernel):
     signature = {name: TYPES.get(name, "tensordesc<fp32[32,32]>") for name in kernel.arg_names}
     aligned = {(n,): [["tt.divisibility", 16]] for n, kind in enumerate(signature.values()) if kind.startswith("*")}
@@ -126,5 +134,15 @@ if __name__ == "__main__":
     if "--newer-ptx" in sys.argv:
         print(json.dumps(assembles(stamped_for_a_newer_ptxas(widths))))
     else:
-        kernels = (widths, locked, vector_atomics, pipelined, descriptors, foreign, calling, unrolled)
+        kernels = (
+            widths,
+            locked,
+            vector_atomics,
+            pipelined,
+            descriptors,
+            foreign,
+            calling,
+            unrolled,
+            unrolled_with_wgmma,
+        )
         print(json.dumps({kernel.__name__: recorded(kernel) for kernel in kernels}))

@@ -50,7 +50,7 @@ def test_barriers_are_counted_unless_a_function_makes_accesses(twins):
     assert [name for name, twin in twins.items() if not twin["has_warps"]] == ["calling"]
 
 
-def test_only_a_long_kernel_records_through_a_function(twins):
+def test_only_a_long_kernel_without_wgmma_records_through_a_function(twins):
     assert [name for name, twin in twins.items() if twin["by_call"]] == ["unrolled"]
 
 
