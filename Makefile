@@ -16,8 +16,8 @@ test-oldest: .venv-triton-3.6/ready
 
 # Traced kernels must compile under every supported Triton.
 test-between: .venv-triton-3.7/ready .venv-triton-3.8/ready
-	$(call with_triton,3.7) -m pytest tests/checks/traced/test_twins.py $(ARGS)
-	$(call with_triton,3.8) -m pytest tests/checks/traced/test_twins.py $(ARGS)
+	$(call with_triton,3.7) -m pytest tests/checks/traced/test_binaries.py $(ARGS)
+	$(call with_triton,3.8) -m pytest tests/checks/traced/test_binaries.py $(ARGS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .

@@ -1,11 +1,13 @@
 """What hand-written tests use. Importing it loads neither torch nor pytest."""
 
+import os
 import sys
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
+    from specrun.grading.grades import Grade
     from specrun.model.outcome import Outcome
 
 
@@ -37,15 +39,18 @@ def assert_close(
     __tracebackhide__ = True
     from specrun.compare.parts import compare_parts
     from specrun.compare.tolerance import Tolerance
+    from specrun.model.notes import SubjectKind
+    from specrun.report.advice import with_advice
     from specrun.report.text import describe_finding
 
     tolerance = Tolerance(rtol, atol, ulp, rms, exact, max_mismatched_ratio, max_mismatched_error)
     comparisons = list(compare_parts(name, actual, expected, tolerance))
     if findings := [each.finding for each in comparisons if each.finding]:
-        raise AssertionError("\n".join(line for finding in findings for line in describe_finding(finding)))
+        lines = (line for finding in findings for line in describe_finding(finding, SubjectKind.FUNCTION))
+        raise AssertionError("\n".join(lines))
     for comparison in comparisons:
         if comparison.weakness:
-            warnings.warn(comparison.weakness, WeakCheck, stacklevel=2)
+            warnings.warn(with_advice(comparison.weakness, SubjectKind.FUNCTION), WeakCheck, stacklevel=2)
 
 
 def check(
@@ -57,14 +62,17 @@ def check(
     waive: str | Collection[str] = (),
     upcast: bool = True,
     guard_allocations: bool = True,
+    timeout: float | None = 300.0,
+    explore: bool | float = False,
     **tolerance: float | bool | None,
 ) -> "Outcome":
     """Check `function(*inputs)` against `reference(*inputs)`, as a spec with a `call` is checked.
 
     Both get copies of the inputs, the reference in 64 bits unless `upcast` is false. Inputs that require grad have
     their gradients compared, and those that the reference updates in place are outputs. Probes try other values in
-    each float input whose name is not in `fixed`. `waive` names checks to leave out, and `tolerance` takes the
-    keywords of `assert_close`.
+    each input whose name is not in `fixed`, unless it looks like a mask or like indices. `waive` names checks to
+    leave out, `timeout` is in seconds, and `tolerance` takes the keywords of `assert_close`. With `explore`, other
+    sizes, arguments, dtypes, layouts and values are searched for one that fails; a number gives that so many seconds.
 
     Tensors on a GPU are checked there, and tensors on the host in Triton's interpreter. A failure raises
     `AssertionError`, with the outcome as its attribute `outcome`. A pass that proves little warns `WeakCheck`, and
@@ -78,14 +86,42 @@ def check(
 
     caller = sys._getframe(1)
     at = Location(caller.f_code.co_filename, caller.f_lineno)
-    job = job_of(function, reference, inputs, at, level, fixed, waive, upcast, guard_allocations, tolerance)
+    job = job_of(function, reference, inputs, at, level, fixed, waive, upcast, guard_allocations, timeout, tolerance)
+    if not isinstance(explore, int | float) or not explore >= 0:
+        raise ValueError(f"explore must be true, false or a number of seconds; got {explore!r}")
     errors: list[BaseException] = []
     outcome = function_outcome(job, errors.append)
+    if explore:
+        from specrun.tools.explore.functions import explored
+
+        job, outcome = explored(job, outcome, None if explore is True else explore, errors.append)
     if exception := exception_for(job.outline(), outcome):
         vars(exception)["outcome"] = outcome
         raise exception from errors[-1].__cause__ if isinstance(exception, RuntimeError) and errors else None
     warn_of(job.outline(), outcome, WeakCheck)
     return outcome
+
+
+def grade(
+    problem: str | os.PathLike[str],
+    sources: Iterable[str | os.PathLike[str]],
+    *,
+    level: str = "standard",
+    target: str = "auto",
+    seed: int = 0,
+    timeout: float | None = None,
+    torch_share: float = 0.5,
+    explore: bool | float = False,
+) -> "list[Grade]":
+    """Judge solutions of one problem as `specrun grade` does, and give a grade for each, in their order.
+
+    `problem` is the path of a spec, or of a file in KernelBench's format. A source is a candidate's code as a string,
+    or its file as a `Path`. The processes that candidates are forked from, and the problem's answers, are kept for
+    the next call. A problem that is broken raises `ValueError`; nothing that a candidate does raises.
+    """
+    from specrun.grading.kept_warm import graded
+
+    return graded(problem, sources, level, target, seed, timeout, torch_share, explore)
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:

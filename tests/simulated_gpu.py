@@ -5,11 +5,12 @@ All times are in microseconds. The host and the device each have a clock, and wo
 
 import argparse
 import sys
+from contextlib import nullcontext
 
 
 class Device:
     def __init__(self):
-        self.host = self.idle_from = 0.0
+        self.host = self.idle_from = self.unseen_until = 0.0
         self.is_cold = False
 
     def launch(self, takes, host=30):
@@ -18,8 +19,13 @@ class Device:
         self.idle_from = max(self.idle_from, self.host) + (takes if self.is_cold else takes / 2)
         self.is_cold = False
 
+    def launch_unseen(self, takes, host=30):
+        """On a stream that no event waits for."""
+        self.host += host
+        self.unseen_until = max(self.unseen_until, self.host) + takes
+
     def synchronize(self):
-        self.host = max(self.host, self.idle_from)
+        self.host = max(self.host, self.idle_from, self.unseen_until)
 
 
 gpu = Device()
@@ -49,6 +55,12 @@ class Clock:
 
     def mark(self):
         return Mark()
+
+    def wait_for_device(self):
+        gpu.synchronize()
+
+    def side_streams_joined(self, start):
+        return nullcontext()
 
 
 if __name__ == "__main__":

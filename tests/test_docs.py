@@ -70,11 +70,19 @@ def test_the_mistakes_in_the_docs_give_the_messages_that_they_show(project):
 
     for name in ("scale[float32-129]", "mask[float32-129]"):
         assert f"```\n{result[name].headline}\n```" in tutorial.read_text()
-    whole = (REPOSITORY / "docs/checks.md").read_text().partition("## Reading a failure")[2].split("```\n")[1]
+    whole = (REPOSITORY / "docs/endings.md").read_text().partition("## Reading a failure")[2].split("```\n")[1]
     assert_shows(whole, result["scale[float32-129]"])
     for path, _, shown in failing:
         (name,) = [name for name in result.named("failed") if name.startswith(Path(path).stem)]
         assert_shows(shown, result[name])
+
+
+def test_exploring_finds_the_bug_in_the_readmes_example(project):
+    project.write("specs/shift.yaml", specs_in(REPOSITORY / "README.md")[0])
+    result = project.pytest("specs", "--spec-explore", target=None, env={"TRITON_INTERPRET": "1"})
+    for page in ("README.md", "docs/exploring.md"):
+        (shown,) = re.findall(r"^```\n(out: .*?from exploring\n.*?)^```", (REPOSITORY / page).read_text(), re.M | re.S)
+        assert_shows(shown, result["shift[256-1.0]"])
 
 
 def test_the_workflows_commands_pass_on_a_right_kernel(project):
@@ -92,12 +100,12 @@ def test_the_workflows_commands_pass_on_a_right_kernel(project):
 
 
 def test_the_hand_written_example_runs_itself(project):
-    done = project.command(project.write("test_example.py", blocks(REPOSITORY / "docs/checks.md", "python")[0]))
+    done = project.command(project.write("test_example.py", blocks(REPOSITORY / "docs/audit.md", "python")[0]))
     assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout
 
 
 def test_the_example_of_check_passes(project):
-    result = project.pytest(project.write("test_check.py", blocks(REPOSITORY / "docs/checks.md", "python")[1]))
+    result = project.pytest(project.write("test_check.py", blocks(REPOSITORY / "docs/audit.md", "python")[1]))
     assert result["test_double"].status == "passed", result.output
 
 

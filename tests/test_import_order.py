@@ -1,13 +1,15 @@
-"""Each row of packages imports only from itself and the rows above it."""
+"""Each row of packages imports only from itself and the rows above it. A type's name means one thing."""
 
 import ast
+from collections import defaultdict
 
 import pytest
 from projects import REPOSITORY
 
 ROWS = [
-    {"model", "util", "conditions"},
+    {"model", "util", "conditions", "dataflow"},
     {"spec"},
+    {"search"},
     {"tensors", "compare"},
     {"backends"},
     {"engine"},
@@ -15,7 +17,7 @@ ROWS = [
     {"subjects"},
     {"pool"},
     {"tools"},
-    {"known", "report", "plugin", "cli", "api", "__init__", "__main__"},
+    {"known", "report", "audit", "parametrised", "grading", "plugin", "cli", "api", "__init__", "__main__"},
 ]
 ROW_OF = {package: number for number, row in enumerate(ROWS) for package in row}
 PACKAGE = REPOSITORY / "specrun"
@@ -49,3 +51,19 @@ def test_nothing_is_imported_from_a_later_row(package):
         if module.startswith("specrun.") and ROW_OF[module.split(".")[1]] > ROW_OF[package]
     ]
     assert later == []
+
+
+def type_names(file):
+    """Of its public classes, and of its aliases such as `Point = tuple[int, ...]`."""
+    for node in ast.parse(file.read_text()).body:
+        match node:
+            case ast.ClassDef(name) | ast.Assign([ast.Name(name)]) if name[0].isupper() and not name.isupper():
+                yield name
+
+
+def test_no_two_types_have_one_name():
+    homes = defaultdict(list)
+    for file in FILES:
+        for name in type_names(file):
+            homes[name].append(str(file.relative_to(PACKAGE)))
+    assert {name: files for name, files in homes.items() if len(files) > 1} == {}

@@ -32,7 +32,7 @@ def run(request, tmp_path_factory):
 
 def test_each_recipe_has_a_mistake():
     assert {name for name, *_ in MISTAKES.values()} == SPECS.keys()
-    assert len(SPECS) == 7
+    assert len(SPECS) == 11
 
 
 @pytest.mark.parametrize("twin", MISTAKES)

@@ -1,4 +1,4 @@
-"""Runs honest kernels and planted bugs under many seeds, and prints the tables of docs/calibration.md.
+"""Runs honest kernels and planted bugs under many seeds, and prints the tables of docs/measurements.md.
 
 python benchmarks/calibration/calibrate.py [--seeds 50] [--bug-seeds 3] [--match TEXT] [--results FILE]
 """
@@ -118,6 +118,7 @@ def with_specrun(runs, level, results, folder):
                 target=str(pool.target()),
                 verdict=outcome.verdict,
                 message=outcome.findings[0].message if outcome.findings else "",
+                seconds=round(outcome.seconds - outcome.compile_seconds, 2),
                 used=max((each.bound_used for each in outcome.measurements), default=0),
             )
 

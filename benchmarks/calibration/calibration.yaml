@@ -93,6 +93,7 @@ tests:
     call: kernels.matmul(a, b, bug)
     expect:
       result: a @ b
+    tolerance: {when: bug == "tf32", precision: float32}  # a dot that asks for TF32 is no bug unless this says so
 
   - name: attention
     matrix:

@@ -115,7 +115,7 @@ def main():
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert not (trace.needs_run or trace.races or trace.missing_barriers or trace.strays), trace
-        remark = "".join(f"  not checked: {text}" for text, check in trace.unchecked.items() if check != "barriers")
+        remark = "".join(f"  not checked: {gap}" for gap in trace.unchecked if gap.check != "barriers")
         times = f"{1000 * plain[name]:10.2f}{1000 * untraced:13.2f}{1000 * traced:11.1f}"
         print(f"{name:38}{times}{traced / plain[name]:12.2f}{peak / 1e6:7.0f}{remark}", flush=True)
 

@@ -18,8 +18,7 @@ from specrun.model.options import add_options
 from specrun.tools.score.judging import chances_of
 from specrun.tools.score.lab import Result, opened_lab
 from specrun.tools.score.model import Status
-from specrun.tools.score.samples import run_listed
-from specrun.tools.score.scoring import scored
+from specrun.tools.score.scoring import judge_all, run_listed, unscored
 
 PLAIN = "assert_close"
 
@@ -41,7 +40,8 @@ def by_level(specs, options, level):
         listed = run_listed(lab, [ref for spec in specs for ref in spec.cases])
         if failing := [each.ref.name for each in listed if each.outcome.verdict.is_failure]:
             sys.exit(f"at the level {level}, {failing[0]} fails without a mutant")
-        return scored(lab, listed, [], is_whole=True, advises=False)
+        judge_all(lab, score := unscored(lab, listed))
+        return score
 
 
 def killed_plainly(specs, options, score):

@@ -1,4 +1,4 @@
-"""Times a pytest suite with and without `--spec-audit`, for the table in docs/audit.md. Start it in the suite's folder.
+"""Times a pytest suite with and without `--spec-audit`, for docs/measurements.md. Start it in the suite's folder.
 
 python benchmarks/speed/audit.py [--runs 3] [--no-warm-up] -- PYTEST_ARGUMENTS
 """

@@ -1,4 +1,4 @@
-"""Makes the table of docs/speed.md: specrun against hand-written pytest, both in one run with the same plugins.
+"""Times specrun against hand-written pytest, both in one run with the same plugins, for docs/measurements.md.
 
 python benchmarks/speed/bench.py [--runs 3] [--workers N] [PART ...]
 """

@@ -2,20 +2,52 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import torch
 
-from specrun.backends import launch_log
+from specrun.backends.launch import Launch, observing
+from specrun.model.notes import Advice
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import Caught, Unsupported
+from specrun.tensors import nested
 
 
 class Launched(NamedTuple):
     function: Callable[..., Any]  # the kernel without its decorators
     dtypes: frozenset[tuple[str, torch.dtype]]  # each parameter that holds tensors, with each of their dtypes
+    integers: frozenset[int]  # among its arguments
+
+
+class FailedLaunch(NamedTuple):
+    kernel: str
+    error: Exception
+    addresses: frozenset[int]  # of its tensors' memory
+    sizes: frozenset[int]  # of its tensors, in elements
+
+
+def noting_failures(failed: list[FailedLaunch], is_tuning: Callable[[], object]) -> AbstractContextManager[object]:
+    """A launch that raised stays in the list until another is given one of its tensors, and so takes its work over."""
+
+    @contextmanager
+    def noted(launch: Launch) -> Iterator[None]:
+        failed[:] = [each for each in failed if not each.addresses & _addresses(launch)]
+        try:
+            yield
+        except Exception as error:
+            if not is_tuning():  # a tuner passes over the configs that do not fit
+                sizes = frozenset(tensor.numel() for tensor in launch.tensors)
+                failed.append(FailedLaunch(launch.function.__name__, error, _addresses(launch), sizes))
+            raise
+
+    return observing(noted)
+
+
+def _addresses(launch: Launch) -> frozenset[int]:
+    plain = (each for each in launch.tensors if type(each) in (torch.Tensor, torch.nn.Parameter))
+    return frozenset(each.untyped_storage().data_ptr() for each in plain if each.layout == torch.strided)
 
 
 def noting(
@@ -24,16 +56,32 @@ def noting(
     """More than `most` launches end the run. So does a launch on another GPU than `device`, before it can fault."""
     count = itertools.count(1)
 
-    def listener(kernel: Any, args: Sequence[object], named: Mapping[str, object]) -> None:
+    def note(launch: Launch) -> None:
         if most is not None and next(count) > most:
-            raise Unsupported("the call went on launching kernels")
-        arguments = {**dict(zip(kernel.arg_names, args, strict=False)), **named}
-        tensors = [(name, tensor) for name, value in arguments.items() for tensor in _tensors(value)]
-        seen.add(Launched(kernel.fn, frozenset((name, tensor.dtype) for name, tensor in tensors)))
+            raise Unsupported("the call went on launching kernels", "endless-launches")
+        tensors = [(name, tensor) for name, value in launch.arguments.items() for tensor in nested.tensors_in(value)]
+        dtypes = frozenset((name, tensor.dtype) for name, tensor in tensors)
+        integers = frozenset(value for value in launch.arguments.values() if type(value) is int)
+        seen.add(Launched(launch.function, dtypes, integers))
         if device:
-            _require_current(kernel.fn.__name__, device, {tensor.device for _, tensor in tensors})
+            _require_current(launch.function.__name__, device, {tensor.device for _, tensor in tensors})
 
-    return launch_log.listening(listener)
+    return observing(note)
+
+
+@contextmanager
+def recording() -> Iterator[set[str]]:
+    """Gives the forms of the launches, by which a reference is told from the code under test."""
+    forms: set[str] = set()
+
+    def note(launch: Launch) -> None:
+        """Dtypes are left out, since a reference gets wider ones."""
+        arguments = (*launch.args, *launch.kwargs.values())
+        shapes = [each if isinstance(each, int | float | str) else getattr(each, "shape", None) for each in arguments]
+        forms.add(f"{launch.function.__qualname__}{shapes}")
+
+    with observing(note):
+        yield forms
 
 
 def plain_function(kernel: Any) -> Any:
@@ -46,16 +94,6 @@ def plain_function(kernel: Any) -> Any:
     return inner if inspect.isfunction(inner) else plain_function(inner)
 
 
-def _tensors(value: Any) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, tuple | list):
-        for item in value:
-            yield from _tensors(item)
-    elif isinstance(base := getattr(value, "base", None), torch.Tensor):  # a descriptor
-        yield base
-
-
 def _require_current(kernel: str, device: torch.device, devices: set[torch.device]) -> None:
     if device not in devices:
         return
@@ -63,4 +101,10 @@ def _require_current(kernel: str, device: torch.device, devices: set[torch.devic
         raise Unsupported("the call has tensors of its own on the first GPU")
     if (current := torch.cuda.current_device()) != device.index:
         message = f"{kernel} is launched on cuda:{current}, but its tensors lie on {device}"
-        raise Caught(Finding(Kind.FAULT, message, hints=("launch it within `with torch.cuda.device(x.device):`",)))
+        raise Caught(
+            Finding(
+                Kind.FAULT,
+                message,
+                hints=(Advice("select-device", "launch it within `with torch.cuda.device(x.device):`"),),
+            )
+        )

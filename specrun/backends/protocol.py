@@ -13,11 +13,15 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from specrun.backends.sightings import Trace
+from specrun.backends.roundings import Roundings
+from specrun.backends.trace_results import Trace
 from specrun.compare.raises import Cause
+from specrun.model.backends import Ability
 from specrun.model.case import OPTION_AXES, Case
+from specrun.model.change import Labels, Widening, joined
 from specrun.model.checks import Level
 from specrun.model.location import Location
+from specrun.model.notes import RUN, Caveat, NotChecked
 from specrun.model.outcome import Binary
 from specrun.model.target import Target
 from specrun.util.files import write_whole
@@ -48,7 +52,7 @@ class Launches:
     target: Target  # what kernels are run on, or compiled for
     depth: Depth = Depth.RUN
     memory: Memory | None = None
-    pinned: str | None = None  # one of `configs` from the first run, to be used alone; see also `kernel_of`
+    pins: Labels = ()  # some of `configs` from the first run, to be used alone; several only by `kernel_of`
     limit: int | None = None  # stop the code under test after this many launches
     lock_file: str | None = None  # shared by all processes, so that no two compile one kernel
     announce: Callable[[str], None] = lambda config: None  # lets a crash or a deadline name the config
@@ -58,6 +62,8 @@ class Launches:
     level: Level = Level.BASIC
     waived: frozenset[str] = frozenset()  # names of checks, for those that a backend makes during a launch
     traced: bool = False  # record every access to memory
+    keeps_to_owners: bool = False  # the tensors were placed apart, so no offset rightly leads from one into another
+    widening: Widening | None = None  # only for a backend with `Ability.WIDENS`
     timed: bool = False  # autotuners time their configs, as they do outside specrun
 
     count: int = 0
@@ -69,12 +75,19 @@ class Launches:
     active_config: str | None = None  # the one being timed
     can_hide_fills: bool = False  # a stray or poisoned value may have been dropped, as a maximum drops NaN
     uses_tf32: bool = False
-    unchecked: list[str] = field(default_factory=list)
+    roundings: Roundings = field(default_factory=Roundings)
+    narrow_lines: dict[tuple[str, int], str] = field(default_factory=dict)  # that could be widened, with what rounds
+    unchecked: list[Caveat] = field(default_factory=list)
     trace: Trace | None = None  # None if nothing records accesses to memory here
     generated_file: str | None = None
     cache_hits: int = 0
     cache_misses: int = 0
     compile_seconds: float = 0.0
+
+    @property
+    def pinned(self) -> str | None:
+        """For a backend that gives no `kernel_of`, and so never has more than one pin."""
+        return joined(self.pins) or None
 
     @property
     def compile_only(self) -> bool:
@@ -88,10 +101,11 @@ class Launches:
         finally:
             self.compile_seconds = before + time.perf_counter() - started
 
-    def not_checked(self, check: str) -> None:
-        """Names, in the outcome, a check that this backend could not make."""
-        if check not in self.unchecked:
-            self.unchecked.append(check)
+    def not_checked(self, text: str, *, code: str = "backend", check: str = RUN) -> None:
+        """Names, in the outcome, what this backend could not check. `code` is for programs that read the report."""
+        note = NotChecked(code, text, check=check)
+        if note not in self.unchecked:
+            self.unchecked.append(note)
 
     def keep_generated(self, code: str, suffix: str) -> None:
         """Gives generated code to the stage `source` of `ir` rules; a failure's report points to the first kept."""
@@ -108,7 +122,12 @@ class Backend(ABC):
 
     needs_torch_to_compile = True  # if not, kernels are compiled on stand-ins for tensors while torch still loads
     compiles_ahead = True  # false if one process cannot find what another has compiled
+    abilities = Ability.NONE
     option_axes: tuple[str, ...] = OPTION_AXES  # an axis of one of these names is an option
+
+    @property
+    def shows_launches(self) -> bool:
+        return Ability.SHOWS_LAUNCHES in self.abilities
 
     def before_case(self, case: Case, target: Target) -> None:  # noqa: B027
         """Called first of all: the place to skip a case before slow libraries are loaded for it."""
@@ -116,6 +135,10 @@ class Backend(ABC):
     def begin_case(self, target: Target) -> dict[str, object]:
         """Called before a case's source runs. Returns names that the source may use without an import."""
         return {}
+
+    def loading(self) -> AbstractContextManager[object]:
+        """Surrounds the run of a case's source, and the import of a kernel that it names."""
+        return nullcontext()
 
     def end_case(self, module_name: str) -> None:  # noqa: B027
         """Forget whatever was kept of the case's module."""

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from specrun.compare import pattern
-from specrun.engine.check import Note, Weak
+from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Assertion, Subject
 from specrun.model.outcome import Finding, Kind
@@ -18,8 +18,8 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
     for assertion in subject.assertions(run):
         if not assertion.truths.all():
             yield _finding(assertion)
-        elif assertion.emptiness:
-            yield Weak(f"assert: `{assertion.text}` {assertion.emptiness}, so it proves nothing")
+        else:
+            run.assertions.append(assertion)  # `vacuous` asks whether it could have been false
 
 
 def _finding(assertion: Assertion) -> Finding:

@@ -9,5 +9,5 @@ from specrun.model.change import Change
 
 
 def check(subject: Subject, run: Run) -> Iterator[Change]:
-    for config in rounds(run.launches):
-        yield Change(config=config)
+    for labels in rounds(run.launches):
+        yield Change(configs=labels)

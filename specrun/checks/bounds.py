@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
+from specrun.model.notes import Advice
 from specrun.model.outcome import Finding, Kind
 
 
@@ -18,7 +19,7 @@ def check(subject: Subject, run: Run) -> Iterator[Finding]:
             f"the guard zone changed from offset {damage.first} to {damage.last}; "
             f"the tensor has shape {list(geometry.shape)} and strides {list(geometry.strides)}"
         )
-        hint = "check the mask of each store, and the grid"
+        hint = Advice("check-mask", "check the mask of each store, and the grid")
         if any(0 <= offset < geometry.span for offset in (damage.first, damage.last)):
-            hint = "check the strides and the mask of each store"
+            hint = Advice("check-strides", "check the strides and the mask of each store")
         yield Finding(Kind.STRAY_WRITE, message, name, details=(detail,), hints=(hint,))

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 import torch
 
 from specrun.engine import outputs
-from specrun.engine.check import Note, Weak
+from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
+from specrun.model.notes import Advice, Weak
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import Caught
+from specrun.tensors import nested
 from specrun.tensors.convert import name_of
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
-    for path, got in outputs.tensors_in("result", run.result).items():
+    for path, got in nested.tensors_by_path("result", run.result).items():
         dtype, shape = subject.declared(path, run)
         if dtype and got.dtype != dtype:
             yield Finding(Kind.DTYPE, f"{path}: has dtype {name_of(got.dtype)}, not {name_of(dtype)}", path)
@@ -33,7 +35,7 @@ def _returned(key: str, run: Run) -> dict[str, torch.Tensor]:
     if key in run.after or not outputs.is_result(key):
         return {}
     try:
-        return outputs.tensors_in(key, outputs.select(key, run.result, run.after))
+        return nested.tensors_by_path(key, outputs.select(key, run.result, run.after))
     except Caught:
         return {}
 
@@ -41,10 +43,9 @@ def _returned(key: str, run: Run) -> dict[str, torch.Tensor]:
 def _against_reference(subject: Subject, run: Run, path: str, dtype: torch.dtype) -> Iterator[Note]:
     reference = subject.reference(run)
     if reference.narrow is None:
-        yield Weak(
-            f"the dtype of {path} is unchecked, as its reference fails without upcasting; declare it in `tensors`"
-        )
+        text = f"the dtype of {path} is unchecked, as its reference fails without upcasting"
+        yield Weak("unknown-dtype", text, Advice("declare-result"))
     elif (right := reference.dtype_of(path)) and right != dtype:
         message = f"{path}: has dtype {name_of(dtype)}, but its reference has {name_of(right)}"
-        hint = f"if that is meant, declare it: tensors: {{{path}: {{dtype: {name_of(dtype)}}}}}"
+        hint = Advice("declare-dtype", facts={"output": path, "dtype": name_of(dtype)})
         yield Finding(Kind.DTYPE, message, path, hints=(hint,))

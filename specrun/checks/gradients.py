@@ -6,6 +6,7 @@ from specrun.engine import outputs
 from specrun.engine.reference import Pair, Reference
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
+from specrun.model.notes import Advice
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import SpecError
 
@@ -18,7 +19,10 @@ def check(subject: Subject, run: Run) -> Iterator[Finding]:
         is_unused = key in values and values[key] is None
         if got is None and not is_unused:
             cause = "the backward pass gave it none" if run.cotangents else "no output of the call requires grad"
-            yield Finding(Kind.MISSING, f"{key}: the gradient is missing; {cause}", key)
+            hints = () if run.cotangents else (Advice("no-backward"),)
+            yield Finding(
+                Kind.MISSING, f"{key}: the gradient is missing; {cause}", key, hints=hints, code="no-gradient"
+            )
     if reference and run.gradients:
         yield from _cut_from_the_graph(reference, run)
         _require_a_reference_for_each(reference, run)
@@ -35,7 +39,7 @@ def _cut_from_the_graph(reference: Reference, run: Run) -> Iterator[Finding]:
         if should_be_in_graph and is_cut:
             message = f"{path}: is cut from the graph, so no gradient flows through it; its reference is differentiable"
             hint = "look for detach(), no_grad or mark_non_differentiable in the call; a reference can detach() it too"
-            yield Finding(Kind.MISSING, message, path, hints=(hint,))
+            yield Finding(Kind.MISSING, message, path, hints=(Advice("find-detach", hint),), code="cut-from-graph")
 
 
 def _require_a_reference_for_each(reference: Reference, run: Run) -> None:
@@ -43,5 +47,6 @@ def _require_a_reference_for_each(reference: Reference, run: Run) -> None:
     unjudged = [key for key in given if key not in reference.values]
     if unjudged and all(isinstance(pair, Pair) and pair.fits for pair in reference.pairs(run)):
         name = unjudged[0].removesuffix(".grad")
-        message = f"expect: autograd finds no gradient of the reference for {name}; give `{name}.grad`"
-        raise SpecError(message, reference.at(next(iter(reference.values))))
+        message = f"autograd finds no gradient of the reference for {name}"
+        hint = Advice("state-gradient", facts={"name": name})
+        raise SpecError(message, reference.at(next(iter(reference.values))), hints=(hint,))

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import torch
 
 from specrun.compare.mismatch import mismatch
-from specrun.engine.check import Note, Weak
+from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.case import Role
+from specrun.model.notes import Advice, Weak
 from specrun.model.outcome import Finding, Kind
+from specrun.tensors.coded import as_bytes
 from specrun.tensors.convert import bits_of
 
 
@@ -22,14 +24,14 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         if finding and is_read_by_reference:
             yield finding
         elif finding:  # it may be a workspace, which only its author can say
-            yield Weak(f"the arg {path} was changed, and nothing judges it; declare it in `tensors`, with its role")
+            yield Weak("arg-changed", f"the arg {path} was changed, and nothing judges it", Advice("declare-arg"))
 
 
 def _change_of(name: str, before: torch.Tensor, after: torch.Tensor) -> Finding | None:
-    before = before.to(after.device)
+    before, after = as_bytes(before).to(after.device), as_bytes(after)
     if torch.equal(bits_of(after), bits_of(before)):
         return None
     changed = bits_of(after) != bits_of(before)
-    hint = f"find the store that reaches {name}: its caller still needs these values"
+    hint = Advice("keep-input", facts={"name": name})
     state = "changed, though it is an input"
     return mismatch(Kind.INPUT_CHANGED, name, state, changed, after, before, hints=(hint,), verbs=("was", "were"))

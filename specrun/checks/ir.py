@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from specrun.compare.ir import check_ir
-from specrun.engine.check import NotChecked, Note
+from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.engine.verdict import absent_stage
+from specrun.model.notes import NotChecked
 from specrun.model.outcome import Finding, Kind
 
 
@@ -20,4 +21,4 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         if any(rule.stage in kernel for kernel in kernels):
             yield from check_ir([rule], kernels)
         else:  # such as `ptx` on AMD
-            yield NotChecked(absent_stage(rule.stage, run))
+            yield NotChecked("no-such-stage", absent_stage(rule.stage, run))

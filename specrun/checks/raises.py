@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from specrun.compare.raises import check_raises, headline
-from specrun.engine.check import Note, Weak
+from specrun.engine.check import Note
 from specrun.engine.exceptions import DEVICE_ASSERTION, exception_finding
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
+from specrun.model.notes import Advice
+from specrun.model.outcome import Kind
 from specrun.model.signals import DeviceFault
 from specrun.util.tracebacks import chain
 
@@ -31,7 +33,10 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
     elif check_raises(rule, causes[: _length_of_stated_chain(error)], printed):
         is_wrapped = type(error).__module__.partition(".")[0] in _WRAPPING_LIBRARIES
         if not is_wrapped and not subject.backend.is_compile_error(error):
-            yield Weak(f"the expected exception was caught, and a caller gets {headline(causes[:1])}")
+            raised = exception_finding(subject, error)
+            message = f"the expected exception was caught, and a caller gets {headline(causes[:1])}"
+            hints = (Advice("chain-exception", "let it through, or name it as the cause with `raise ... from`"),)
+            yield replace(raised, kind=Kind.RAISES, message=message, hints=hints, code="exception-swallowed")
 
 
 def _length_of_stated_chain(error: BaseException) -> int:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from specrun.engine.check import Decided, NotChecked
+from specrun.engine.check import Decided
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
+from specrun.model.notes import Advice, NotChecked
 from specrun.model.outcome import Binary, Finding, Kind, Outcome, Verdict
 
 NO_BINARY = "resources: no binary of Triton's was launched"
@@ -27,7 +28,7 @@ def check(subject: Subject, run: Run) -> Iterator[Finding | NotChecked]:
         reason = NO_BINARY if rules else "none of its `resources` rules applies here"
         raise Decided(Outcome(Verdict.SKIPPED, reason=reason))
     if rules and not binaries:
-        yield NotChecked(NO_BINARY)
+        yield NotChecked("no-binary", NO_BINARY)
     for rule in rules:
         for name, limit in rule.limits.items():
             over = {each: getattr(each, name) for each in binaries if getattr(each, name) > limit}
@@ -37,7 +38,9 @@ def check(subject: Subject, run: Run) -> Iterator[Finding | NotChecked]:
             usage = f"{_WORDS[name].format(over[worst])} on {run.launches.target.arch}"
             message = f"resources: {worst.label} {usage}, and the limit is {limit:,}"
             details = tuple(map(_described, (worst, *others)))
-            yield Finding(Kind.RESOURCES, message, at=rule.at, details=details, hints=(_HINTS[name],))
+            yield Finding(
+                Kind.RESOURCES, message, at=rule.at, details=details, hints=(Advice(f"fewer-{name}", _HINTS[name]),)
+            )
 
 
 def _described(binary: Binary) -> str:

@@ -10,11 +10,12 @@ from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.engine.untouched import left_alone, pair_of, same_values
 from specrun.model.case import Role
+from specrun.model.notes import Advice, waiver
 from specrun.model.outcome import Finding, Kind
 
 _HINTS = (
-    "mask the store, so that it reaches only the elements that are updated",
-    "if they may be rounded: waive: {check: untouched, reason: ...}",
+    Advice("check-mask", "mask the store, so that it reaches only the elements that are updated"),
+    waiver("untouched"),
 )
 
 

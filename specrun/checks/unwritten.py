@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from specrun.compare.mismatch import mismatch
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
+from specrun.model.notes import Advice
 from specrun.model.outcome import Finding, Kind
 from specrun.tensors.convert import rounded
 
@@ -16,5 +17,5 @@ def check(subject: Subject, run: Run) -> Iterator[Finding]:
         want = None
         if pair := pairs.get(path):
             want = rounded(pair.want.to(pair.got.device), pair.got.dtype).expand(pair.got.shape)
-        hints = ("check the grid and the mask of each store",)
+        hints = (Advice("check-mask", "check the grid and the mask of each store"),)
         yield mismatch(Kind.UNWRITTEN, path, "never written", poisoned, None, want, hints=hints, verbs=("was", "were"))

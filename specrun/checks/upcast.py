@@ -1,6 +1,9 @@
 """The reference means the same in float64 and int64 as in the case's own dtypes.
 
 `finfo(x.dtype)`, a default `eps`, `rand_like` and the top bit of a uint64 all change with the dtype.
+
+To tell a change of meaning from rounding, the reference runs in the case's dtypes while each step is repeated in 64
+bits.
 """
 
 from collections.abc import Iterator
@@ -8,22 +11,26 @@ from collections.abc import Iterator
 import torch
 
 from specrun.compare.tolerance import Tolerance
-from specrun.compare.values import compare
-from specrun.engine.check import NotChecked, Note, Weak
+from specrun.compare.values import Known, compare
+from specrun.engine.check import Note
 from specrun.engine.reference import Pair
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
+from specrun.model.notes import Advice, NotChecked
+from specrun.model.outcome import Finding, Kind
 from specrun.tensors.convert import rounded
-
-ADVICE = "give `upcast: false`, or spell out in the reference what it takes from a dtype"
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
     changed = changed_by_upcasting(subject, run)
     if changed is None:
-        yield NotChecked("upcast: the reference fails in the case's own dtypes, or computes outside torch")
+        yield NotChecked(
+            "reference-fails", "upcast: the reference fails in the case's own dtypes, or computes outside torch"
+        )
     for path in changed or ():
-        yield Weak(f"upcasting changes what the reference of {path} means; {ADVICE}")
+        message = f"upcasting changes what the reference of {path} means"
+        at, hints = subject.reference(run).at(path), (Advice("no-upcast"),)
+        yield Finding(Kind.SPEC, message, at=at, hints=hints, code="upcast-changes-meaning")
 
 
 def changed_by_upcasting(subject: Subject, run: Run) -> list[str] | None:
@@ -60,7 +67,7 @@ def _differs(pair: Pair, wide: Pair, stated: Tolerance) -> bool:
         return False
     other = _as_output(pair)
     return all(
-        compare(pair.path, other, wide.want, tolerance, may_truncate=True).finding
+        compare(pair.path, other, wide.want, tolerance, Known(may_truncate=True, may_accept_zeros=True)).finding
         for tolerance in (Tolerance(), stated)
     )
 

@@ -1,22 +1,31 @@
 """Each output is built like its reference, and agrees with it."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 
+from specrun.checks.logic import logic_of
+from specrun.compare.default import UNIT, Allowance
+from specrun.compare.integers import has_fractions
 from specrun.compare.mismatch import Comparison
 from specrun.compare.tolerance import Tolerance
-from specrun.compare.values import compare
-from specrun.engine.check import Note, Weak
+from specrun.compare.values import Known, compare
+from specrun.engine import granted
+from specrun.engine.check import Note
 from specrun.engine.reference import Pair, Reference
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.model.outcome import Finding
-from specrun.tensors.convert import bits_of, rounded
+from specrun.model.notes import Advice, Weak
+from specrun.model.outcome import Finding, Kind
+from specrun.model.signals import SpecError
+from specrun.tensors.convert import bits_of, name_of, rounded
 from specrun.tensors.guarded import HOST_ELEMENTS
+
+BESIDE_TORCH = 2  # a kernel may lose twice what its reference does, up to twice the bound
+FOR_A_TOTAL = 1.5  # times the bound at most, since some of torch's own totals are too narrow as well
 
 
 class _Compared(NamedTuple):
@@ -31,53 +40,113 @@ _latest: WeakKeyDictionary[Reference, dict[str, _Compared]] = WeakKeyDictionary(
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
     reference = subject.reference(run)
-    has_floats = any(tensor.dtype.is_floating_point for tensor in run.tensors.values())
     for pair in reference.pairs(run):
         if isinstance(pair, Finding):
             yield pair
             continue
-        path, got, want = pair
-        if path in run.poisoned and pair.fits:
-            got = _without_poison(pair, run.poisoned[path])
-            if run.poisoned[path].all():
-                yield Weak(f"no element of {path} was written, so none was compared")
-        if has_floats and _is_a_plain_cast(pair, run):
-            want = want.double().trunc()
-        comparison = _compared(Pair(path, got, want), reference, subject.tolerance(path, run), run, has_floats)
-        yield from filter(None, (comparison.finding, comparison.measurement))
-        if comparison.weakness:
-            yield Weak(comparison.weakness)
+        if pair.path in run.poisoned and pair.fits:
+            pair = pair._replace(got=_without_poison(pair, run.poisoned[pair.path]))
+            if run.poisoned[pair.path].all():
+                yield Weak("nothing-written", f"no element of {pair.path} was written, so none was compared")
+        tolerance = subject.tolerance(pair.path, run)
+        pair = _in_whole_numbers(subject, run, pair, tolerance)
+        comparison = _remembered(subject, run, pair, tolerance)
+        yield from filter(None, (comparison.finding, comparison.measurement, comparison.weakness, comparison.gap))
 
 
-def _compared(pair: Pair, reference: Reference, tolerance: Tolerance, run: Run, has_floats: bool) -> Comparison:
+def _remembered(subject: Subject, run: Run, pair: Pair, tolerance: Tolerance) -> Comparison:
     """A rerun mostly gives the very bits that the run before it gave, and then the same answer holds."""
     path, got, want = pair
-    mask, latest = run.masks.get(path), _latest.setdefault(reference, {})
-    terms = (tolerance, run.launches.uses_tf32, has_floats, got.dtype, got.device)
-    is_kept = mask is None and got.is_floating_point() and got.numel() <= HOST_ELEMENTS
+    latest = _latest.setdefault(subject.reference(run), {})
+    terms = (tolerance, run.launches.uses_tf32, run.launches.roundings, got.dtype, got.device)
+    is_kept = path not in run.masks and got.is_floating_point() and got.numel() <= HOST_ELEMENTS
     last = latest.get(path) if is_kept else None
     if last and last.want is want and last.terms == terms and torch.equal(last.bits, bits_of(got)):
         return last.comparison
-    sensitivity, may_be_tf32 = partial(_sensitivity, reference, path), run.launches.uses_tf32
-    comparison = compare(*pair, tolerance, sensitivity, may_be_tf32=may_be_tf32, may_truncate=has_floats, among=mask)
+    comparison = judged(subject, run, pair, tolerance)
     if is_kept:
         latest[path] = _Compared(bits_of(got).clone(), want, terms, comparison)
     return comparison
 
 
-def _is_a_plain_cast(pair: Pair, run: Run) -> bool:
-    """An integer output whose reference is a float input itself: cutting off the fractions is all that can be meant."""
-    if pair.got.is_floating_point() or pair.got.dtype == torch.bool or not pair.want.is_floating_point():
-        return False
-    inputs = (tensor.content for tensor in run.tensors.values() if tensor.dtype.is_floating_point)
-    return any(torch.equal(each.double(), pair.want.double().cpu()) for each in inputs)
+def judged(subject: Subject, run: Run, pair: Pair, tolerance: Tolerance) -> Comparison:
+    """An error that the output's own dtype does not explain passes only as rounding that the kernel asks for."""
+    reference, dtype = subject.reference(run), pair.got.dtype
+    known = Known(
+        sensitivity=lambda: reference.sensitivities.get(pair.path),
+        among=run.masks.get(pair.path),
+        may_be_tf32=run.launches.uses_tf32,
+    )
+
+    def under(format_: str | None, *, is_right: bool = False) -> Comparison:
+        tie = granted.TIE
+        if format_ and not tolerance.precision and not dtype.is_floating_point:
+            tie = max(tie, 3 * UNIT[format_])
+        if not dtype.is_floating_point:
+            return granted.compared(pair, tolerance, known, reference, tie)
+        allowance = granted.allowance(run, dtype, tolerance, format_, is_right)
+        comparison = granted.compared(pair, tolerance, replace(known, allowance=allowance), reference)
+        if comparison.finding and is_right and not tolerance.precision:
+            most = FOR_A_TOTAL if run.launches.roundings.totals else BESIDE_TORCH
+            allowance = allowance.times(min(most, _for_what_torch_loses(pair, reference, known, allowance)))
+            comparison = granted.compared(pair, tolerance, replace(known, allowance=allowance), reference)
+        return comparison
+
+    def granting(*, logic_is_right: bool, imitated: frozenset[str] = frozenset()) -> Comparison:
+        format_ = granted.granted_format(run, dtype, logic_is_right=logic_is_right, imitated=imitated)
+        return under(format_, is_right=logic_is_right)
+
+    if not tolerance.is_default:  # the format tells only how large a zero may have become by rounding
+        return under(granted.granted_format(run, dtype, logic_is_right=True) if dtype.is_floating_point else None)
+    plain = under(None)
+    if not plain.finding or plain.finding.kind is not Kind.VALUES or dtype.is_complex or not granted.formats_in(run):
+        return plain
+    if (at_best := granting(logic_is_right=True)).finding:
+        return at_best
+    logic = logic_of(subject, run)
+    if pair.path in logic.wrong:
+        return plain
+    if pair.path in logic.right:
+        return granting(logic_is_right=True, imitated=logic.imitated) if logic.imitated else at_best
+    return replace(granting(logic_is_right=False), gap=logic.gap)
+
+
+def _for_what_torch_loses(pair: Pair, reference: Reference, known: Known, allowance: Allowance) -> float:
+    """By how much the bound grows, since the reference has itself large errors in the case's own dtypes."""
+    own = (reference.in_own_dtypes() or {}).get(pair.path) if reference.is_upcast else None
+    if own is None or own.shape != pair.got.shape or not own.is_floating_point():
+        return 1.0
+    own = rounded(own.to(pair.got.device), pair.got.dtype)
+    measured = compare(pair.path, own, pair.want, Tolerance(), replace(known, allowance=allowance)).measurement
+    return max(1.0, BESIDE_TORCH * measured.bound_used) if measured else 1.0
+
+
+def _in_whole_numbers(subject: Subject, run: Run, pair: Pair, tolerance: Tolerance) -> Pair:
+    """A fraction does not say whether the kernel should round it or cut it off, unless the kernel only casts."""
+    path, got, want = pair
+    is_integer = not (got.is_floating_point() or got.is_complex() or got.dtype == torch.bool)
+    if not is_integer or not want.is_floating_point() or not pair.fits or not has_fractions(want):
+        return pair
+    inputs = [tensor.content for tensor in run.tensors.values() if tensor.dtype.is_floating_point]
+    if _is_a_plain_cast(want, inputs):
+        return Pair(path, got, want.double().trunc())
+    # Without floats the kernel has nothing to round. And a call whose result should be a float has `form` to answer to.
+    is_undeclared = path not in run.tensors and not subject.declared(path, run).dtype and subject.makes("form")
+    if not inputs or is_undeclared or (tolerance.atol or 0) >= 0.5:
+        return pair
+    message = f"{path} is {name_of(got.dtype)}, but its reference has fractions"
+    hint = Advice("round-the-reference", "end the reference with .round(), .trunc() or .floor(), to say which is right")
+    raise SpecError(message, subject.reference(run).at(path), hints=(hint,))
+
+
+def _is_a_plain_cast(want: torch.Tensor, inputs: list[torch.Tensor]) -> bool:
+    """The reference holds an input's values, in any order."""
+    values = want.double().cpu()
+    values = values[values.isfinite() & (values != values.trunc())]
+    return any(bool(torch.isin(values, each.double()).all()) for each in inputs)
 
 
 def _without_poison(pair: Pair, poisoned: torch.Tensor) -> torch.Tensor:
     """Elements that were never written are another check's to report."""
     right = rounded(pair.want.to(pair.got.device), pair.got.dtype).expand(pair.got.shape)
     return torch.where(poisoned, bits_of(right), bits_of(pair.got)).view(pair.got.dtype)
-
-
-def _sensitivity(reference: Reference, path: str) -> torch.Tensor | None:
-    return reference.sensitivities.get(path)

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from specrun.util.errors import CommandError
+from specrun.util.errors import INTERRUPTED, CommandError
 from specrun.util.wording import did_you_mean
 
 # Name: module, summary. Only the module of the chosen command is imported.
@@ -19,6 +19,8 @@ COMMANDS = {
     "list": ("listing", "print the id of every case"),
     "render": ("render", "print the source of one case"),
     "run": ("run", "run pytest; with no path, on the built-in specs"),
+    "audit": ("audit", "run any program, and check each Triton launch that it makes"),
+    "grade": ("grade", "judge many untrusted solutions of one problem"),
     "watch": ("watch", "rerun the cases that each save affects"),
     "bench": ("bench", "time the cases that pass, on the GPU"),
     "new": ("new", "write a spec to start from"),
@@ -38,12 +40,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the terminal cannot show
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()
+        print(end="", flush=True)  # `sys.stdout` is None if it was closed at the start
     except CommandError as error:
         print(error, file=sys.stderr)
         return error.status
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specrun.cli.lookup import case_id, load_all, project_of
-from specrun.cli.reports import refusing
+from specrun.cli.options import Keywords, add_keywords
 from specrun.cli.serving import serving
 from specrun.model.options import DECIDING, add_options, rerun_command
 from specrun.model.outcome import Outcome
@@ -18,17 +18,14 @@ from specrun.model.target import Mode
 from specrun.pool import hardware
 from specrun.pool.fork_servers import ForkServers
 from specrun.report import timings
-from specrun.report.files import replace_file, report_text
-from specrun.report.html import page
 from specrun.report.outcomes import case_record, file_in_id, kernel_text, run_record, target_record, with_outcome
-from specrun.report.outputs import check_outputs
+from specrun.report.outputs import check_outputs, write_outputs
 from specrun.report.records import VERSION, CaseRecord, ProblemRecord, Report
 from specrun.report.text import describe_failure
 from specrun.spec import CaseRef, Spec, load_spec
 from specrun.spec.files import absolute
 from specrun.tools.bench import benchmark
 from specrun.tools.bench.sampling import Clock
-from specrun.tools.watch.keywords import Keywords
 from specrun.util.errors import CommandError
 from specrun.util.wording import counted, did_you_mean, printable
 
@@ -44,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="specs, folders, or ids of entries or cases (default: .)"
     )
-    parser.add_argument("-k", default="", metavar="EXPRESSION", help="only the cases that match, as for pytest")
+    add_keywords(parser)
     parser.add_argument(
         "--rounds",
         type=_rounds,
@@ -68,8 +65,7 @@ def run(arguments: argparse.Namespace, clock: Clock | None = None) -> int:
     wanted = arguments.paths or ["."]
     chosen, broken = _choose(wanted, arguments.k)
     outputs = [Path(name) if name else None for name in (arguments.spec_json, arguments.spec_html)]
-    with refusing():
-        check_outputs(*outputs)
+    check_outputs(*outputs)
     project = project_of(absolute(wanted[0].partition("::")[0]))
     with serving(project, arguments) as servers:
         if not clock:
@@ -77,13 +73,13 @@ def run(arguments: argparse.Namespace, clock: Clock | None = None) -> int:
         problems = [ProblemRecord(file_in_id(spec.path, project.root), _problems(spec)) for spec in broken]
         record = run_record(arguments.spec_seed, servers.settings.level, command="bench")
         report, began = Report(VERSION, False, [record], [], problems, []), time.perf_counter()
-        _write(report, *outputs)  # left there, an earlier run's files could be taken for this one's
+        write_outputs(report, *outputs)  # left there, an earlier run's files could be taken for this one's
         try:
             _measure(chosen, servers, arguments, clock, report, project.root)
             report.complete = record.complete = True
         finally:
             record.seconds = round(time.perf_counter() - began, 3)
-            _write(report, *outputs)
+            write_outputs(report, *outputs)
             print(*map(printable, _summary(report)), sep="\n")
     has_failed = broken or any(case.verdict.is_failure for case in report.cases)
     return 1 if has_failed or not any(case.timings for case in report.cases) else 0
@@ -98,10 +94,7 @@ def _require_gpu(servers: ForkServers) -> None:
 
 def _choose(wanted: Sequence[str], expression: str) -> tuple[list[Chosen], list[Spec]]:
     """The cases, and the specs that have problems."""
-    try:
-        keywords = Keywords(expression)
-    except ValueError as error:
-        raise CommandError(str(error), status=2) from None
+    keywords = Keywords(expression)
     chosen, broken = {}, {}
     for path, _, name in (each.partition("::") for each in wanted):
         for spec in load_all(
@@ -114,7 +107,7 @@ def _choose(wanted: Sequence[str], expression: str) -> tuple[list[Chosen], list[
                 hint = did_you_mean(name, {each for ref in spec.cases for each in (ref.entry, ref.name)}, or_list=True)
                 raise CommandError(printable(f"{path} has no case '{name}' to time{hint}"), status=2)
             for ref in refs:
-                if keywords.match([*Path(case_id(spec, ref).partition("::")[0]).parts, ref.name, *ref.marks]):
+                if keywords.select(ref):
                     chosen[spec.path, ref.name] = Chosen(spec, ref)
     said = "\n".join(map(_problems, broken.values()))
     if not chosen:
@@ -156,14 +149,6 @@ def _print_failure(name: str, ref: CaseRef, outcome: Outcome, arguments: argpars
     rerun = "specrun bench" + rerun_command(name, arguments).removeprefix("pytest")  # which lacks the sizes of `bench`
     print(outcome.verdict, printable(name))
     print(describe_failure(ref.build(), outcome, rerun), flush=True)
-
-
-def _write(report: Report, json: Path | None, html: Path | None) -> None:
-    with refusing():
-        if json:
-            replace_file(json, report_text(report))
-        if html:
-            replace_file(html, page(report))
 
 
 def _summary(report: Report) -> Iterator[str]:

@@ -2,24 +2,27 @@
 
 import argparse
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 
-from specrun.cli.reports import read
-from specrun.report.diff import Change, Difference, differences, levels, missing_folder, moved_into, same_data
-from specrun.report.performance import Times, new_spills
+from specrun.cli.options import number
+from specrun.report.diff import Difference, DifferenceKind, differences, levels, missing_folder, moved_into, same_data
+from specrun.report.files import read_report
+from specrun.report.performance import Times
 from specrun.report.records import Report, describe_target
+from specrun.report.resources import Resources
 from specrun.report.timings import TOLERANCE
-from specrun.util.wording import printable
+from specrun.util.wording import printable, say
 
 SHOWN = 20
+_FACTOR = number("a number, 1 or more", lambda value: value >= 1)
+_PERCENT = number("a number above 0", lambda value: value > 0, "%")
 _ALLOWABLE = {
-    "accuracy": Change.ACCURACY,
-    "skipped": Change.SKIPPED,
-    "gone": Change.GONE,
-    "spills": Change.SPILLS,
-    "slower": Change.SLOWER,
-    "untimed": Change.UNTIMED,
+    "accuracy": [DifferenceKind.ACCURACY],
+    "skipped": [DifferenceKind.SKIPPED],
+    "gone": [DifferenceKind.GONE],
+    "spills": [DifferenceKind.SPILLS, DifferenceKind.MORE_SPILLS],
+    "slower": [DifferenceKind.SLOWER],
+    "untimed": [DifferenceKind.UNTIMED],
 }
 
 
@@ -30,11 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--allow", choices=_ALLOWABLE, action="append", default=[], help="a kind of change that is not to fail"
     )
     parser.add_argument(
-        "--factor", type=_factor, default=2.0, metavar="N", help="how many times an error may grow (default: 2)"
+        "--factor", type=_FACTOR, default=2.0, metavar="N", help="how many times an error may grow (default: 2)"
     )
     parser.add_argument(
         "--percent",
-        type=_percent,
+        type=_PERCENT,
         default=100 * TOLERANCE,
         metavar="N",
         help="the smallest change of a time that counts (default: %(default)g)",
@@ -43,42 +46,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help=f"list every case, not {SHOWN} of each kind")
 
 
-def _factor(text: str) -> float:
-    try:
-        if 1 <= float(text) < float("inf"):
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"'{text}' is not a number, 1 or more")
-
-
-def _percent(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < (number := float(text.removesuffix("%"))) < float("inf"):
-            return number
-    raise argparse.ArgumentTypeError(f"'{text}' is not a number above 0")
-
-
 def run(arguments: argparse.Namespace) -> int:
-    old, new = read(arguments.old), read(arguments.new)
+    old, new = read_report(arguments.old, say), read_report(arguments.new, say)
     print(printable(f"A: {_describe(arguments.old, old)}"), printable(f"B: {_describe(arguments.new, new)}"), sep="\n")
     old, new = _from_one_folder(old, new)
     if not same_data(old, new):
         print("accuracy is not compared: the runs had different seeds")
     if levels(old) != levels(new):
         print(printable(f"the runs made different checks: A at the level {levels(old)}, B at {levels(new)}"))
-    found: dict[Change, list[Difference]] = defaultdict(list)
+    found: dict[DifferenceKind, list[Difference]] = defaultdict(list)
     times = Times(old, new, arguments.percent / 100, across_devices=arguments.across_devices)
-    for remark in times.remarks():
+    resources = Resources(old, new)
+    for remark in (*resources.remarks, *times.remarks()):
         print(printable(remark))
-    for difference in (*differences(old, new, arguments.factor), *new_spills(old, new), *times.differences):
+    for difference in (*differences(old, new, arguments.factor), *resources.differences, *times.differences):
         found[difference.change].append(difference)
-    changes = [change for change in Change if change in found]
+    changes = [change for change in DifferenceKind if change in found]
     for change in changes:
         _print_section(change, found[change], None if arguments.all else SHOWN)
     if times.counts:
         print(f"\ntimes: {', '.join(f'{count:,} {speed.value}' for speed, count in times.counts.most_common())}")
-    allowed = [_ALLOWABLE[word] for word in arguments.allow]
+    allowed = [change for word in arguments.allow for change in _ALLOWABLE[word]]
     worse = [f"{len(found[each]):,} {each.value}" for each in changes if each.is_worse and each not in allowed]
     if not new.complete:
         worse.append("its run did not finish")
@@ -121,7 +109,7 @@ def _describe(path: Path, report: Report) -> str:
     return f"{path}, {len(report.cases):,} cases{targets}{'' if report.complete else ' (incomplete)'}"
 
 
-def _print_section(change: Change, found: list[Difference], most: int | None) -> None:
+def _print_section(change: DifferenceKind, found: list[Difference], most: int | None) -> None:
     print(f"\n{change.value} ({len(found):,}):")
     for difference in found[:most]:
         print(printable(f"  {difference.subject}  {difference.note}"))

@@ -4,15 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from specrun.cli.reports import read, refusing
 from specrun.known.file import KEY
 from specrun.known.folding import fold, gist, is_beyond_rules, known_text
 from specrun.known.rewriting import WouldLose, rewritten
-from specrun.report.files import check_replaceable, replace_file
+from specrun.report.files import check_replaceable, read_report, replace_file
 from specrun.report.merge import gaps
 from specrun.report.records import Report
 from specrun.util.errors import CommandError
-from specrun.util.wording import printable
+from specrun.util.wording import printable, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    report = read(arguments.report)
+    report = read_report(arguments.report, say)
     rules = fold(report)
     if arguments.output:
         _write(arguments.output, known_text(rules), report)
@@ -37,13 +36,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _write(path: Path, text: str, report: Report) -> None:
-    with refusing():
-        check_replaceable(path, KEY, "a file of known failures")
-        old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
-        messages = {gist(case) for case in report.cases if case.findings}
-        try:
-            replace_file(path, rewritten(old, text, messages, {target.kind for target in report.targets}))
-        except WouldLose as loss:
-            advice = "write to another file and give --spec-known both, or remove this one"
-            message = f"{path}:{loss.line}: {loss} would be lost, so the file is left as it is; {advice}"
-            raise CommandError(printable(message), status=2) from None
+    check_replaceable(path, KEY, "a file of known failures")
+    old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+    messages = {gist(case) for case in report.cases if case.findings}
+    try:
+        replace_file(path, rewritten(old, text, messages, {target.kind for target in report.targets}))
+    except WouldLose as loss:
+        advice = "write to another file and give --spec-known both, or remove this one"
+        message = f"{path}:{loss.line}: {loss} would be lost, so the file is left as it is; {advice}"
+        raise CommandError(printable(message), status=2) from None

@@ -4,13 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from specrun.cli.reports import read, refusing
-from specrun.report.files import replace_file, report_text
+from specrun.report.files import read_report, replace_file, report_text
 from specrun.report.html import page
 from specrun.report.merge import gaps, merge
 from specrun.report.outputs import check_outputs
 from specrun.util.errors import CommandError
-from specrun.util.wording import printable
+from specrun.util.wording import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,15 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output and arguments.output.suffix.lower() in (".html", ".htm"):
         raise CommandError("-o writes JSON; for a page, use --html", status=2)
-    with refusing():
-        check_outputs(arguments.output, arguments.html)
-        merged = merge([(str(path), read(path)) for path in arguments.reports])
-        if arguments.html:  # first, as the JSON may replace one of the reports
-            replace_file(arguments.html, page(merged))
-        if arguments.output:
-            replace_file(arguments.output, report_text(merged))
+    check_outputs(arguments.output, arguments.html)
+    merged = merge([(str(path), read_report(path, say)) for path in arguments.reports])
+    if arguments.html:  # first, as the JSON may replace one of the reports
+        replace_file(arguments.html, page(merged))
+    if arguments.output:
+        replace_file(arguments.output, report_text(merged))
     if not arguments.output and not arguments.html:
         sys.stdout.write(report_text(merged))
     for gap in gaps(merged.runs):
-        print(printable(f"the report is incomplete: {gap}"), file=sys.stderr)
+        say(f"the report is incomplete: {gap}")
     return 0

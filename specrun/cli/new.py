@@ -10,10 +10,11 @@ from specrun.model.location import display_path
 from specrun.spec.discovery import is_template_file
 from specrun.spec.files import absolute
 from specrun.spec.problems import Invalid, Problem
-from specrun.tools.scaffold import spec_text
-from specrun.tools.scaffold.file import file_entry
+from specrun.tools.scaffold import file_entry
+from specrun.tools.scaffold.entry import spec_text
 from specrun.tools.scaffold.template import template_entry
 from specrun.util.errors import CommandError
+from specrun.util.files import write_whole
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,12 +30,12 @@ def run(arguments: argparse.Namespace) -> int:
     folder = Path() if output == "-" else Path(output).parent if output else Path("specs")
     try:
         if file:
-            name, lines = file_entry(absolute(file.removesuffix(":")), name, absolute(folder))
+            name, keys = file_entry(absolute(file.removesuffix(":")), name, absolute(folder))
         else:
-            lines = template_entry(name, absolute(folder), project_of(folder))
+            keys = template_entry(name, absolute(folder), project_of(folder))
     except Invalid as invalid:
         raise CommandError(str(Problem(invalid.at, invalid.message))) from None
-    text = spec_text({name: lines})
+    text = spec_text({name: keys})
     if output == "-":
         print(text, end="")
     else:
@@ -53,9 +54,7 @@ def _write(path: Path, text: str) -> None:
     if os.path.lexists(path):
         raise CommandError(f"{path} exists; choose another path with -o")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as stream:
-            stream.write(text)
+        write_whole(path, text)
     except OSError as error:
         raise CommandError(f"cannot write {path}: {error.strerror}") from None
     problems = load(path).problems

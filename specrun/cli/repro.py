@@ -5,22 +5,22 @@ import sys
 from pathlib import Path
 
 from specrun.cli.lookup import case_id, find_case, project_of
-from specrun.cli.reports import write
 from specrun.cli.shrink import add_search_options, listed_outcome, shrunk
 from specrun.conditions.domain import describe_sizes
 from specrun.model.case import Case
-from specrun.model.options import DECIDING, add_options, rerun_command
+from specrun.model.options import DECIDING, add_options, is_exploring, rerun_command
 from specrun.pool.messages import CannotRun
 from specrun.pool.settings import settings_from
-from specrun.report.files import ReportError, check_replaceable
+from specrun.report.files import ReportError, check_replaceable, replace_file
 from specrun.spec import CaseRef, Spec
 from specrun.tools.repro import reproduce
 from specrun.tools.repro.script import DATA_MARK, SCRIPT_MARK, Script
 from specrun.util.errors import CommandError
-from specrun.util.wording import printable
+from specrun.util.files import is_unedited, signed
+from specrun.util.wording import say
 
 MOST_DATA_IN_A_SCRIPT = 2**18  # characters
-A_SCRIPTS_DATA = "the data of a script that repro wrote"
+_SIGNED = "# `specrun repro -o` replaces this file for as long as it is unedited. Checksum: "
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         sys.stdout.write(script.text())
     for note in script.notes:
-        print(printable(note), file=sys.stderr)
+        say(note)
     return 0
 
 
@@ -63,7 +63,10 @@ def _case_to_write(spec: Spec, ref: CaseRef, arguments: argparse.Namespace) -> t
     if arguments.shrink:
         case = shrunk(spec, ref, arguments).best.written.case
         return case, f"  # shrunk to {case.name}"
-    if ref.varies and (sizes := listed_outcome(spec, ref, arguments).sizes):
+    outcome = listed_outcome(spec, ref, arguments) if ref.varies or is_exploring(arguments) else None
+    if outcome and outcome.neighbour:
+        return outcome.neighbour, "  # with the inputs that exploring found"
+    if outcome and (sizes := outcome.sizes):
         return ref.resize(sizes).case, f"  # at {describe_sizes(sizes)}, from vary"
     return ref.build(), ""
 
@@ -71,11 +74,12 @@ def _case_to_write(spec: Spec, ref: CaseRef, arguments: argparse.Namespace) -> t
 def save(script: Script, path: Path) -> None:
     data, data_file = script.data(), path.parent / f"{path.stem}.data.json"
     is_large = len(data) > MOST_DATA_IN_A_SCRIPT
+    check_replaceable(path, SCRIPT_MARK, "a script that repro wrote")
+    text = signed(script.text(data_file.name if is_large else None), _SIGNED)
+    old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+    if old.strip() and not is_unedited(old, _SIGNED) and not text.startswith(old):
+        raise ReportError(f"{path} may have been edited since repro wrote it; remove it, or choose another name")
     if is_large:
-        try:  # before either file is written
-            check_replaceable(data_file, DATA_MARK, A_SCRIPTS_DATA)
-        except ReportError as error:
-            raise CommandError(str(error), status=2) from None
-    write(path, script.text(data_file.name if is_large else None), SCRIPT_MARK, "a script that repro wrote")
-    if is_large:
-        write(data_file, data, DATA_MARK, A_SCRIPTS_DATA)
+        check_replaceable(data_file, DATA_MARK, "the data of a script that repro wrote")
+        replace_file(data_file, data)
+    replace_file(path, text)

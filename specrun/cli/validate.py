@@ -6,17 +6,25 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from specrun.cli.known_files import check_known, known_files
-from specrun.cli.lookup import load_all, project_of
-from specrun.cli.side_by_side import check_specs
+from specrun.cli.lookup import load, load_all, project_of
+from specrun.known.file import KnownFile, load_known
+from specrun.known.matching import match
 from specrun.model.location import display_path
+from specrun.pool.hardware import cores
+from specrun.report.outcomes import file_in_id
 from specrun.spec import Problem, Spec, load_spec
-from specrun.spec.discovery import YAML_SUFFIXES, is_side_file, is_template_file
+from specrun.spec.discovery import YAML_SUFFIXES, find_yaml, is_known_file, is_side_file, is_template_file
 from specrun.spec.files import absolute
 from specrun.spec.loading import check_template
+from specrun.util.resources import data_folder
+
+FILES_PER_PROCESS = 4
+MOST_PROCESSES = 8
 
 
 @dataclass
@@ -66,12 +74,12 @@ def _deleted_files() -> list[Path]:
 
 
 def _checked_files(paths: Sequence[Path], changed: bool) -> Iterator[Spec]:
-    known = known_files(paths)
+    known = _known_files(paths)
     specs = _affected_specs([path for path in paths if not _holds_only(known, path)], changed, needs_cases=bool(known))
     if not known:
         return specs
     loaded = list(specs)
-    return iter([*loaded, *(check_known(path, loaded) for path in known)])
+    return iter([*loaded, *(_check_known(path, loaded) for path in known)])
 
 
 def _holds_only(known: Sequence[Path], path: Path) -> bool:
@@ -89,7 +97,7 @@ def _affected_specs(paths: Sequence[Path], changed: bool, *, needs_cases: bool) 
     if changed:
         named = _specs_among([path for path in named if os.path.isfile(path)])
     seen: set[Path] = set()
-    for spec in load_all(named) if needs_cases else load_all(named, check_specs):
+    for spec in load_all(named) if needs_cases else load_all(named, _check_side_by_side):
         seen.update(spec.files)
         yield spec
     for project in dict.fromkeys(project_of(folder) for folder in sorted({Path.cwd(), *(p.parent for p in templates)})):
@@ -154,3 +162,57 @@ def _escaped(text: str, special: str) -> str:
 
 
 _FORMATS: dict[str, Callable[[Sequence[Problem], Totals], None]] = {"text": _text, "json": _json, "github": _github}
+
+
+def _known_files(paths: Iterable[Path]) -> list[Path]:
+    """The files of known failures among the paths, and those below them."""
+    found = (find_yaml(path, project_of(path).skipped) if os.path.isdir(path) else [path] for path in paths)
+    return list(dict.fromkeys(file for files in found for file in files if is_known_file(file)))
+
+
+def _check_known(path: Path, loaded: Sequence[Spec]) -> Spec:
+    """Holds the file against the specs that it may mean, and gives it as a spec without cases.
+
+    `loaded` are the specs that the command line named.
+    """
+    known = load_known(path)
+    specs = dict(_specs_for(known, path, loaded)) if known.rules else {}
+    project, cases = project_of(path), [(file, ref) for file, spec in specs.items() for ref in spec.cases]
+    _, unmatched = match(known.rules, cases, None if project.is_configured else project.root)
+    # A broken spec has no cases, and so may be the real cause.
+    causes: list[Problem] = [problem for spec in specs.values() for problem in spec.problems if unmatched]
+    return Spec(path, (), (*causes, *sorted([*known.problems, *unmatched])), (path,))
+
+
+def _specs_for(known: KnownFile, path: Path, loaded: Sequence[Spec]) -> Iterator[tuple[str, Spec]]:
+    """The project's; and the built-in ones where a rule names their file, or the project has none."""
+    project, ready = project_of(path), {spec.path: spec for spec in loaded}
+    own = list(dict.fromkeys([*ready, *project.specs_under(project.root)]))
+    named = {rule.file.text for rule in known.rules if rule.file}
+    own += [file for name in sorted(named) if (file := project.root / name) not in own and os.path.isfile(file)]
+    built_in = data_folder("specs")
+    for file in find_yaml(built_in, project.skipped):
+        name = file_in_id(file, built_in.parent)
+        if (name in named or not own) and project.root / name not in own:
+            yield name, load(file)
+    for file in own:
+        yield file_in_id(file, project_of(file).root), ready.get(file) or load(file)
+
+
+def _check_side_by_side(files: Sequence[Path], template_dirs: Sequence[Path]) -> Iterable[Spec]:
+    """In order. Their cases can only be counted: a case cannot leave the process that loaded it."""
+    check = partial(_checked, template_dirs=template_dirs)
+    processes = min(cores(), MOST_PROCESSES, len(files) // FILES_PER_PROCESS)
+    if processes < 2 or sys.platform != "linux":  # elsewhere forking is unsafe
+        return map(check, files)
+    import multiprocessing  # not at the top: one file, the common case, would pay for it
+    from concurrent.futures import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:
+        return list(pool.map(check, files))
+
+
+def _checked(file: Path, template_dirs: Sequence[Path]) -> Spec:
+    spec = load_spec(file, template_dirs)
+    counted: Any = range(len(spec.cases))
+    return replace(spec, cases=counted)

@@ -8,14 +8,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from specrun.cli.lookup import load, load_all, project_of
+from specrun.cli.options import Keywords, add_keywords
 from specrun.cli.serving import serving
 from specrun.model.options import DECIDING, add_options, rerun_command
 from specrun.pool.backlog import Job
+from specrun.report.advice import sentences
 from specrun.report.text import describe_failure
 from specrun.spec import CaseRef
 from specrun.spec.files import absolute
 from specrun.tools.watch.changes import Tracker
-from specrun.tools.watch.keywords import Keywords
 from specrun.tools.watch.rounds import Rounds, Stale
 from specrun.util.errors import CommandError
 from specrun.util.wording import counted
@@ -27,15 +28,12 @@ PATIENCE_SECONDS = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="specs or folders")
-    parser.add_argument("-k", default="", metavar="EXPRESSION", help="only the cases that match, as for pytest")
+    add_keywords(parser)
     add_options(parser.add_argument, (*DECIDING, "--spec-jobs"))
 
 
 def run(arguments: argparse.Namespace) -> int:
-    try:
-        keywords = Keywords(arguments.k)
-    except ValueError as error:
-        raise CommandError(str(error), status=2) from None
+    keywords = Keywords(arguments.k)
     paths = list(map(absolute, arguments.paths))
     if missing := [
         problem for spec in load_all(path for path in paths if not path.exists()) for problem in spec.problems
@@ -62,7 +60,7 @@ def _watch(tracker: Tracker, rounds: Rounds, keywords: Keywords, arguments: argp
         changes = tracker.changes(tracker.changed_specs())
         for problem in changes.problems:
             print(problem)
-        cases = {name: ref for name, ref in changes.cases.items() if keywords.match(_names_of(name, ref))}
+        cases = {name: ref for name, ref in changes.cases.items() if keywords.select(ref)}
         verdicts = _run_round(cases, tracker, rounds, arguments) if cases else Counter()
         if unfinished := list(cases)[verdicts.total() :]:
             tracker.reopen(unfinished)
@@ -75,10 +73,6 @@ def _watch(tracker: Tracker, rounds: Rounds, keywords: Keywords, arguments: argp
 
 def _pause_after(looking: float) -> float:
     return max(LOOK_SECONDS, 4 * (time.perf_counter() - looking))  # a large tree is looked at less often
-
-
-def _names_of(case_id: str, ref: CaseRef) -> list[str]:
-    return [*Path(case_id.removesuffix(f"::{ref.name}")).parts, ref.name, *ref.marks]
 
 
 class _Lookout:
@@ -113,6 +107,10 @@ def _run_round(
         print(outcome.verdict, name + (f": {outcome.reason}" if outcome.verdict in ("skipped", "xfailed") else ""))
         if outcome.verdict.is_failure:
             print(describe_failure(job.case_behind(outcome), outcome, rerun_command(name, arguments)))
-        said = [outcome.stdout, outcome.stderr, *(f"WeakCheck: {weakness}\n" for weakness in outcome.weaknesses)]
+        said = [
+            outcome.stdout,
+            outcome.stderr,
+            *(f"WeakCheck: {weakness}\n" for weakness in sentences(outcome.weaknesses)),
+        ]
         print("".join(said), end="", flush=True)
     return verdicts

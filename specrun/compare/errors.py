@@ -1,13 +1,13 @@
 """Measures a float output against its reference, a piece at a time so that float64 copies stay small."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
-from specrun.compare.tolerance import RELATIVE, Scale, Tolerance, accumulated, bound
+from specrun.compare.default import FEW_ELEMENTS, Allowance, bound
+from specrun.compare.tolerance import PIECE, RELATIVE, Scale, Tolerance, spacing, stated_bound
 
-PIECE = 2**22
 GROSS = 0.25  # an error of this share of a value is nobody's rounding
 
 
@@ -42,20 +42,59 @@ class Errors:
         return error / reference if reference else math.inf if error else 0.0
 
 
-def measure(
-    got: torch.Tensor,
-    want: torch.Tensor,
-    unrounded: torch.Tensor,
-    tolerance: Tolerance,
-    sensitivity: torch.Tensor | None = None,
-) -> Errors:
-    """All tensors are flat and on one device; `want` has the dtype of `got`."""
+@dataclass(frozen=True)
+class Rule:
+    """All that sets the bounds of one output. Its tensors have the output's shape."""
+
+    tolerance: Tolerance
+    allowance: Allowance  # counts only where the tolerance states no bound
+    sensitivity: torch.Tensor | None = None
+    origin: torch.Tensor | None = None  # what the output is a small update of; the bound then follows the update
+
+
+class Bounds:
+    """Gives the bound of any piece of the flattened output."""
+
+    def __init__(self, rule: Rule, want: torch.Tensor, unrounded: torch.Tensor) -> None:
+        self._rule, self._want, self._unrounded = rule, want.reshape(-1), unrounded.reshape(-1)
+        self.sensitivity = None if rule.sensitivity is None else rule.sensitivity.reshape(-1)
+        sizes = want if rule.origin is None else unrounded.double() - rule.origin.double()
+        self._sizes = sizes.reshape(-1)
+        self.scale = _scale(self._want)
+        self._scale = self.scale if rule.origin is None else replace(_scale(self._sizes), dtype=want.dtype)
+        self._columns = want.shape[-1] if want.ndim > 1 else 0
+        self._rows = None
+        if self.sensitivity is not None and FEW_ELEMENTS <= self._columns <= PIECE:
+            blocks = torch.split(self._sizes.view(-1, self._columns), PIECE // self._columns)
+            rows = torch.cat([_finite(each.double()).square_().mean(1).sqrt_() for each in blocks])
+            self._rows = _finite(rows).clamp_min_(self._scale.rms)
+
+    def of(self, piece: slice) -> torch.Tensor:
+        rule, size = self._rule, _finite(self._sizes[piece].double()).abs()
+        if not rule.tolerance.is_default:
+            return stated_bound(rule.tolerance, size, self.scale)
+        sensitivity, rms = None if self.sensitivity is None else self.sensitivity[piece], None
+        if self._rows is not None:
+            first = piece.start or 0
+            rms = self._rows[torch.arange(first, first + len(size), device=size.device) // self._columns]
+        allowed = bound(rule.allowance, size, self._scale, sensitivity, rms)
+        if rule.origin is not None:
+            allowed += rule.allowance.summed * _finite(self._want[piece].double()).abs()
+        if rule.allowance.last_rounding:  # the other neighbour is in reach only from near the middle between the two
+            off_centre = _finite(self._want[piece].double() - self._unrounded[piece].double()).abs()
+            allowed += spacing(size, self.scale.dtype) / 2 + off_centre
+        return allowed
+
+
+def measure(got: torch.Tensor, want: torch.Tensor, unrounded: torch.Tensor, rule: Rule) -> Errors:
+    """All tensors have one shape and lie on one device; `want` has the dtype of `got`. The marks are flat."""
+    bounds = Bounds(rule, want, unrounded)
+    got, want, unrounded = got.reshape(-1), want.reshape(-1), unrounded.reshape(-1)
     marks = torch.empty((3, len(got)), dtype=torch.bool, device=got.device)
-    errors = Errors(marks[0], marks[1], marks[2], _scale(want))
+    errors = Errors(marks[0], marks[1], marks[2], bounds.scale)
     for start in range(0, len(got), PIECE):
         piece = slice(start, start + PIECE)
-        part = None if sensitivity is None else sensitivity[piece]
-        _add(errors, piece, got[piece].double(), want[piece].double(), unrounded[piece], tolerance, part)
+        _add(errors, piece, got[piece].double(), want[piece].double(), unrounded[piece], rule, bounds)
     return errors
 
 
@@ -72,14 +111,14 @@ def _add(
     got: torch.Tensor,
     want: torch.Tensor,
     unrounded: torch.Tensor,
-    tolerance: Tolerance,
-    sensitivity: torch.Tensor | None,
+    rule: Rule,
+    bounds: Bounds,
 ) -> None:
-    want_finite = want.isfinite()
+    tolerance, want_finite = rule.tolerance, want.isfinite()
     finite = want_finite & got.isfinite()
     size = _finite(want).abs()
     error = (got - want).abs().masked_fill_(~finite, 0)
-    allowed = bound(tolerance, size, errors.scale, sensitivity)
+    allowed = bounds.of(piece)
     special = ~(finite | (got == want) | (got.isnan() & want.isnan()))
     if tolerance.exact:
         special |= (got == 0) & (want == 0) & (got.signbit() != want.signbit())
@@ -92,8 +131,8 @@ def _add(
     if tolerance.max_mismatched_error is not None:
         errors.past_cap[piece] = past_cap = beyond & (error > tolerance.max_mismatched_error)
         errors.past_cap_count += int(past_cap.sum())
-    if sensitivity is not None:
-        swamped = accumulated(sensitivity, errors.scale.dtype) > GROSS * size.clamp_min(errors.scale.rms)
+    if bounds.sensitivity is not None:
+        swamped = rule.allowance.summed * bounds.sensitivity[piece] > GROSS * size.clamp_min(errors.scale.rms)
         errors.swamped_count += int(swamped.sum())
     errors.finite_count += int(want_finite.sum())
     errors.nonzero_count += int(size.count_nonzero())

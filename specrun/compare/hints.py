@@ -1,12 +1,13 @@
-"""What to do about wrong floats. A wider tolerance is offered only for an error that looks like rounding."""
+"""What the size and the pattern of wrong floats suggest. Only a run without rounding can name their cause."""
 
 import math
 from typing import NamedTuple
 
 import torch
 
-from specrun.compare.errors import PIECE, Errors
-from specrun.compare.tolerance import RELATIVE, Tolerance, spacing
+from specrun.compare.errors import Errors
+from specrun.compare.tolerance import PIECE, RELATIVE, Tolerance, spacing
+from specrun.model.notes import Advice
 
 TF32_ERRORS = (2.0**-14, 2.0**-9)  # RMS error over RMS value, when products keep 10 bits of mantissa
 # The largest error, over the size of the element plus the output's RMS, that rounding may still explain.
@@ -26,40 +27,49 @@ class _Shape(NamedTuple):
     systematic: float  # the share of the squared error that one factor and one offset explain
 
 
-def hints_for(got: torch.Tensor, want: torch.Tensor, errors: Errors, tolerance: Tolerance, tf32: bool) -> list[str]:
+def hints_for(got: torch.Tensor, want: torch.Tensor, errors: Errors, tolerance: Tolerance, tf32: bool) -> list[Advice]:
     """The tensors are flat. `tf32`: the kernel may have a dot in TF32."""
     if not got.double().any():
-        return ["every element is zero"]
+        return [Advice("all-zero", "every element is zero")]
     shape, hints = _shape_of(got, want, errors), []
     could_be_tf32 = tf32 and got.dtype == torch.float32 and TF32_ERRORS[0] < errors.relative_rms < TF32_ERRORS[1]
-    if objection := _why_not_rounding(shape, got, could_be_tf32):
-        return [objection]
+    if _is_large(shape, got, could_be_tf32):
+        return []
+    if pattern := _pattern(shape, got, could_be_tf32):
+        return [pattern]
     if could_be_tf32:
-        hints.append('the error looks like TF32, the default of a float32 tl.dot; input_precision="ieee" avoids it')
+        text = 'the error looks like TF32, the default of a float32 tl.dot; input_precision="ieee" avoids it'
+        hints.append(Advice("tf32", text))
     offer = f"rtol={_rounded_up(shape.largest)} atol={_rounded_up(shape.largest * errors.scale.rms)}"
     if tolerance.ulp or shape.ulps < MOST_ULPS_SHOWN:
         offer += f", or ulp={math.ceil(shape.ulps)}"
-    return [*hints, f"the error looks like rounding, and would pass with {offer}"]
+    return [*hints, _offered(offer)]
 
 
-def hint_on_the_whole(got: torch.Tensor, want: torch.Tensor, errors: Errors) -> str:
-    objection = _why_not_rounding(_shape_of(got, want, errors), got, is_tf32=False)
-    return objection or f"the error looks like rounding, and would pass with rms={_rounded_up(errors.relative_rms)}"
+def hints_on_the_whole(got: torch.Tensor, want: torch.Tensor, errors: Errors) -> tuple[Advice, ...]:
+    shape = _shape_of(got, want, errors)
+    if _is_large(shape, got, is_tf32=False):
+        return ()
+    return (_pattern(shape, got, is_tf32=False) or _offered(f"rms={_rounded_up(errors.relative_rms)}"),)
 
 
-def _why_not_rounding(shape: _Shape, got: torch.Tensor, is_tf32: bool) -> str | None:
-    start = "this does not look like rounding"
-    if shape.ulps <= 1:
-        return None
-    if shape.largest > (_ROUNDING_IN_TF32 if is_tf32 else _ROUNDING.get(got.dtype, 0.0)):
-        return f"{start}: the error is too large"
-    if len(got) < PATTERN_ELEMENTS:
+def _offered(tolerance: str) -> Advice:
+    return Advice("widen-tolerance", f"if an error of this size is acceptable, it would pass with {tolerance}")
+
+
+def _is_large(shape: _Shape, got: torch.Tensor, is_tf32: bool) -> bool:
+    return shape.ulps > 1 and shape.largest > (_ROUNDING_IN_TF32 if is_tf32 else _ROUNDING.get(got.dtype, 0.0))
+
+
+def _pattern(shape: _Shape, got: torch.Tensor, is_tf32: bool) -> Advice | None:
+    """An error with a pattern is worth understanding, so no wider tolerance is offered for it."""
+    if shape.ulps <= 1 or len(got) < PATTERN_ELEMENTS:
         return None
     # TF32 cuts its operands off, and so errs toward zero; but a good part of its error is noise too.
     if shape.systematic > (0.95 if is_tf32 else 0.5):
-        return f"{start}: the output is off by a common factor or offset"
+        return Advice("common-factor", "the output is off by a common factor or offset")
     if shape.largest > max(OUTLIER * shape.median, RELATIVE.get(got.dtype, 0.0)):
-        return f"{start}: most elements are far more exact than the wrong ones"
+        return Advice("few-outliers", "most elements are far more exact than the wrong ones")
     return None
 
 

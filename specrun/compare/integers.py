@@ -6,7 +6,7 @@ import torch
 
 from specrun.compare.mismatch import Comparison, mismatch
 from specrun.compare.tolerance import RELATIVE, Tolerance
-from specrun.compare.weakness import accepts_zeros
+from specrun.compare.weakness import MOST
 from specrun.model.outcome import Kind, Measurement
 from specrun.tensors.convert import bits_of
 
@@ -20,18 +20,18 @@ def compare_integers(
     tolerance: Tolerance,
     may_truncate: bool,
     among: torch.Tensor | None,
+    may_accept_zeros: bool,
 ) -> Comparison:
     is_boolean = got.dtype == torch.bool
     atol = 0.0 if is_boolean else tolerance.atol or 0.0
     reference = reference.expand(got.shape)
-    want, weakness = reference.to(got.dtype), None
+    want = reference.to(got.dtype)
     error = _distance(got, want)
     if reference.is_floating_point() and not is_boolean:
         is_truncated = (error == 0) & reference.double().isfinite()
         error, want = _distance_from_floats(got, reference), reference
-        if may_truncate and (is_truncated & (error > atol)).any():
+        if may_truncate:
             error = error.masked_fill(is_truncated, 0)
-            weakness = f"the reference of {name} has fractions, which were cut off; say so with .trunc(), or round it"
     wrong, allowed = error > atol, tolerance.allowed_mismatches(got.numel())
     largest = float(error.nan_to_num(0, 0).max())
     measurement = Measurement(name, largest, largest / atol if atol else math.inf if wrong.any() else 0.0)
@@ -42,9 +42,25 @@ def compare_integers(
     if wrong.any():
         details = (_rule_in_words(is_boolean, atol, allowed, tolerance),)
         return Comparison(mismatch(Kind.VALUES, name, "wrong", wrong, got, want, details, among=among), measurement)
-    if (allowed or atol) and _zeros_would_pass(want.double().abs(), atol, allowed, tolerance):
-        weakness = accepts_zeros(name)
-    return Comparison(None, measurement, weakness)
+    sizes = want.double().abs()
+    if (allowed or atol) and not may_accept_zeros and _zeros_would_pass(sizes, atol, allowed, tolerance):
+        # An element of 1 may be a tie that went the other way, but not nearly all of them.
+        lost = (got.double() == 0) & (sizes >= 1)
+        if lost.any() and int(lost.sum()) > MOST * int((sizes >= 1).sum()):
+            details = (f"tolerance: {tolerance} would accept zeros, which no tolerance may",)
+            return Comparison(mismatch(Kind.VALUES, name, "zero", lost, got, want, details, among=among), measurement)
+    return Comparison(None, measurement)
+
+
+def has_fractions(reference: torch.Tensor) -> bool:
+    """Beyond what rounding explains."""
+    exact = reference.double()
+    return bool((exact.isfinite() & ~_is_whole(exact, reference.dtype)).any())
+
+
+def _is_whole(exact: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    slack = (RELATIVE.get(dtype, 0.0) * exact.abs().clamp_min(1)).clamp_max(NEARLY_WHOLE)
+    return (exact - exact.round()).abs() <= slack
 
 
 def _distance(got: torch.Tensor, want: torch.Tensor) -> torch.Tensor:
@@ -59,9 +75,7 @@ def _distance(got: torch.Tensor, want: torch.Tensor) -> torch.Tensor:
 
 def _distance_from_floats(got: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
     exact = reference.double()
-    nearest = exact.round()
-    slack = (RELATIVE.get(reference.dtype, 0.0) * exact.abs().clamp_min(1)).clamp_max(NEARLY_WHOLE)
-    is_whole = (exact - nearest).abs() <= slack
+    nearest, is_whole = exact.round(), _is_whole(exact, reference.dtype)
     error = torch.where(is_whole, _distance(got, nearest.to(got.dtype)), (got.double() - exact).abs())
     return error.masked_fill(~exact.isfinite(), math.inf)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 
 from specrun.compare import pattern
+from specrun.compare.errors import Rule
+from specrun.model.notes import Advice, NotChecked, Weak
 from specrun.model.outcome import Finding, Kind, Measurement, Sample
 
 
@@ -12,7 +14,9 @@ from specrun.model.outcome import Finding, Kind, Measurement, Sample
 class Comparison:
     finding: Finding | None = None
     measurement: Measurement | None = None
-    weakness: str | None = None
+    weakness: Weak | None = None
+    gap: NotChecked | None = None
+    rule: Rule | None = None  # that floats were judged by
 
 
 def mismatch(
@@ -23,7 +27,7 @@ def mismatch(
     got: torch.Tensor | None,
     want: torch.Tensor | None,
     details: tuple[str, ...] = (),
-    hints: tuple[str, ...] = (),
+    hints: tuple[Advice, ...] = (),
     verbs: tuple[str, str] = ("is", "are"),
     among: torch.Tensor | None = None,
 ) -> Finding:

@@ -1,23 +1,21 @@
-"""How far a float may lie from its reference. docs/tolerance.md gives the reasons for the default."""
+"""The tolerance that an author states. Where none is stated, `default.py` has the rule."""
 
 import math
 from dataclasses import dataclass, fields
 
 import torch
 
+from specrun.model.dtypes import PRECISIONS
 from specrun.tensors.values import smallest_subnormal
 
-# The default bound's relative size. For 16 bits a few roundings; for 32 and 64, room for long sums and fast math.
+# What a right kernel may lose. For 16 bits a few roundings; for 32 and 64, room for long sums and fast math.
 RELATIVE = {
     torch.float16: 6 * 2.0**-10,
     torch.bfloat16: 3 * 2.0**-7,
     torch.float32: 2.0**-16,
     torch.float64: 2.0**-42,
 }
-FEW_ELEMENTS = 8  # too few for their RMS to say anything of the scale
-# In 16 bits the bound is wide, for the worst of many roundings. An error that takes much of it everywhere is no
-# rounding: random errors whose largest stays within the bound have an RMS below this share of it.
-THROUGHOUT_SHARE, THROUGHOUT_ELEMENTS = 0.4, 64
+PIECE = 2**22  # elements that are measured at a time, so that their float64 copies stay small
 
 
 @dataclass(frozen=True)
@@ -29,16 +27,21 @@ class Tolerance:
     exact: bool = False
     max_mismatched_ratio: float = 0.0
     max_mismatched_error: float | None = None
+    precision: str | None = None  # the default rule then grants no coarser rounding, whatever the kernel asks for
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if value is not None and not 0 <= value < math.inf:
+            if field.name != "precision" and value is not None and not 0 <= value < math.inf:
                 raise ValueError(f"{field.name} must be a finite number, 0 or more; got {value}")
         if self.max_mismatched_ratio > 1:
             raise ValueError(f"max_mismatched_ratio must lie between 0 and 1; got {self.max_mismatched_ratio}")
         if self.exact and (self.rtol or self.atol or self.ulp or self.rms):
             raise ValueError("exact leaves no room for rtol, atol, ulp or rms; give one or the other")
+        if self.precision is not None and self.precision not in PRECISIONS:
+            raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}; got {self.precision!r}")
+        if self.precision and not self.is_default:
+            raise ValueError("precision narrows the default rule, which rtol, atol, ulp, rms and exact replace")
 
     @property
     def is_default(self) -> bool:
@@ -57,6 +60,8 @@ class Tolerance:
         numbers = [(name, getattr(self, name)) for name in ("rtol", "atol", "ulp", "rms")]
         parts = [f"{name}={value:g}" for name, value in numbers if value is not None]
         parts = parts or ["exact" if self.exact else "the default"]
+        if self.precision:
+            parts.append(f"with precision={self.precision}")
         if self.max_mismatched_ratio:
             parts.append(f"max_mismatched_ratio={self.max_mismatched_ratio:g}")
         if self.max_mismatched_error is not None:
@@ -73,10 +78,8 @@ class Scale:
     rms: float  # of the finite reference
 
 
-def bound(tolerance: Tolerance, size: torch.Tensor, scale: Scale, sensitivity: torch.Tensor | None) -> torch.Tensor:
+def stated_bound(tolerance: Tolerance, size: torch.Tensor, scale: Scale) -> torch.Tensor:
     """The largest error allowed for each element, whose reference has the magnitude `size`."""
-    if tolerance.is_default:
-        return _default_bound(size, scale, sensitivity)
     if tolerance.bounds_no_element and not tolerance.exact:
         return torch.full_like(size, math.inf)
     allowed = size * (tolerance.rtol or 0.0) + (tolerance.atol or 0.0)
@@ -88,23 +91,3 @@ def spacing(size: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     info = torch.finfo(dtype)
     power_of_two = (size.clamp_min(info.smallest_normal).view(torch.int64) & 0x7FF0_0000_0000_0000).view(torch.float64)
     return power_of_two * (smallest_subnormal(dtype) / info.smallest_normal)
-
-
-def accumulated(sensitivity: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """The error that rounding in the accumulator explains. Sums are kept in at least 32 bits."""
-    return RELATIVE[torch.float64 if dtype == torch.float64 else torch.float32] * sensitivity
-
-
-def _default_bound(size: torch.Tensor, scale: Scale, sensitivity: torch.Tensor | None) -> torch.Tensor:
-    is_float8 = scale.dtype not in RELATIVE
-    magnitude = size.clamp_min(min(scale.rms, 1.0))
-    if sensitivity is not None:
-        capped = sensitivity if scale.count < FEW_ELEMENTS else sensitivity.clamp_max(2 * scale.rms)
-        magnitude = torch.maximum(magnitude, capped)
-    allowed = RELATIVE[torch.float16 if is_float8 else scale.dtype] * magnitude
-    if sensitivity is not None:
-        allowed = torch.maximum(allowed, accumulated(sensitivity, scale.dtype))
-    if is_float8:  # nothing computes in float8: the value may only have been rounded to the other neighbour
-        return torch.maximum(allowed, spacing(size, scale.dtype))
-    # Wider kinds may flush subnormals to zero; float16 keeps them.
-    return allowed + (2.0**-24 if scale.dtype == torch.float16 else torch.finfo(scale.dtype).smallest_normal)

@@ -40,10 +40,10 @@ class Domain:
 
     def allows(self, point: Point) -> bool:
         if point not in self._allowed:
-            self._allowed[point] = self._is_in_range(point) and self._meets_conditions(point)
+            self._allowed[point] = self.is_in_range(point) and self._meets_conditions(point)
         return self._allowed[point]
 
-    def _is_in_range(self, point: Point) -> bool:
+    def is_in_range(self, point: Point) -> bool:
         return all(
             size == listed or (each.low <= size <= each.high and size % each.step == 0)
             for each, size, listed in zip(self.ranges, point, self.listed, strict=True)
@@ -85,7 +85,7 @@ class Domain:
         return [found for upwards in (False, True) if (found := self.nearest(point, index, upwards=upwards))]
 
     def _repairs(self, point: Point, kept: int) -> Iterator[Point]:
-        if not self._is_in_range(point):
+        if not self.is_in_range(point):
             return
         for index in range(len(point)):
             if index != kept and self._are_tied(index, kept):

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import TypeVar
 
 from specrun.conditions.language import ConditionError, holds
-from specrun.model.case import Case, ReasonRule, Rule
+from specrun.model.case import Case, CaseRule, ReasonRule
 from specrun.model.checks import CHECKS, Level
+from specrun.model.notes import COMPILE, Advice, NotChecked
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
 from specrun.model.signals import SpecError
 from specrun.model.target import Target
 
-R = TypeVar("R", bound=Rule)
+R = TypeVar("R", bound=CaseRule)
 
 
 def applying(rules: Iterable[R], case: Case, target: Target) -> list[R]:
@@ -23,7 +24,7 @@ def first_applying(rules: Iterable[R], case: Case, target: Target) -> R | None:
     return next((rule for rule in rules if _applies(rule, case, target)), None)
 
 
-def _applies(rule: Rule, case: Case, target: Target) -> bool:
+def _applies(rule: CaseRule, case: Case, target: Target) -> bool:
     try:
         return rule.when is None or holds(rule.when, {**target.names, **case.axes})
     except ConditionError as error:
@@ -73,7 +74,8 @@ def unconfirmed(interpreted: Outcome, case: Case, why: str) -> Outcome:
     if keys and not _judges_the_run(case, interpreted.target) and interpreted.verdict is Verdict.PASSED:
         return replace(interpreted, verdict=Verdict.SKIPPED, reason=f"only a GPU can judge its {keys}: {why}")
     what = f"{keys}, and that the kernels compile" if keys else "that the kernels compile"
-    return replace(interpreted, unchecked=(*interpreted.unchecked, f"{what}: {why}"))
+    gap = NotChecked("not-compiled", f"{what}: {why}", check=COMPILE)
+    return replace(interpreted, unchecked=(*interpreted.unchecked, gap))
 
 
 def with_xfail(outcome: Outcome, case: Case, target: Target) -> Outcome:
@@ -95,7 +97,7 @@ def with_xfail(outcome: Outcome, case: Case, target: Target) -> Outcome:
         Kind.UNEXPECTED_PASS,
         f"passed, but is expected to fail: {rule.reason}",
         at=rule.at,
-        hints=("remove the xfail, narrow its `when`, or give it `strict: false`",),
+        hints=(Advice("remove-xfail", "remove the xfail, narrow its `when`, or give it `strict: false`"),),
     )
     return replace(outcome, verdict=Verdict.FAILED, findings=(finding,))
 
@@ -112,4 +114,4 @@ def _as_expected_failure(outcome: Outcome, rules: list[ReasonRule]) -> Outcome:
         return replace(outcome, verdict=Verdict.XFAILED, reason=rule.reason)
     first, *rest = outcome.findings
     hint = f"an xfail expects another failure, which matches '{rules[0].match}': {rules[0].reason}"
-    return replace(outcome, findings=(replace(first, hints=(hint, *first.hints)), *rest))
+    return replace(outcome, findings=(replace(first, hints=(Advice("other-xfail", hint), *first.hints)), *rest))

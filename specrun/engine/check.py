@@ -5,25 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from specrun.engine.run import Run
-from specrun.engine.subject import Subject
+from specrun.engine.subject import Replayed, Subject
 from specrun.model.change import Change
 from specrun.model.checks import Check, Need, Stage
-from specrun.model.outcome import Finding, Measurement, Outcome, Verdict
+from specrun.model.notes import RUN, Caveat, NotChecked, Weak, distinct
+from specrun.model.outcome import Finding, Kind, Measurement, Outcome, Verdict
 from specrun.model.signals import Signal, SpecError
 from specrun.model.target import Mode
-
-
-class Weak(NamedTuple):
-    """Why a pass proves little. It becomes a `WeakCheck` warning."""
-
-    text: str
-
-
-class NotChecked(NamedTuple):
-    """What the check could not judge, and why. The summary counts cases by this text."""
-
-    text: str
-
 
 # A `Change` asks for one more run, judged like the first. A check of the stage EVERY_RUN may not ask for one.
 Note = Finding | Measurement | Weak | NotChecked | Change
@@ -50,8 +38,8 @@ class RefusedOnTheDevice(Signal):
 class Judgement:
     findings: list[Finding] = field(default_factory=list)
     measurements: dict[str, Measurement] = field(default_factory=dict)  # by output, the one nearest to its bound
-    weaknesses: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
+    weaknesses: list[Caveat] = field(default_factory=list)
+    unchecked: list[Caveat] = field(default_factory=list)
 
     def add(self, note: Note) -> None:
         if isinstance(note, Finding):
@@ -60,15 +48,16 @@ class Judgement:
             if note.bound_used >= self.measurements.get(note.output, note).bound_used:
                 self.measurements[note.output] = note
         elif isinstance(note, Weak):
-            self.weaknesses.append(note.text)
+            self.weaknesses.append(note)
         elif isinstance(note, NotChecked):
-            self.unchecked.append(note.text)
+            self.unchecked.append(note)
 
     def outcome(self) -> Outcome:
         measurements = tuple(self.measurements.values())
         if self.findings:
-            return Outcome(Verdict.FAILED, tuple(self.findings), measurements=measurements)
-        weaknesses, unchecked = (tuple(dict.fromkeys(texts)) for texts in (self.weaknesses, self.unchecked))
+            verdict = Verdict.ERROR if all(each.kind is Kind.SPEC for each in self.findings) else Verdict.FAILED
+            return Outcome(verdict, tuple(self.findings), measurements=measurements)
+        weaknesses, unchecked = distinct(self.weaknesses), distinct(self.unchecked)
         return Outcome(Verdict.PASSED, measurements=measurements, weaknesses=weaknesses, unchecked=unchecked)
 
 
@@ -78,14 +67,19 @@ def checks_for(subject: Subject, run: Run, stage: Stage) -> list[ActiveCheck]:
 
 
 def notes_of(check: ActiveCheck, subject: Subject, run: Run) -> Iterator[Note]:
-    """A finding is told which check made it, and in which run unless it says so itself."""
+    """A note is told which check made it; a finding also in which run, unless it says so itself."""
     try:
         for note in check.function(subject, run):
             if isinstance(note, Finding):
                 note = replace(note, check=check.listed.name, change=note.change or run.change)
+            elif isinstance(note, Caveat) and not note.check:
+                note = replace(note, check=check.listed.name)
             yield note
     except Decided as decided:
-        findings = (replace(each, check=each.check or check.listed.name) for each in decided.outcome.findings)
+        findings = (
+            replace(each, check=check.listed.name if each.check in (None, RUN) else each.check)
+            for each in decided.outcome.findings
+        )
         decided.outcome = replace(decided.outcome, findings=tuple(findings))
         raise
 
@@ -105,7 +99,7 @@ def judge(subject: Subject, run: Run) -> Judgement:
 
 
 def _needs_met(subject: Subject, run: Run) -> Need:
-    met = Need.NOTHING
+    met = Need.REPLAY if isinstance(subject, Replayed) else Need.ROLES
     if subject.is_call:
         met |= Need.CALL
     if subject.runs_on.mode is not Mode.INTERPRETER:

@@ -12,8 +12,9 @@ from specrun.engine.verdict import why_ir_is_unjudged
 from specrun.model.case import Case, RaisesRule
 from specrun.model.change import Change
 from specrun.model.checks import Need, Stage
-from specrun.model.outcome import Kind, Outcome, Verdict
+from specrun.model.outcome import OWN_FAILURE, Kind, Outcome, Verdict
 from specrun.model.signals import Unsupported
+from specrun.util.tracebacks import frame_lines, users_frames
 
 LAUNCHES_NOT_INTERPRETED = 1000
 
@@ -61,9 +62,25 @@ def confirm(subject: Subject, case: Case, interpreted: Outcome | None) -> Outcom
         interpreted = replace(interpreted, verdict=Verdict.SKIPPED, findings=())
     if rule and rule.may_need_a_device and interpreted.findings == (check_raises(rule, ()),):
         return _needs_a_device(rule)
-    if run.launches.uses_tf32:
-        interpreted = replace(interpreted, unchecked=(*interpreted.unchecked, "TF32: a GPU rounds this dot's operands"))
     return _judged_by_binaries(interpreted, subject, run)
+
+
+def together(case: Case, interpreted: Outcome, confirmed: Outcome) -> Outcome:
+    """The verdict of `confirm`, with what only the run in the interpreter can tell."""
+    # The author's Python worked in the interpreter, so an error of it here is no verdict.
+    if confirmed.verdict is Verdict.ERROR and confirmed.findings[0].code != OWN_FAILURE:
+        confirmed = replace(unconfirmed(interpreted, case, confirmed.findings[0].message), seconds=confirmed.seconds)
+    if confirmed.verdict is Verdict.SKIPPED and _is_proven_wrong(interpreted):
+        confirmed = replace(interpreted, seconds=confirmed.seconds)
+    seconds = interpreted.seconds + confirmed.seconds
+    said = {name: getattr(interpreted, name) for name in ("stdout", "stderr", "warnings", "launches", "workload")}
+    return replace(confirmed, seconds=seconds, **said)
+
+
+def _is_proven_wrong(interpreted: Outcome) -> bool:
+    """Not by a limit of the interpreter, nor for want of an exception that only a GPU raises."""
+    kinds = {finding.kind for finding in interpreted.findings}
+    return interpreted.verdict is Verdict.FAILED and not interpreted.reason and Kind.RAISES not in kinds
 
 
 def _judged_by_binaries(outcome: Outcome, subject: Subject, run: Run) -> Outcome:
@@ -73,7 +90,7 @@ def _judged_by_binaries(outcome: Outcome, subject: Subject, run: Run) -> Outcome
         return outcome
     try:
         for check in checks_for(subject, run, Stage.ONCE):
-            for note in notes_of(check, subject, run) if check.listed.needs is Need.COMPILER else ():
+            for note in notes_of(check, subject, run) if check.listed.needs in (Need.COMPILER, Need.CALL) else ():
                 judgement.add(note)
     except Decided as decided:
         return decided.outcome
@@ -87,7 +104,7 @@ def _judged_by_ir(outcome: Outcome, subject: Subject, run: Run) -> Outcome:
         return outcome
     unchecked = list(outcome.unchecked)
     for config in (None, *run.launches.configs):
-        alone = run if config is None else subject.run(Change(config=config), run.launches.limit)
+        alone = run if config is None else subject.run(Change(configs=(config,)), run.launches.limit)
         judgement = judge(subject, alone)
         if findings := tuple(finding for finding in judgement.findings if finding.kind is Kind.IR):
             return exceptions.with_remark(Outcome(Verdict.FAILED, findings))
@@ -105,7 +122,8 @@ def _may_be_for_want_of_a_run(subject: Subject, run: Run) -> bool:
     """A call gets host tensors here, and whatever its kernels should have written is garbage."""
     if not subject.is_call or isinstance(run.error, Unsupported):
         return False
-    source = " ".join(line for finding in exceptions.unexpected(subject, run).findings for line in finding.details)
+    assert run.error
+    source = " ".join(frame_lines(users_frames(run.error, subject.locate)))
     said = f"{run.error} {source}".lower()
     return run.launches.count > 0 or any(word in said for word in ("cuda", "gpu", "driver"))
 

@@ -6,6 +6,7 @@ from functools import partial
 import torch
 
 from specrun.compare.tolerance import RELATIVE, Tolerance
+from specrun.compare.weakness import HUGE
 from specrun.engine import outputs
 from specrun.engine.leeway import GROSS, MARGIN, precision_of
 from specrun.engine.reference import Pair, Reference
@@ -176,9 +177,11 @@ def _keep_limits(reference: Reference, judged: dict[str, _Output], masks: dict[s
         for path, output in judged.items():
             near, is_infinite = output.fitted(nearby.get(path)), output.want.isinf()
             masks[path] &= is_infinite | ((near - output.want).abs() <= output.slack * TIGHT)
-            # An infinity times a small weight is NaN in a kernel whose weight has rounded to zero.
-            if not (near[is_infinite].abs() >= LARGE / 4).all():
-                masks[path] &= ~(is_infinite & _real(output.got).isnan())
+    # Where no finite value is right, NaN says so too. Any log-sum-exp gives it, by taking infinity from itself.
+    # And a mask's -1e30 is how many kernels spell minus infinity.
+    for path, output in judged.items():
+        got = _real(output.got)
+        masks[path] &= ~((output.want.isinf() & got.isnan()) | (output.want.isneginf() & (got <= -HUGE)))
 
 
 def _keep_dependent_nans(reference: Reference, judged: dict[str, _Output], masks: dict[str, torch.Tensor]) -> None:

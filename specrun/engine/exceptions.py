@@ -1,6 +1,7 @@
 """What an exception from the code under test means for a case."""
 
 import re
+import traceback
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,10 +9,13 @@ import torch
 
 from specrun.compare.raises import headline
 from specrun.engine.check import judge
+from specrun.engine.refusals import is_from_an_operation, is_refusal
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.model.outcome import Finding, Kind, Outcome, Verdict
-from specrun.model.signals import Caught, DeviceFault, Unsupported
+from specrun.model.location import Location
+from specrun.model.notes import COMPILE, RUN, Advice
+from specrun.model.outcome import OWN_FAILURE, Finding, Kind, Outcome, Verdict
+from specrun.model.signals import Caught, DeviceFault, OwnFailure, Unsupported
 from specrun.tensors.operand import Operand
 from specrun.util.tracebacks import chain, frame_lines, message_lines, users_frames
 
@@ -30,7 +34,7 @@ def unexpected(subject: Subject, run: Run) -> Outcome:
         finding = error.finding if isinstance(error, Caught) else exception_finding(subject, error)
         reason = subject.backend.emulation_limit(error) or ""
         outcome = Outcome(Verdict.FAILED, reason=reason, out_of_memory=is_out_of_memory(error))
-    change = replace(run.change, config=run.launches.active_config or run.change.config)
+    change = replace(run.change, configs=(run.launches.active_config,)) if run.launches.active_config else run.change
     return with_remark(replace(outcome, findings=(replace(finding, change=change),)))
 
 
@@ -66,10 +70,10 @@ def with_remark(outcome: Outcome) -> Outcome:
 
 def fault_finding(tensors: Mapping[str, Operand], fault: DeviceFault, stderr: str) -> Finding:
     if assertion := DEVICE_ASSERTION.search(stderr):
-        return Finding(Kind.FAULT, f"device fault: device-side assert triggered: {assertion[1]}")
+        return Finding(Kind.FAULT, f"device fault: device-side assert triggered: {assertion[1]}", is_refusal=True)
     far = [name for name, each in tensors.items() if each.geometry.far_pitch]
     cause = f"; {far[0]} has the layout far, so most likely an offset overflowed int32" if far else ""
-    hints = ("--spec-target interpreter gives the line and the address of a stray access",)
+    hints = (Advice("use-interpreter"),)
     return Finding(Kind.FAULT, f"device fault: {fault}{cause}", hints=hints)
 
 
@@ -82,8 +86,21 @@ def exception_finding(subject: Subject, error: BaseException) -> Finding:
     at = frames[-1][0] if frames else None
     if in_kernel:
         at = subject.locate(*in_kernel)
-    message = headline(subject.backend.causes(error))
-    finding = Finding(Kind.EXCEPTION, message, at=at, details=(*frame_lines(frames), *message_lines(error)))
+    causes = subject.backend.causes(error)
+    message = headline(causes)
+    details, check = (
+        (*frame_lines(frames), *message_lines(error)),
+        COMPILE if subject.backend.is_compile_error(error) else RUN,
+    )
+    finding = Finding(Kind.EXCEPTION, message, at=at, details=details, check=check, code=causes[0].type.__name__)
+    finding = replace(finding, is_refusal=is_refusal(error), is_from_an_operation=is_from_an_operation(error))
     if "not resizable" in message:
-        return replace(finding, hints=("a call may resize what it allocates only with `guard_allocations: false`",))
+        return replace(finding, hints=(Advice("allow-resizing"),))
     return finding
+
+
+def own_failure(what: str, error: BaseException, at: Location | None) -> Finding:
+    """For an exception that specrun did not expect of itself."""
+    lines = "".join(traceback.format_exception(error)).splitlines()
+    cause = error.__cause__ if isinstance(error, OwnFailure) else error
+    return Finding(Kind.SPEC, f"{what}: {cause!r:.300}", at=at, details=tuple(lines), code=OWN_FAILURE)

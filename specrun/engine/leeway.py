@@ -1,7 +1,13 @@
 """How far a probe's outputs may lie from their reference.
 
 A tolerance was chosen, or calibrated, for ordinary values. On others, right kernels lose more digits, so a probe
-looks only for gross errors. docs/probes.md gives the rule.
+looks only for gross errors.
+
+With the default tolerance, an element may be off by a share of its own size plus the same share of the output's RMS.
+The share is 2^-8 in float32 and float64. If the case or a dot's operands have a coarser format, it is four times the
+default's bound for that format. If the spec states a looser tolerance, the share is four times the relative error that
+it allows on ordinary values, up to one half. The absolute error that ordinary values may have is allowed too, and grows
+with the probe's scale: a stated `atol` is 100 times as wide for `normal(0, 100)`.
 """
 
 import math
@@ -9,10 +15,12 @@ import sys
 
 import torch
 
-from specrun.compare.tolerance import FEW_ELEMENTS, RELATIVE, Tolerance
-from specrun.engine import outputs
+from specrun.compare.default import FEW_ELEMENTS, for_rounding
+from specrun.compare.tolerance import RELATIVE, Tolerance
+from specrun.engine.granted import granted_format
 from specrun.engine.reference import Reference
 from specrun.engine.run import Run
+from specrun.tensors import nested
 from specrun.tensors.convert import as_tensor
 from specrun.tensors.values import limits, smallest_subnormal
 
@@ -46,14 +54,18 @@ def leeway(stated: Tolerance, path: str, run: Run, reference: Reference, first: 
 
 
 def precision_of(run: Run, *others: torch.dtype) -> float:
-    """That of the coarsest float dtype in the run, since a kernel may round any step to it."""
+    """That of the coarsest float dtype in the run, since a kernel may round any step to it, or of its dots."""
     dtypes = [dtype for dtype in (*others, *(each.dtype for each in run.tensors.values())) if dtype.is_floating_point]
-    return max((RELATIVE.get(dtype, RELATIVE[torch.float16]) for dtype in dtypes), default=RELATIVE[torch.float32])
+    precision = max((RELATIVE.get(dtype, RELATIVE[torch.float16]) for dtype in dtypes), default=RELATIVE[torch.float32])
+    if not (run.launches.uses_tf32 or run.launches.roundings.dots):
+        return precision
+    granted = granted_format(run, torch.float32, logic_is_right=True)
+    return precision if granted == "float32" else max(precision, for_rounding(torch.float32, granted).worst)
 
 
 def _usual_size(first: Reference, path: str) -> float:
     for key, value in first.values.items():
-        for place, part in ((key, value), *outputs.leaves(key, value)):
+        for place, part in ((key, value), *nested.leaves(key, value)):
             if place == path and part is not None:
                 return _rms(as_tensor(part), sys.float_info.max)
     return 0.0

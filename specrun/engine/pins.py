@@ -1,6 +1,6 @@
 """Pins configs of different kernels in one rerun, and finds out which of them a failure belongs to.
 
-A `Change.config` is one label, or several joined. So the reruns number the largest tuner's configs, not their sum.
+So the reruns number the largest tuner's configs, not their sum.
 """
 
 from collections import defaultdict
@@ -8,35 +8,34 @@ from collections.abc import Callable, Iterator
 from itertools import zip_longest
 
 from specrun.backends.protocol import Launches
-from specrun.model.change import joined, labels_in
+from specrun.model.change import Labels
 
-Fails = Callable[[str], bool]
+Fails = Callable[[Labels], bool]
 
 
-def rounds(first: Launches) -> list[str]:
+def rounds(first: Launches) -> list[Labels]:
     """The first config of every kernel, then the second of every kernel that has one, and so on."""
-    return [joined(filter(None, labels)) for labels in zip_longest(*_by_kernel(first).values())]
+    return [tuple(filter(None, labels)) for labels in zip_longest(*_by_kernel(first).values())]
 
 
-def blamed(config: str, first: Launches, fails: Fails) -> str:
+def blamed(labels: Labels, first: Launches, fails: Fails) -> Labels:
     """Of the labels under which a run failed, those that it takes: mostly one."""
-    labels = labels_in(config)
-    if config == rounds(first)[0]:
-        return next(_cured_by_another(labels, first, fails), labels[0])
-    for label in reversed(labels_in(config)):
-        others = [each for each in labels if each != label]
-        if others and fails(joined(others)):
+    if labels == rounds(first)[0]:
+        return (next(_cured_by_another(labels, first, fails), labels[0]),)
+    for label in reversed(labels):
+        others = tuple(each for each in labels if each != label)
+        if others and fails(others):
             labels = others
-    return joined(labels)
+    return labels
 
 
-def _cured_by_another(labels: list[str], first: Launches, fails: Fails) -> Iterator[str]:
+def _cured_by_another(labels: Labels, first: Launches, fails: Fails) -> Iterator[str]:
     """A kernel that is not pinned runs its first config anyway, so leaving one of those out would show nothing."""
     kernels = _by_kernel(first)
     for label in labels if len(labels) > 1 else ():
         rest = kernels[first.kernel_of.get(label)][1:]
         for other in dict.fromkeys(rest[:1] + rest[-1:]):
-            if not fails(joined(other if each == label else each for each in labels)):
+            if not fails(tuple(other if each == label else each for each in labels)):
                 yield label
 
 

@@ -12,7 +12,11 @@ from specrun.engine.run import Run
 from specrun.model.location import Location
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import Caught, SpecError
-from specrun.tensors.convert import as_tensor, rounded
+from specrun.tensors import nested
+from specrun.tensors.coded import as_bytes, comparable_bytes
+from specrun.tensors.convert import as_tensor, is_coded, rounded
+from specrun.tensors.dead import still_dead
+from specrun.tensors.operand import Operand
 
 # Is given the name and a copy of each float tensor that the reference reads, and gives what it reads instead.
 Variation = Callable[[str, torch.Tensor], torch.Tensor]
@@ -39,6 +43,9 @@ class Reference(ABC):
     casts_out_of_range = False  # from a float to an integer, which has no defined result
     leaves_ties_open = False  # it sorts or selects, with no promise of the order of equal values
     looks_for_nan = False  # as nansum and isnan do
+    # And these two only for a run without rounding.
+    has_functions = True  # transcendental ones, which a kernel may approximate
+    casts: Collection[torch.dtype] = ()  # the dtypes that it would have cast to
 
     @abstractmethod
     def at(self, path: str) -> Location | None:
@@ -69,6 +76,13 @@ class Reference(ABC):
         """
 
     @abstractmethod
+    def at_ties(self, share: float, *, halves: bool) -> list[dict[str, torch.Tensor]]:
+        """By output, the values when all that it rounds is first moved by this share, in each of several directions.
+
+        Empty if it rounds nothing. With `halves`, an exact half that is given to `round` moves too.
+        """
+
+    @abstractmethod
     def in_own_dtypes(self) -> dict[str, torch.Tensor] | None:
         """By output, the values and gradients without upcasting; None if the reference fails so."""
 
@@ -79,7 +93,7 @@ class Reference(ABC):
     def dtype_of(self, path: str) -> torch.dtype | None:
         """Without upcasting."""
         for key, value in (self.narrow or {}).items():
-            if (tensor := outputs.tensors_in(key, value).get(path)) is not None:
+            if (tensor := nested.tensors_by_path(key, value).get(path)) is not None:
                 return tensor.dtype
         return None
 
@@ -108,8 +122,12 @@ class Reference(ABC):
             return
         try:
             want = as_tensor(want)
+            got, want = _in_bytes_if_coded(run.tensors.get(path), got, want)
         except (TypeError, ValueError, RuntimeError) as error:
             raise SpecError(f"expect.{path}: {error}", self.at(path)) from error
+        for name, tensor in run.tensors.items():
+            if name == path or outputs.is_result(path):
+                want = still_dead(tensor, run.after.get(name), got, want)
         if path in run.masks:
             want = in_full(want, run.masks[path])
         if isinstance(got, float):  # it has lost its dtype, and was most likely computed in the reference's
@@ -122,3 +140,13 @@ class Reference(ABC):
             yield Finding(Kind.MISSING, f"{path}: is a {type(got).__name__}, not a tensor", path)
         else:
             yield Pair(path, got, want)
+
+
+def _in_bytes_if_coded(tensor: Operand | None, got: Any, want: torch.Tensor) -> tuple[Any, torch.Tensor]:
+    if tensor and tensor.coded:
+        return comparable_bytes(got, want, tensor.coded)
+    if isinstance(got, torch.Tensor) and is_coded(got.dtype):
+        return comparable_bytes(got, want, got.dtype)
+    if isinstance(got, torch.Tensor) and got.dtype == torch.uint8 and is_coded(want.dtype):
+        return comparable_bytes(got, want, want.dtype)
+    return got, as_bytes(want) if want.dtype == torch.float4_e2m1fn_x2 else want

@@ -3,18 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from specrun.backends.launched import Launched
+from specrun.backends.launched import FailedLaunch, Launched
 from specrun.backends.protocol import Launches
-from specrun.engine import outputs
 from specrun.model.change import Change
+from specrun.tensors import nested
+from specrun.tensors.coded import as_bytes
 from specrun.tensors.guarded import Damage
 from specrun.tensors.layouts import Geometry
 from specrun.tensors.operand import Operand
 from specrun.util.capture import Printed
+
+if TYPE_CHECKING:
+    from specrun.engine.subject import Assertion
 
 
 def cotangent_name(output: str) -> str:
@@ -73,6 +77,7 @@ class Run:
     cotangents: dict[str, torch.Tensor] = field(default_factory=dict)  # by output
     cotangent_geometries: dict[str, Geometry] = field(default_factory=dict)
     kernels: set[Launched] = field(default_factory=set)  # the Triton kernels that were launched
+    failed_launches: list[FailedLaunch] = field(default_factory=list)  # whose work no later launch took over
     earlier: "Run | None" = None  # the call that went before a second call
     live: dict[str, Any] = field(default_factory=dict)  # the very tensors and args, if an assert needs them
     returned: Any = None  # likewise the very result
@@ -86,10 +91,16 @@ class Run:
     overwritten: list[Overwritten] = field(default_factory=list)
     poisoned: dict[str, torch.Tensor] = field(default_factory=dict)  # by output, the elements that look unwritten
     masks: dict[str, torch.Tensor] = field(default_factory=dict)  # of outputs of which only some elements count
+    masked_places: dict[str, tuple[int, list[int]]] = field(default_factory=dict)  # their addresses and byte strides
     guarded: dict[str, bool] = field(default_factory=dict)  # by tensor: whether it started poisoned
     spoilt: list[Spoilt] = field(default_factory=list)  # cotangents; after a second call, the earlier one's results
+    # These two are for a launch that is replayed. In its `after`, an element that is still unwritten is zero.
+    still_unwritten: dict[str, torch.Tensor] = field(default_factory=dict)
+    grid: tuple[int, ...] = ()
+    assertions: list["Assertion"] = field(default_factory=list)  # those that held, once that check has seen the run
 
     @property
     def produced(self) -> dict[str, torch.Tensor]:
         gradients = {f"{name}.grad": grad for name, grad in self.gradients.items() if grad is not None}
-        return self.after | outputs.tensors_in("result", self.result) | gradients
+        results = {path: as_bytes(each) for path, each in nested.tensors_by_path("result", self.result).items()}
+        return self.after | results | gradients

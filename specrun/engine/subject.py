@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 import torch
 
@@ -11,9 +11,11 @@ from specrun.compare.tolerance import Tolerance
 from specrun.engine.reference import Reference
 from specrun.engine.run import Run
 from specrun.model.case import IrRule, RaisesRule, ResourcesRule
-from specrun.model.change import Change
+from specrun.model.change import Change, Fill
 from specrun.model.checks import Level
 from specrun.model.location import Location
+from specrun.model.notes import NotChecked, Weak
+from specrun.model.outcome import Finding
 from specrun.model.signals import Unsupported
 from specrun.model.target import Target
 from specrun.tensors.operand import Operand
@@ -37,6 +39,9 @@ class Assertion(NamedTuple):
     truths: torch.Tensor
     emptiness: str | None  # why it would have held whatever the kernel did
     operands: Callable[[], dict[str, Any]]  # the sides of a comparison, by their text
+    outputs: tuple[str, ...] = ()  # those whose values it reads
+    selects: bool = False  # values choose its elements, as in `x[keep] > 0`
+    is_always_true: bool = False  # for any inputs, not only these
 
 
 class Freedom(NamedTuple):
@@ -45,6 +50,7 @@ class Freedom(NamedTuple):
     values: tuple[str, ...] = ()  # the reference reads them, and they may hold any values
     unused: tuple[str, ...] = ()  # they may hold NaN wherever the reference does not look
     layouts: tuple[str, ...] = ()
+    stated: tuple[str, ...] = ()  # floats that would be among `values`, had the author not fixed them
 
 
 class Subject(ABC):
@@ -59,13 +65,14 @@ class Subject(ABC):
     tensors: Mapping[str, Operand]
     is_call: bool
     has_reference: bool
+    first_run_tunes = True  # and so mixes all autotune configs
     reference_follows_run = False  # it reads what the run produced
+    shuffles_values = False  # the values of a second call are drawn from among the first's, not made by their rule
     raises: RaisesRule | None = None
     ir_rules: Sequence[IrRule] = ()
     rests_on_ir = False  # `ir` is all that it asks, so it must not pass where that cannot be judged
     resource_rules: Sequence[ResourcesRule] = ()
     rests_on_resources = False  # likewise
-    names_16_bits = False  # its own text names float16 or bfloat16, which a float32 twin does not change
 
     @abstractmethod
     def run(self, change: Change, limit: int | None = None) -> Run:
@@ -93,6 +100,10 @@ class Subject(ABC):
         """A run that has `origins`, and in which unwritten memory holds zeros. It can leave every launch out."""
         raise Unsupported("its launches cannot be followed")
 
+    def excuses(self, run: Run) -> Sequence[NotChecked] | None:
+        """For a rerun that raised. None if that decides the verdict; else what goes unchecked for it."""
+        return None
+
     def has_time_for_a_run(self) -> bool:
         return True
 
@@ -113,6 +124,45 @@ class Subject(ABC):
         """Whether an assertion speaks of NaN or infinity in this output."""
         return False
 
-    def idle_parts(self, run: Run) -> Iterator[str]:
-        """What the author wrote that had no say in the verdict, in words."""
+    def why_its_own_reference(self, output: str) -> str | None:
+        """If the author's text shows that the output is compared with itself."""
+        return None
+
+    def kept_between_calls(self, run: Run) -> tuple[str, ...]:
+        """The args that may keep state, as a module does, and then the args and tensors that they are tied to."""
+        return ()
+
+    def idle_parts(self, run: Run) -> Iterator[Weak | Finding]:
+        """What the author wrote that had no say in the verdict."""
         return iter(())
+
+
+class Start(Protocol):
+    """A tensor of a replayed launch, as it was before the launch."""
+
+    name: str
+    unwritten: torch.Tensor | None  # the elements that nothing had written since `torch.empty`
+
+    @property
+    def values(self) -> torch.Tensor: ...
+
+    def poison(self, fill: Fill) -> int:
+        """The bits that the unwritten elements get in a run."""
+
+
+class Replayed(Subject):
+    """One launch that a program has made, repeated on copies. It has no reference, and its tensors have no roles."""
+
+    is_call = has_reference = first_run_tunes = False
+    function: Callable[..., Any]  # the kernel without its decorators
+    starts: Sequence[Start]
+    dtypes: frozenset[torch.dtype]
+    has_overlaps: bool  # so that `Change.apart` makes a difference
+    first: Run  # under the config that the program itself used
+    first_config: str | None
+
+    def reference(self, run: Run) -> NoReturn:
+        raise Unsupported("a launch has no reference")
+
+    def tolerance(self, output: str, run: Run) -> NoReturn:
+        raise Unsupported("a launch has no reference")

@@ -8,8 +8,9 @@ from specrun.engine import exceptions, pins
 from specrun.engine.check import Decided, Judgement, RefusedOnTheDevice, checks_for, judge, notes_of
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.model.change import Change, Fill, labels_in
+from specrun.model.change import Change, Fill, Labels, joined
 from specrun.model.checks import Stage
+from specrun.model.notes import RUN, NotChecked
 from specrun.model.outcome import Finding, Outcome, Verdict
 from specrun.model.signals import DeviceFault
 from specrun.util.progress import doing
@@ -28,7 +29,8 @@ def verdict(subject: Subject, explain: Explain) -> Outcome:
     except Decided as decided:
         return decided.outcome
     except RefusedOnTheDevice:
-        examination.total.unchecked.append("some probes: a device-side assert refused the input of one")
+        refused = "some probes: a device-side assert refused the input of one"
+        examination.total.add(NotChecked("refused-on-device", refused, check=RUN))
         return replace(examination.total.outcome(), spoils_process=True)
     outcome = examination.total.outcome()
     if subject.rests_on_ir and (reason := why_ir_is_unjudged(subject, first)):
@@ -43,6 +45,9 @@ class _Examination:
 
     def examine(self, run: Run) -> None:
         """Raises `Decided` unless this run is right, and so is every run that it leads to."""
+        if run.error and (excuses := self.subject.excuses(run)) is not None:
+            self.total.unchecked += excuses
+            return
         judgement = judged(self.subject, run)
         if judgement.findings:
             judgement.findings = self.explain(self.subject, run, judgement.findings)
@@ -53,8 +58,9 @@ class _Examination:
         if is_first:
             self.total.weaknesses += judgement.weaknesses
             self.total.unchecked += [*run.launches.unchecked, *judgement.unchecked]
-        mixes_configs = is_first and run.launches.configs and self.subject.makes("autotune")
-        if run.change == Change(config=run.change.config) and not mixes_configs:
+        is_tuned = self.subject.first_run_tunes and run.launches.configs
+        mixes_configs = is_first and is_tuned and self.subject.makes("autotune")
+        if run.change == Change(configs=run.change.configs) and not mixes_configs:
             self._go_on(run, Stage.EACH_CONFIG)
         if is_first:
             self._go_on(run, Stage.ONCE)
@@ -65,33 +71,33 @@ class _Examination:
                 for note in notes_of(check, self.subject, run):
                     if not isinstance(note, Change):
                         self.total.add(note)
-                    elif note.config and not run.change.config and note == Change(config=note.config):
-                        self._examine_config(note.config, run)
+                    elif note.configs and not run.change.configs and note == Change(configs=note.configs):
+                        self._examine_config(note.configs, run)
                     else:
                         self.examine(self.subject.run(note))
             if self.total.findings:
                 raise Decided(exceptions.with_remark(self.total.outcome()))
 
-    def _examine_config(self, config: str, first: Run) -> None:
-        labels, rounds = labels_in(config), pins.rounds(first.launches)
+    def _examine_config(self, labels: Labels, first: Run) -> None:
+        rounds = pins.rounds(first.launches)
         try:
-            with doing(f"rerun {rounds.index(config) + 1} of {len(rounds)}" if config in rounds else config):
-                self.examine(run := self.subject.run(Change(config=config)))
+            with doing(f"rerun {rounds.index(labels) + 1} of {len(rounds)}" if labels in rounds else joined(labels)):
+                self.examine(run := self.subject.run(Change(configs=labels)))
         except Decided as decided:
             if len(labels) > 1 and decided.outcome.verdict is Verdict.FAILED:
                 with doing("finding the config that fails"):
-                    culprit = pins.blamed(config, first.launches, self._fails)
+                    culprit = pins.blamed(labels, first.launches, self._fails)
                     # If it passes this time, the failure stands under all the labels that it had.
-                    _Examination(self.subject, self.explain).examine(self.subject.run(Change(config=culprit)))
+                    _Examination(self.subject, self.explain).examine(self.subject.run(Change(configs=culprit)))
             raise
         for label in labels if len(labels) > 1 else ():
             if label not in run.launches.pins_taken:  # another kernel's config led the call past it
-                self._examine_config(label, first)
+                self._examine_config((label,), first)
 
-    def _fails(self, config: str) -> bool:
+    def _fails(self, labels: Labels) -> bool:
         unexplained = _Examination(self.subject, lambda subject, run, findings: findings)
         try:
-            unexplained.examine(self.subject.run(Change(config=config)))
+            unexplained.examine(self.subject.run(Change(configs=labels)))
         except Decided as decided:
             if decided.outcome.spoils_process:
                 raise
@@ -99,20 +105,20 @@ class _Examination:
         return False
 
 
-def suspects(subject: Subject, first: Run) -> Iterator[str]:
+def suspects(subject: Subject, first: Run) -> Iterator[Labels]:
     """The configs to run alone, to learn why the first run is wrong. Those that are right together are left out."""
-    if first.launches.pinned:  # the case holds one kernel to a config, and only the others were tuned
-        yield first.launches.pinned
+    if first.launches.pins:  # the case holds one kernel to a config, and only the others were tuned
+        yield first.launches.pins
     is_wrong = partial(_is_wrong, subject)
-    for config in pins.rounds(first.launches):
-        if len(labels_in(config)) == 1:
-            yield config
-        elif is_wrong(config):
-            yield pins.blamed(config, first.launches, is_wrong)
+    for labels in pins.rounds(first.launches):
+        if len(labels) == 1:
+            yield labels
+        elif is_wrong(labels):
+            yield pins.blamed(labels, first.launches, is_wrong)
 
 
-def _is_wrong(subject: Subject, config: str) -> bool:
-    run = subject.run(Change(config=config))
+def _is_wrong(subject: Subject, labels: Labels) -> bool:
+    run = subject.run(Change(configs=labels))
     if run.error and not isinstance(run.error, DeviceFault):
         return True
     return bool(judged(subject, run).findings)

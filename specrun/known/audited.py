@@ -3,13 +3,15 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from specrun.conditions import language
 from specrun.conditions.language import ConditionError
-from specrun.known.file import KnownRule
+from specrun.known.file import KnownRule, load_known
 from specrun.model.case import ReasonRule
 from specrun.model.target import TARGET_NAMES, Target
 from specrun.spec.problems import Problem
+from specrun.util.errors import CommandError
 
 
 def is_for_python(known: KnownRule) -> bool:
@@ -25,6 +27,15 @@ def mistakes_in(rules: Iterable[KnownRule]) -> Iterator[Problem]:
             yield Problem(known.when_at, str(error))
 
 
+def load_rules(files: Iterable[Path]) -> list[KnownRule]:
+    """Raises `CommandError` with every problem that the files have."""
+    loaded = [load_known(file) for file in files]
+    rules = [rule for known in loaded for rule in known.rules]
+    if problems := [*(problem for known in loaded for problem in known.problems), *mistakes_in(rules)]:
+        raise CommandError("\n".join(map(str, problems)), status=2)
+    return rules
+
+
 class AuditRules:
     def __init__(self, rules: Iterable[KnownRule]) -> None:
         self._named: dict[str, list[KnownRule]] = defaultdict(list)
@@ -36,6 +47,12 @@ class AuditRules:
         """`name` is a kernel's, or a test's as in its id. A rule's `file` may be any end of the path."""
         found = (known for each in dict.fromkeys((name, entry_of(name))) for known in self._named.get(each, ()))
         return [known.rule for known in found if known.action == action and _is_in(known, file)]
+
+    def xfails(self, name: str, file: str, target: Target) -> list[ReasonRule]:
+        return on_target(self.naming("xfail", name, file), target)
+
+    def why_skipped(self, kernel: str, file: str, target: Target) -> str | None:
+        return next((rule.reason for rule in on_target(self.naming("skip", kernel, file), target)), None)
 
 
 def entry_of(name: str) -> str:

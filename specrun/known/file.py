@@ -30,12 +30,12 @@ class KnownRule:
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownFile:
     rules: Sequence[KnownRule]
     problems: Sequence[Problem]
 
 
-def load_known(path: Path) -> Known:
+def load_known(path: Path) -> KnownFile:
     """Checks all that can be checked without the specs. Bad input never raises."""
     problems, rules = Problems(), []
     with problems.ending():
@@ -44,7 +44,7 @@ def load_known(path: Path) -> Known:
             for written in document.maps(action):
                 with problems.catching():
                     rules += [] if has_flaw(written) else [_rule(action, written)]
-    return Known(rules, problems.sorted())
+    return KnownFile(rules, problems.sorted())
 
 
 def _read_document(path: Path, problems: Problems) -> Map:

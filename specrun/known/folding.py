@@ -14,9 +14,11 @@ from specrun.known.file import KEY, VERSION
 from specrun.model.dtypes import GROUPS, DType
 from specrun.model.outcome import Verdict
 from specrun.report.records import CaseRecord, Report, by_id, restored_axis
-from specrun.spec.yaml.scalars import plain_value
+from specrun.spec.yaml.writer import Block, quoted, yaml_text
+from specrun.util.python import as_tuple
 from specrun.util.wording import shorten
 
+_PLAIN = re.compile(r"\w(?:[^:#\n]*[^:#\s])?")
 _COUNT_AND_PLACE = re.compile(r"(?:\d+ of \d+ elements|its one element) \w+ ([^,;(]*[^,;( ])[^;]*")
 
 
@@ -41,7 +43,9 @@ def treatment(case: CaseRecord) -> Treatment | None:
         return None if case.verdict.is_failure else Treatment(action, case.known == "strict", case.reason)
     if not case.verdict.is_failure or is_beyond_rules(case):
         return None
-    if case.passed_unexpectedly:
+    # A neighbour's finding shows only in a run that explores, and only if the search gets so far.
+    is_at_a_neighbour = any(hint.code == "list-parameters" for finding in case.findings for hint in finding.advice)
+    if case.passed_unexpectedly or is_at_a_neighbour:
         return Treatment("xfail", strict=False)
     return Treatment("skip" if case.verdict is Verdict.TIMEOUT else "xfail")
 
@@ -120,7 +124,7 @@ class _Entry:
 
     def _literal(self, value: object) -> str:
         if isinstance(value, tuple):
-            return f"({', '.join(map(self._literal, value))}{',' * (len(value) == 1)})"
+            return as_tuple([self._literal(item) for item in value])
         if isinstance(value, DType) and value not in self.axes:
             return str(value)
         if isinstance(value, float) and math.isinf(value) and "inf" in self.axes:
@@ -141,16 +145,19 @@ def _is_unspeakable(value: object, others: list[object]) -> bool:
 
 
 def known_text(rules: Sequence[Folded]) -> str:
-    lines = [f"{KEY}: {VERSION}"]
+    document = Block({KEY: VERSION})
     for action in ("skip", "xfail"):
-        chosen = [rule for rule in rules if rule.treatment.action == action]
-        lines += [f"{action}:"] * bool(chosen)
-        for rule in chosen:
-            lines += [f"  - entry: {_scalar(rule.entry)}", f"    file: {_scalar(rule.file)}"]
-            lines += [f"    when: {_scalar(rule.when)}"] * bool(rule.when)
-            lines += [f"    reason: {_scalar(rule.treatment.reason or _reason(rule.cases))}"]
-            lines += ["    strict: false"] * (not rule.treatment.strict)
-    return "\n".join(lines) + "\n"
+        if written := [_written(rule) for rule in rules if rule.treatment.action == action]:
+            document[action] = written
+    return yaml_text(document)
+
+
+def _written(rule: Folded) -> Block:
+    """`rewriting.py` knows the command's own rules by this layout, down to their quotes."""
+    texts = {"entry": rule.entry, "file": rule.file, "when": rule.when}
+    texts["reason"] = rule.treatment.reason or _reason(rule.cases)
+    keys = Block({key: text if _PLAIN.fullmatch(text) else quoted(text, "'") for key, text in texts.items() if text})
+    return keys if rule.treatment.strict else Block(keys, strict=False)
 
 
 def _reason(cases: Sequence[CaseRecord]) -> str:
@@ -164,15 +171,3 @@ def _reason(cases: Sequence[CaseRecord]) -> str:
 def gist(case: CaseRecord) -> str:
     """The case's message, without the count and the place that differ from case to case."""
     return shorten(_COUNT_AND_PLACE.sub(r"\1", case.headline) or str(case.verdict), 160)
-
-
-def _scalar(text: str) -> str:
-    """YAML that reads back as this very text."""
-    if not text.isprintable():
-        return '"' + "".join(c if c.isprintable() and c not in '"\\' else f"\\U{_code(c):08x}" for c in text) + '"'
-    is_plain = re.fullmatch(r"\w(?:[^:#]*[^:#\s])?", text) and isinstance(plain_value(text), str)
-    return text if is_plain else "'" + text.replace("'", "''") + "'"
-
-
-def _code(character: str) -> int:
-    return 0xFFFD if 0xD800 <= ord(character) <= 0xDFFF else ord(character)

@@ -5,7 +5,6 @@ by its form: it is the command's own only if the command could have written it j
 """
 
 import ast
-import hashlib
 import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from specrun.conditions import language
 from specrun.conditions.language import ConditionError
 from specrun.known.file import KEY, VERSION
 from specrun.model.target import TARGET_NAMES
+from specrun.util.files import is_unedited, signed
 
 _SIGNED = "# Written by `specrun known`, which replaces it for as long as it is unedited. Checksum: "
 _SCALAR = r"""(?:\w[^#\n]*|'(?:[^'\n]|'')*'|"[^"\n]*")"""
@@ -56,28 +56,19 @@ class _Piece(NamedTuple):
 
 def rewritten(old: str, new: str, messages: Collection[str], kinds: Collection[str]) -> str:
     """What to write in place of `old`. `messages` and `kinds` are those of the report's findings and targets."""
-    body, is_signed, checksum = old.partition(_SIGNED)
-    if is_signed and checksum.strip() == _checksum(body):
-        return _signed(new)
+    if is_unedited(old, _SIGNED):
+        return signed(new, _SIGNED)
     pieces = list(_pieces(old))
     if len({_kind(piece.rule) for piece in pieces if piece.rule} - {None}) < 2:
         kinds = ()  # the whole file may stem from a run on another target
     by_hand = [(piece, what) for piece in pieces if (what := _hand_written(piece, messages, kinds))]
-    if is_signed and not by_hand:
+    if _SIGNED in old and not by_hand:
         by_hand = [(piece, "the file was edited, and this rule") for piece in pieces]
     kept = {(piece.action, piece.text) for piece in _pieces(new)}
     for piece, what in by_hand:
         if (piece.action, piece.text) not in kept:
             raise WouldLose(piece.line, what)
-    return new if by_hand else _signed(new)
-
-
-def _signed(text: str) -> str:
-    return f"{text}{_SIGNED}{_checksum(text)}\n"
-
-
-def _checksum(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+    return new if by_hand else signed(new, _SIGNED)
 
 
 def _pieces(text: str) -> Iterator[_Piece]:

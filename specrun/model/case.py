@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from specrun.model.change import Labels
 from specrun.model.checks import Level
 from specrun.model.location import Location
 from specrun.model.sizes import Range, Sizes
@@ -17,8 +18,7 @@ RESOURCES = ("registers", "spills", "shared")
 # What setup, kernel source and expressions use without an import.
 MODULE_NAMES = ("torch", "triton", "tl", "np", "math", "device")
 # Beyond those, the axes, dtypes and target: names in every expression, and in those of one key.
-EXPRESSION_NAMES = ("inf", "nan", "with_parameters")
-VALUES_NAMES = ("normal", "uniform", "integers", "arange", "edges", "typical", "cu_seqlens", "lowest", "highest")
+EXPRESSION_NAMES = ("inf", "nan", "with_parameters", "pack4", "unpack4")
 EXPECT_NAMES = ("before", "after", "result", "cotangent")
 ASSERT_NAMES = ("before", "after", "stdout", "result")
 
@@ -29,6 +29,15 @@ class Expression:
 
     text: str
     at: Location
+
+
+@dataclass(frozen=True)
+class Part(Expression):
+    """One of several outputs that an expression gives together. Its own text gives just this one."""
+
+    whole: Expression
+    index: int
+    count: int
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,7 @@ class TensorSpec:
     role: Role
     values: Expression | None = None
     grad: Expression | None = None
+    live: Expression | None = None  # where it is false, the tensor holds NaN
 
 
 @dataclass(frozen=True)
@@ -89,21 +99,22 @@ class DeclaredResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rule:
+class CaseRule:
     at: Location
     when: str | None = None  # a condition
 
 
 @dataclass(frozen=True, kw_only=True)
-class ToleranceRule(Rule):
+class ToleranceRule(CaseRule):
     output: str | None = None
     numbers: Mapping[str, Expression] = field(default_factory=dict)  # rtol, atol, ulp, rms, max_mismatched_ratio
     exact: bool = False
+    precision: str | None = None
     is_inherited: bool = False  # from the defaults or a template
 
 
 @dataclass(frozen=True, kw_only=True)
-class RaisesRule(Rule):
+class RaisesRule(CaseRule):
     type: str | None = None
     match: str | None = None
 
@@ -122,7 +133,7 @@ class RaisesRule(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class IrRule(Rule):
+class IrRule(CaseRule):
     stage: str
     contains: tuple[str, ...] = ()
     lacks: tuple[str, ...] = ()
@@ -130,12 +141,12 @@ class IrRule(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ResourcesRule(Rule):
+class ResourcesRule(CaseRule):
     limits: Mapping[str, int]  # by the names of RESOURCES
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReasonRule(Rule):
+class ReasonRule(CaseRule):
     """A skip or an xfail."""
 
     reason: str
@@ -144,7 +155,7 @@ class ReasonRule(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WaiveRule(Rule):
+class WaiveRule(CaseRule):
     checks: tuple[str, ...]
     reason: str
 
@@ -181,7 +192,7 @@ class Case:
     xfail: tuple[ReasonRule, ...] = ()
     waive: tuple[WaiveRule, ...] = ()
     vary: tuple[Range, ...] = ()
-    config: str | None = None  # an autotune config, to be used alone in every run
+    configs: Labels = ()  # autotune configs, to be used alone in every run
     level: Level | None = None  # in place of the run's, for one of many tries of the same entry
     guard_allocations: bool = True
     timeout: float = 300.0

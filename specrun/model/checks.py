@@ -19,6 +19,12 @@ class Level(StrEnum):
 _RANKS = {level: rank for rank, level in enumerate(Level)}  # each case asks a hundred times
 
 
+def level_named(level: str) -> Level:
+    if level not in list(Level):
+        raise ValueError(f"unknown level {level!r}; use {', '.join(Level)}")
+    return Level(level)
+
+
 class Stage(Enum):
     """Which runs a check is shown."""
 
@@ -28,7 +34,7 @@ class Stage(Enum):
 
 
 class Need(Flag):
-    """A check is passed over where it lacks one of these."""
+    """These alone decide whether a spec's case, a function or an audited launch gets a check."""
 
     NOTHING = 0
     MEMORY = auto()  # the kernels ran, and the tensors can still be read
@@ -36,6 +42,8 @@ class Need(Flag):
     REFERENCE = auto()  # also, the right values are known
     CALL = auto()  # the subject is Python that launches kernels
     COMPILER = auto()  # the kernels were compiled, not interpreted
+    ROLES = auto()  # it is known which tensors are inputs and which are outputs, as of a spec or a function
+    REPLAY = auto()  # the subject is one launch, repeated on copies of its tensors, as under the audit
 
 
 class Check(NamedTuple):
@@ -51,32 +59,38 @@ class Check(NamedTuple):
 
 
 def _probe(name: str, level: Level, needs: Need = Need.NOTHING) -> Check:
-    return Check(name, level, Stage.ONCE, Need.OUTPUTS | needs, file=f"probes.{name.replace('-', '_')}")
+    return Check(name, level, Stage.ONCE, Need.OUTPUTS | Need.ROLES | needs, file=f"probes.{name.replace('-', '_')}")
 
 
 # Within a stage they run, and their findings are shown, in this order.
 CHECKS = (
     Check("raises", Level.BASIC, Stage.EVERY_RUN, Need.NOTHING),
     Check("bounds", Level.BASIC, Stage.EVERY_RUN, Need.MEMORY),
-    Check("inputs", Level.BASIC, Stage.EVERY_RUN, Need.MEMORY),
+    Check("inputs", Level.BASIC, Stage.EVERY_RUN, Need.MEMORY | Need.ROLES),
     Check("form", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS | Need.CALL),
-    Check("unwritten", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS),
+    Check("unwritten", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS | Need.ROLES),
     Check("values", Level.BASIC, Stage.EVERY_RUN, Need.REFERENCE),
     Check("untouched", Level.BASIC, Stage.EVERY_RUN, Need.REFERENCE),
     Check("gradients", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS | Need.CALL),
     Check("assert", Level.BASIC, Stage.EVERY_RUN, Need.OUTPUTS, file="assertions"),
     Check("ir", Level.BASIC, Stage.EVERY_RUN, Need.COMPILER),
-    Check("finite", Level.BASIC, Stage.EACH_CONFIG, Need.OUTPUTS),
-    Check("extremes", Level.BASIC, Stage.EACH_CONFIG, Need.OUTPUTS),
+    Check("finite", Level.BASIC, Stage.EACH_CONFIG, Need.OUTPUTS | Need.ROLES),
+    Check("extremes", Level.BASIC, Stage.EACH_CONFIG, Need.OUTPUTS | Need.ROLES),
     Check("bounds", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS, file="traced.bounds"),
-    Check("inputs", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS, file="traced.inputs"),
+    Check("inputs", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS | Need.ROLES, file="traced.inputs"),
     Check("races", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS, file="traced.races"),
     Check("barriers", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS, file="traced.barriers"),
     Check("uninitialised", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS, file="traced.uninitialised"),
+    Check("uninitialised", Level.STANDARD, Stage.EACH_CONFIG, Need.OUTPUTS | Need.REPLAY, file="replayed.leftovers"),
+    Check("autotune", Level.BASIC, Stage.EACH_CONFIG, Need.OUTPUTS | Need.REPLAY, file="replayed.agreement"),
+    Check("bounds", Level.BASIC, Stage.EACH_CONFIG, Need.OUTPUTS | Need.REPLAY, file="replayed.overlaps"),
+    Check("logic", Level.STANDARD, Stage.EACH_CONFIG, Need.REFERENCE),
     Check("autotune", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
+    Check("bypass", Level.BASIC, Stage.ONCE, Need.CALL, file="fallback"),
     Check("upcast", Level.BASIC, Stage.ONCE, Need.REFERENCE),
-    Check("vacuous", Level.BASIC, Stage.ONCE, Need.OUTPUTS),
+    Check("vacuous", Level.BASIC, Stage.ONCE, Need.OUTPUTS | Need.ROLES),
     Check("resources", Level.BASIC, Stage.ONCE, Need.COMPILER),
+    Check("vacuous", Level.BASIC, Stage.ONCE, Need.OUTPUTS | Need.CALL, file="no_kernel"),
     # The second call leads the probes: a stale result would fail whichever of them came first.
     _probe("second-call", Level.STANDARD, Need.CALL),
     _probe("large-values", Level.STANDARD),
@@ -84,10 +98,10 @@ CHECKS = (
     _probe("one-sign", Level.STANDARD),
     _probe("zero-rows", Level.STANDARD),
     _probe("unused-elements", Level.STANDARD),
+    Check("layouts", Level.STANDARD, Stage.ONCE, Need.OUTPUTS | Need.CALL, file="probes.summed_cotangent"),
     _probe("cotangents", Level.THOROUGH, Need.CALL),
     _probe("earlier-results", Level.THOROUGH, Need.CALL),
     _probe("large-mean", Level.THOROUGH),
-    _probe("float32-twin", Level.THOROUGH),
     _probe("ties", Level.THOROUGH),
     _probe("large-integers", Level.THOROUGH),
     _probe("infinities", Level.THOROUGH),
@@ -95,6 +109,7 @@ CHECKS = (
     _probe("layouts", Level.THOROUGH, Need.CALL),
     _probe("other-device", Level.THOROUGH, Need.CALL),
     # Last, since whatever a call keeps from a run without its kernels is wrong.
-    Check("bypass", Level.BASIC, Stage.ONCE, Need.REFERENCE | Need.CALL),
+    Check("bypass", Level.BASIC, Stage.ONCE, Need.OUTPUTS | Need.CALL),
 )
 CHECK_NAMES = tuple(dict.fromkeys(check.name for check in CHECKS))
+FORMER_NAMES = {"float32-twin": "logic"}  # `waive` takes these too

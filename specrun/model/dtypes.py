@@ -15,8 +15,10 @@ _DTYPES = {
     "float8_e4m3fnuz": (8, "float8e4b8"),
     "float8_e5m2fnuz": (8, "float8e5b16"),
 }
+# Triton has no such types, and a kernel gets their bytes. An element of float4 is one byte, with two numbers.
+CODED = ("float8_e8m0fnu", "float4_e2m1fn_x2")
 _SPELLINGS = {
-    **{name: name for name in _DTYPES},
+    **{name: name for name in (*_DTYPES, *CODED)},
     **{in_triton: name for name, (_, in_triton) in _DTYPES.items()},
     **{in_triton.replace("float", "fp"): name for name, (_, in_triton) in _DTYPES.items() if name.startswith("float")},
     **{f"{short}{bits}": f"{kind}{bits}" for short, kind in (("i", "int"), ("u", "uint")) for bits in (8, 16, 32, 64)},
@@ -58,7 +60,7 @@ class DType(str):
 
     @property
     def bits(self) -> int:
-        return _DTYPES[self][0]
+        return 8 if self in CODED else _DTYPES[self][0]
 
     @property
     def itemsize(self) -> int:
@@ -70,20 +72,21 @@ class DType(str):
 
     @property
     def is_signed(self) -> bool:
-        return not self.startswith(("uint", "bool"))
+        return not self.startswith(("uint", "bool", "float8_e8m0fnu"))
 
     @property
     def in_triton(self) -> str:
-        return f"tl.{_DTYPES[self][1]}"
+        return "tl.uint8" if self in CODED else f"tl.{_DTYPES[self][1]}"
 
 
-DTYPES = {name: DType(name) for name in _DTYPES}
+DTYPES = {name: DType(name) for name in (*_DTYPES, *CODED)}
 GROUPS = {
     "ints": tuple(DTYPES[f"int{bits}"] for bits in (8, 16, 32, 64)),
     "uints": tuple(DTYPES[f"uint{bits}"] for bits in (8, 16, 32, 64)),
     "floats": tuple(DTYPES[f"float{bits}"] for bits in (16, 32, 64)),
     "float8s": (DTYPES["float8_e4m3fn"], DTYPES["float8_e5m2"]),
 }
+PRECISIONS = ("float64", "float32", "tf32", "float16", "bfloat16")  # what a tolerance may hold a kernel to
 # What a condition, a template or an expression may write without quotes.
 DTYPE_NAMES: dict[str, DType | tuple[DType, ...]] = {
     **{spelling: DTYPES[name] for spelling, name in _SPELLINGS.items()},

@@ -39,6 +39,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?", text) or not float(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds, more than 0")
+    return float(text)
+
+
 def _option(metavar: str, help: str, **more: Any) -> dict[str, Any]:
     return {"metavar": metavar, "help": help, **more}
 
@@ -55,6 +61,15 @@ OPTIONS = {
     "--spec-seed": _option("N", "other data for every case", type=int, default=0),
     "--spec-in-process": {"action": "store_true", "help": "no child process: for debuggers and coverage"},
     "--spec-audit": {"action": "store_true", "help": "check the memory accesses of each launch that a test makes"},
+    "--spec-explore": {"action": "store_true", "help": "search around each passing test for inputs that fail"},
+    "--spec-explore-time": _option(
+        "SECONDS",
+        "explore for so long in all (default: a fixed number of tries for each case, for at most 600 s in all)",
+        type=_seconds,
+    ),
+    "--spec-neighbour": _option(
+        "NAME=VALUE", "run the tests with this in place of a parameter, under the audit; may repeat", action="append"
+    ),
     "--spec-shard": _option("K/N", "run the Kth of N even, stable shares of the cases", type=_shard),
     "--spec-known": _option("FILE", "skips and xfails kept outside the specs; may repeat", action="append"),
     "--spec-json": _option("FILE", "write a JSON report"),
@@ -81,7 +96,12 @@ def chosen_level(options: argparse.Namespace, configured: str) -> Level:
         raise ValueError(f"specrun_level: {error}") from None
 
 
+def is_exploring(options: argparse.Namespace) -> bool:
+    """To give a time is to ask for the search."""
+    return bool(getattr(options, "spec_explore", False) or getattr(options, "spec_explore_time", None))
+
+
 def rerun_command(case_id: str, options: argparse.Namespace) -> str:
     values = {flag: getattr(options, flag.removeprefix("--").replace("-", "_")) for flag in DECIDING}
     given = [f"{flag}={value}" for flag, value in values.items() if value != OPTIONS[flag].get("default")]
-    return shlex.join(["pytest", case_id, *given])
+    return shlex.join(["pytest", case_id, *given, *["--spec-explore"] * is_exploring(options)])

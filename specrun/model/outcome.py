@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from specrun.model.case import Case
 from specrun.model.change import Change
+from specrun.model.exploring import Explored
 from specrun.model.location import Location
+from specrun.model.notes import Advice, Caveat
 from specrun.model.sizes import Sizes, Workload
 from specrun.model.target import Target
 from specrun.model.timing import Timing
@@ -44,11 +47,16 @@ class Kind(StrEnum):
     IR = "ir"
     RESOURCES = "resources"
     RAISES = "raises"
+    BYPASS = "bypass"  # what was judged is not the kernels' work
     EXCEPTION = "exception"
     FAULT = "fault"
     DEADLINE = "deadline"
     SPEC = "spec"
     UNEXPECTED_PASS = "unexpected-pass"
+
+
+OWN_FAILURE = "own-failure"  # the code of a finding that specrun's own checking raised
+STRAYS = (Kind.STRAY_READ, Kind.STRAY_WRITE)
 
 
 class Sample(NamedTuple):
@@ -73,10 +81,14 @@ class Finding:
     at: Location | None = None
     samples: tuple[Sample, ...] = ()
     details: tuple[str, ...] = ()  # figures, or a traceback
-    hints: tuple[str, ...] = ()  # what to do next
+    hints: tuple[Advice, ...] = ()
     error_map: ErrorMap | None = None
     check: str | None = field(default=None, compare=False)  # the name that `waive` takes
     change: Change | None = field(default=None, compare=False)  # the run that showed it
+    source: str | None = None  # the tensor that was read, where that is not the output
+    code: str = ""  # tells findings of one kind apart, and never changes once released; empty where the kind says all
+    is_refusal: bool = field(default=False, compare=False)  # an exception that turns the input down on purpose
+    is_from_an_operation: bool = field(default=False, compare=False)  # one of Triton's raised it, of its operands
 
 
 @dataclass(frozen=True)
@@ -103,6 +115,15 @@ class Binary:
         return self.config or self.kernel
 
 
+class Excerpt(NamedTuple):
+    """Some elements of an output or of its reference, at places that depend on the shape alone."""
+
+    output: str
+    shape: tuple[int, ...]
+    values: tuple[float, ...]
+    slack: float = 0.0  # of a reference: an RMS error that rounding or a stated tolerance could explain
+
+
 class CaughtWarning(NamedTuple):
     category: tuple[str, ...]  # "module:Class" for the class and each of its bases
     message: str
@@ -117,10 +138,10 @@ class Outcome:
     reason: str = ""  # of a skip or an xfail; on the interpreter's failure, why to skip if the kernel compiles
     measurements: tuple[Measurement, ...] = ()
     binaries: tuple[Binary, ...] = ()  # of the first run
-    timings: tuple[Timing, ...] = ()  # this and the next only from `specrun bench`
+    timings: tuple[Timing, ...] = ()  # this and the next only from `specrun bench` and `specrun grade`
     untimed: tuple[str, ...] = ()  # why the case, or a baseline for it, was not timed
-    weaknesses: tuple[str, ...] = ()  # each becomes a WeakCheck
-    unchecked: tuple[str, ...] = ()  # checks that the backend or the target could not make
+    weaknesses: tuple[Caveat, ...] = ()  # each becomes a WeakCheck
+    unchecked: tuple[Caveat, ...] = ()
     waived: tuple[tuple[str, str], ...] = ()  # each check with its reason
     target: Target | None = None
     kernel_file: str | None = None  # the rendered module
@@ -138,3 +159,21 @@ class Outcome:
     workload: Workload | None = None  # only of a case that has `vary`
     sizes_passed: int = 0  # beyond those that the case lists
     sizes: Sizes | None = None  # those at which the findings were made, if the case does not list them
+    explored: Explored | None = None
+    neighbour: Case | None = None  # in which exploring made the findings
+    # These two only from `specrun grade`.
+    excerpts: tuple[Excerpt, ...] = ()
+    torch_share: float | None = None  # of the reference's work, how much the call leaves to torch
+
+    @property
+    def proves_nothing(self) -> bool:
+        """It is red only because these inputs leave nothing to compare, or the kernels nothing to do.
+
+        That is the author's to mend in a case that they wrote, and no fault at inputs that specrun chose.
+        """
+        is_idle = (
+            each.kind in (Kind.SPEC, Kind.BYPASS) and each.check in ("vacuous", "upcast", "bypass")
+            for each in self.findings
+            if each.code != "fallback"
+        )
+        return bool(self.findings) and sum(is_idle) == len(self.findings)

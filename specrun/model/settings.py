@@ -16,3 +16,6 @@ class Settings:
     jobs: int | None = None  # processes that may be busy at once; None: by cores and memory
     runners: int | None = None  # cases side by side; None: by the target and the number of cases
     first_gpu: int = 0  # tells the workers of one xdist run apart
+    # These two are for `specrun grade`.
+    candidate: Path | None = None  # the file that supplies the code under test
+    memory: int | None = None  # bytes that it may add to its process

@@ -14,6 +14,8 @@ class Mode(StrEnum):
 
 TARGET_KINDS = ("cuda", "hip", "interpreter")
 TARGET_NAMES = ("target", "arch", "sm", "triton_version", "gpus")
+NEWEST_TRITON = (3, 9)  # that specrun has been tested with
+CONFIRMING_ARCH = "sm_90"  # what a case of the interpreter is compiled for, and is told that it runs on
 _COMPILE_ONLY = re.compile(r"cuda:(?:sm_?)?(\d{2,3})|hip:(gfx[0-9a-f]{3,4})")
 
 
@@ -32,11 +34,14 @@ class Target:
         return int(self.arch.removeprefix("sm_")) if self.kind == "cuda" else 0
 
     @property
+    def triton_version(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in re.findall(r"\d+", self.triton)[:3])
+
+    @property
     def names(self) -> dict[str, object]:
         """What `when` sees of the target."""
-        version = tuple(int(part) for part in re.findall(r"\d+", self.triton)[:3])
         gpus = self.gpus if self.mode is Mode.GPU else 0
-        return dict(zip(TARGET_NAMES, (self.kind, self.arch, self.sm, version, gpus), strict=True))
+        return dict(zip(TARGET_NAMES, (self.kind, self.arch, self.sm, self.triton_version, gpus), strict=True))
 
     def __str__(self) -> str:
         where = {
@@ -44,7 +49,8 @@ class Target:
             Mode.INTERPRETER: "the interpreter (CPU, no GPU)",
             Mode.COMPILE: f"compile-only {self.kind}:{self.sm or self.arch} (no kernel is run)",
         }
-        return f"{where[self.mode]}, Triton {self.triton}"
+        untested = " (newer than any that specrun was tested with)" if self.triton_version[:2] > NEWEST_TRITON else ""
+        return f"{where[self.mode]}, Triton {self.triton}{untested}"
 
 
 GPU = Target(Mode.GPU, "cuda")

@@ -1,59 +1,73 @@
-"""The summary of `--spec-audit`: the kernels that were seen, and what was not checked in which."""
+"""The end of a run with `--spec-audit`, where the reports end up: each fault once, then the summary."""
 
-from collections import Counter, defaultdict
+import copy
+from collections.abc import Generator
 
 import pytest
 
-from specrun.util.wording import counted, printable
+from specrun.audit.tally import AuditTally
+from specrun.util.wording import printable
+
+_NO_LAUNCH = "specrun: audit: no test launched a Triton kernel, so nothing was checked"
 
 
 class AuditSummary:
     def __init__(self) -> None:
-        self._targets: dict[str, None] = {}
-        self._verdicts: dict[str, Counter[str]] = defaultdict(Counter)  # of launches, by kernel
-        self._unchecked: dict[str, set[str]] = defaultdict(set)  # kernels, by text
-        self._weaknesses: dict[str, str] = {}  # the first of each kernel
-        self._seconds = 0.0
+        self._tally = AuditTally()
+        self._late: list[str] = []  # the reports of faults that could fail no test
+        self._all: dict[str, list[pytest.TestReport]] = {}  # by status, while pytest prints only some
         self._has_run = False
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._has_run = True
-        for each in getattr(report, "specrun_audit", ()):
-            self._targets[each["target"]] = None
-            self._verdicts[each["kernel"]][each["verdict"]] += each["count"]
-            self._seconds += each["seconds"]
-            for text in each["unchecked"]:
-                self._unchecked[text].add(each["kernel"].partition(" ")[0])
-            for text in each["weaknesses"]:
-                self._weaknesses.setdefault(each["kernel"], text)
+        self._tally.add(getattr(report, "specrun_audit", ()))
+        self._tally.gaps.update(text for _, text in getattr(report, "specrun_processes", ()))
+        self._tally.is_intact &= not hasattr(report, "specrun_lost")
+        if report.failed:
+            self._tally.add_faults(getattr(report, "specrun_faults", {}), report.nodeid)
+        for late in getattr(report, "specrun_late", ()):
+            if self._tally.add_faults(late["faults"], late["test"]):
+                self._late.append(late["text"])
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED) and self._tally.is_red:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def why_nothing_was_checked(self) -> str:
+        """Empty if a launch was."""
+        return self._tally.why_nothing_was_checked()
+
+    @pytest.hookimpl(specname="pytest_terminal_summary", wrapper=True, tryfirst=True)
+    def pytest_before_the_failures(self, terminalreporter: pytest.TerminalReporter) -> Generator[None, None, None]:
+        """pytest prints its failures next. It gets one of those that say the same, and other reports have them all."""
+        shown: set[object] = set()
+        for status in ("error", "failed"):
+            if reports := terminalreporter.stats.get(status):
+                self._all[status], terminalreporter.stats[status] = [], []
+                for report in reports:
+                    gist = getattr(report, "specrun_gist", id(report))
+                    self._all[status].append(_in_one_line(report) if gist in shown else report)
+                    if gist not in shown:
+                        terminalreporter.stats[status].append(report)
+                    shown.add(gist)
+        yield
+
+    @pytest.hookimpl(specname="pytest_terminal_summary", tryfirst=True)
+    def pytest_after_the_failures(self, terminalreporter: pytest.TerminalReporter) -> None:
+        terminalreporter.stats.update(self._all)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if not self._has_run:
             return
-        if not self._verdicts:
-            terminalreporter.write_line(
-                "specrun: audit: no test launched a Triton kernel, so nothing was checked", bold=True
-            )
-            return
-        total = _tally(sum(self._verdicts.values(), Counter()))
-        kernels, targets = counted(len(self._verdicts), "kernel"), " and ".join(self._targets)
-        terminalreporter.write_line(
-            f"specrun: audit on {targets}: {kernels}, {total}; {self._seconds:.1f} s", bold=True
-        )
-        lines = [f"  {kernel}: {_tally(verdicts)}" for kernel, verdicts in sorted(self._verdicts.items())]
-        lines += [
-            f"specrun: not checked in {', '.join(sorted(kernels))}: {text}"
-            for text, kernels in sorted(self._unchecked.items())
-        ]
-        lines += [f"specrun: in {kernel}, {text}" for kernel, text in sorted(self._weaknesses.items())]
-        for line in lines:
+        for line in (line for text in self._late for line in f"specrun: {text}".split("\n")):
+            terminalreporter.write_line(printable(line), red=True)
+        terminalreporter.write_line(self._tally.headline() or _NO_LAUNCH, bold=True)
+        for line in self._tally.lines():
             terminalreporter.write_line(printable(line))
 
 
-def _tally(verdicts: Counter[str]) -> str:
-    parts = ["1 launch" if verdicts.total() == 1 else f"{verdicts.total()} launches"]
-    if faulty := verdicts["failed"] + verdicts["crashed"]:
-        parts.append(f"{faulty} with a finding")
-    if verdicts["skipped"]:
-        parts.append(f"{verdicts['skipped']} not checked")
-    return ", ".join(parts)
+def _in_one_line(report: pytest.TestReport) -> pytest.TestReport:
+    """In CI, and under `-vv`, pytest's list of failed tests has the whole text of each."""
+    short = copy.copy(report)
+    short.longrepr = report.longreprtext.partition("\n")[0]
+    return short

@@ -16,6 +16,7 @@ from specrun.model.outcome import Outcome, Verdict
 from specrun.plugin.root import template_folders
 from specrun.pool.backlog import Job
 from specrun.pool.messages import CannotRun
+from specrun.report.advice import sentences
 from specrun.report.raising import warn_again
 from specrun.report.text import describe_failure
 
@@ -60,7 +61,7 @@ class CaseItem(pytest.Item):
 
     def runtest(self) -> None:
         try:
-            outcome = self.outcome = self.run.outcome(self.job, self.nodeid)
+            outcome = self.outcome = self.run.explored(self, self.run.outcome(self.job, self.nodeid))
         except CannotRun as error:
             self.session.shouldfail = "specrun cannot run cases"
             raise CaseFailed(str(error)) from None
@@ -75,7 +76,7 @@ class CaseItem(pytest.Item):
             pytest.skip(outcome.reason)
         if outcome.verdict is Verdict.XFAILED:
             pytest.xfail(outcome.reason)
-        for weakness in outcome.weaknesses:
+        for weakness in sentences(outcome.weaknesses):
             warnings.warn_explicit(f"{self.ref.entry}: {weakness}", WeakCheck, self.ref.at.file, self.ref.at.line)
 
     def _fail(self, outcome: Outcome) -> None:

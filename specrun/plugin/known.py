@@ -7,16 +7,17 @@ from pathlib import Path
 import pytest
 
 from specrun.conditions.rules import applying, covering, first_applying
-from specrun.known.audited import mistakes_in
-from specrun.known.file import load_known
+from specrun.known.audited import AuditRules, load_rules
 from specrun.known.matching import Matches, match
 from specrun.model.case import Case, ReasonRule, Resized
+from specrun.model.options import is_exploring
 from specrun.model.outcome import Kind, Outcome, Verdict
 from specrun.model.sizes import Sizes
 from specrun.plugin.items import CaseItem
 from specrun.plugin.root import is_configured, project_root
 from specrun.report.outcomes import file_in_id
 from specrun.spec import CaseRef
+from specrun.util.errors import CommandError
 
 _RULES = pytest.StashKey[Matches]()
 
@@ -25,22 +26,30 @@ class KnownFailures:
     def __init__(self, config: pytest.Config) -> None:
         self._root = project_root(config)
         self._loose_root = None if is_configured(config) else self._root
-        loaded = [load_known(config.invocation_params.dir / name) for name in config.option.spec_known]
-        self.rules = [rule for known in loaded for rule in known.rules]
-        if problems := [*(problem for known in loaded for problem in known.problems), *mistakes_in(self.rules)]:
-            raise pytest.UsageError("\n".join(map(str, problems)))
+        try:
+            self._written = load_rules(config.invocation_params.dir / name for name in config.option.spec_known)
+        except CommandError as error:
+            raise pytest.UsageError(str(error)) from None
+        self.rules = self._written  # for the audit
+        if is_exploring(config.option):  # a test that passes may yet have its finding at a neighbour
+            self.rules = [replace(known, rule=replace(known.rule, strict=False)) for known in self._written]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         cases = [item for item in items if isinstance(item, CaseItem)]
         files: dict[Path, str] = {path: file_in_id(path, self._root) for path in {item.path for item in cases}}
         # A rule that fits none of these cases is no error here: this run may have only a part of the suite.
-        found, _ = match(self.rules, [(files[item.path], item.ref) for item in cases], self._loose_root)
+        found, _ = match(self._written, [(files[item.path], item.ref) for item in cases], self._loose_root)
         for item in cases:
             if rules := found.get(item.ref):
                 item.stash[_RULES] = rules
                 item.job.build = partial(_built, item.ref, rules)
                 item.job.resize = partial(_resized, item.ref, rules) if item.ref.varies else None
+
+
+def audit_rules(config: pytest.Config) -> AuditRules:
+    known = config.pluginmanager.get_plugin("specrun-known")
+    return AuditRules(known.rules if isinstance(known, KnownFailures) else ())
 
 
 def _built(ref: CaseRef, rules: Matches) -> Case:

@@ -10,12 +10,13 @@ from typing import Any
 
 import pytest
 
+from specrun.model.notes import RUN
 from specrun.model.options import chosen_level
 from specrun.model.outcome import Outcome, Verdict
 from specrun.plugin.items import CaseItem
 from specrun.plugin.known import deciding_rule
 from specrun.plugin.root import id_prefix, project_root
-from specrun.plugin.summary import Summary
+from specrun.plugin.summary import Summary, is_retried
 from specrun.report import files, html
 from specrun.report.decoding import decode
 from specrun.report.files import ReportError
@@ -25,6 +26,7 @@ from specrun.report.records import (
     VERSION,
     CaseRecord,
     FindingRecord,
+    NoteRecord,
     ProblemRecord,
     Report,
     RunRecord,
@@ -118,6 +120,12 @@ class Writer:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         key, targets = (getattr(report, "node", None), report.nodeid), len(self._report.targets)
+        self._run.notes += [note for note in _notes_of(report) if note not in self._run.notes]
+        for late in getattr(report, "specrun_late", ()):
+            self._amend(self._unpack(*json.loads(late["record"])))
+        if is_retried(report):
+            self._running.pop(key, None)
+            return
         if carried := getattr(report, "specrun_record", None):
             self._running[key] = self._unpack(*json.loads(carried))
         if report.when == "setup" and report.passed:
@@ -131,6 +139,13 @@ class Writer:
         record = decode(CaseRecord, case)
         record.target = self._report.number_of(decode(TargetRecord, target)) if target else None
         return record
+
+    def _amend(self, failure: CaseRecord) -> None:
+        """A process that the test left running has a finding."""
+        earlier = [case for case in self._report.cases if case.id == failure.id]
+        failure.findings[:0] = [finding for case in earlier for finding in case.findings]
+        self._report.cases[:] = [*(case for case in self._report.cases if case.id != failure.id), failure]
+        self._keep_up(None)
 
     def _keep_up(self, only_change: CaseRecord | None) -> None:
         if self._json is None or self._file_is_behind:
@@ -173,6 +188,11 @@ def _run_record(config: pytest.Config) -> RunRecord:
     run = run_record(config.option.spec_seed, chosen_level(config.option, config.getini("specrun_level")))
     shard = list(config.option.spec_shard) if config.option.spec_shard else None
     return replace(run, shard=shard, versions=run.versions | {"pytest": pytest.__version__})
+
+
+def _notes_of(report: pytest.TestReport) -> list[NoteRecord]:
+    """The processes that the audit did not check."""
+    return [NoteRecord("not-checked", RUN, code, text) for code, text in getattr(report, "specrun_processes", ())]
 
 
 def _as_pytest_ruled(record: CaseRecord, report: pytest.TestReport, *, has_outcome: bool) -> CaseRecord:

@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import math
+import os
 import time
 from collections.abc import Generator
 from dataclasses import replace
@@ -10,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from specrun.model.options import is_exploring
 from specrun.model.outcome import Outcome, Verdict
 from specrun.model.settings import Settings
 from specrun.plugin.items import CaseItem
@@ -21,8 +24,9 @@ from specrun.pool.backlog import Job
 from specrun.pool.fork_servers import ForkServers
 from specrun.pool.in_process import InProcess
 from specrun.pool.messages import CannotRun
-from specrun.pool.pool import Pool, weight_of
+from specrun.pool.pool import EXPLORED_WEIGHT, Pool, weight_of
 from specrun.pool.settings import settings_from
+from specrun.search.budget import TimeBudget
 from specrun.util.tracebacks import chain
 
 
@@ -35,6 +39,8 @@ class Session:
         self._pool: Pool | InProcess | None = None
         self._trouble: CannotRun | None = None
         self._cases: list[CaseItem] = []
+        self._budget: TimeBudget | None = None
+        self._pid = os.getpid()
         self._started = time.perf_counter()
         self._xdist: dict[str, Any] | None = getattr(config, "workerinput", None)
         if not self._idle and not self._in_process:
@@ -68,6 +74,11 @@ class Session:
         if len(cases) == len(session.items) and not self._in_process:
             # No test runs in this process, so Python's last search for garbage, up to a second, has nothing to find.
             atexit.register(gc.freeze)
+        if is_exploring(self._config.option):
+            # Hand-written tests have their own part of the time. A worker of xdist gets its share of the cases.
+            seconds = self._config.option.spec_explore_time
+            seconds = seconds and seconds * len(cases) / len(session.items)
+            self._budget = TimeBudget(seconds, math.ceil(len(cases) / self._share()[1]))
         try:
             self._pool = self._open_pool(cases)
             if summary := Summary.of(self._config):
@@ -88,18 +99,45 @@ class Session:
             for case in cases
             if not any(mark.name in ("skip", "skipif", "xfail") for mark in case.iter_markers())
         ]
-        pool, (number, workers) = Pool(self._servers, weight_of(case.job for case in cases)), self._share()
+        weight = EXPLORED_WEIGHT * len(cases) if self._budget else weight_of(case.job for case in cases)
+        pool, (number, workers) = Pool(self._servers, weight), self._share()
         pool.compile_ahead(jobs[number::workers])
         if not self._xdist:
             pool.plan(jobs)
         return pool
 
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        """A case has a process of its own already, so `--forked` is only for the other tests."""
+        option = self._config.option
+        if not isinstance(item, CaseItem) or self._in_process or not getattr(option, "forked", False):
+            return (yield)
+        option.forked = False
+        try:
+            return (yield)
+        finally:
+            option.forked = True
+
     def outcome(self, job: Job, name: str) -> Outcome:
+        if os.getpid() != self._pid and not self._in_process:  # the threads that run cases did not come along
+            raise CannotRun("another plugin has forked pytest for this case, which runs in a child process anyway")
         if self._pool is None:
             raise self._trouble or CannotRun("specrun has not started")
         if isinstance(self._pool, InProcess):
             return self._pool.outcome(job)
         return self._pool.outcome(job, Progress(self._config, name, job))
+
+    def explored(self, item: CaseItem, outcome: Outcome) -> Outcome:
+        """Each search uses every runner, so that one case alone has all cores too."""
+        if self._budget is None or self._pool is None:
+            return outcome
+        from specrun.tools.explore.specs import explored
+
+        item.job.doing = lambda: "being explored"
+        progress = Progress(self._config, item.nodeid, item.job)
+        return explored(
+            item.ref, item.job.build(), outcome, self._pool, self._settings(), self._budget, progress
+        ).outcome
 
     def debuggable_traceback(self) -> TracebackType | None:
         """So that `--pdb` stops where the kernel or the spec raised."""
@@ -109,6 +147,8 @@ class Session:
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # so that it has the last word, after pytest's marks
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if isinstance(item, CaseItem):
+            report.specrun_is_case = True  # type: ignore[attr-defined]
         if isinstance(item, CaseItem) and (outcome := item.outcome):
             item.outcome = None
             if outcome.verdict is Verdict.ERROR and hasattr(report, "wasxfail"):  # no xfail covers a faulty spec

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from specrun.model.exploring import Explored
+from specrun.report.advice import sentences
 from specrun.util.wording import counted, printable
 
 if TYPE_CHECKING:
@@ -23,8 +25,14 @@ def digest(outcome: "Outcome", report: pytest.TestReport) -> dict[str, Any]:
     verdict = "failed" if report.failed and not outcome.verdict.is_failure else verdict
     verdict = "xfailed" if report.skipped and outcome.verdict.is_failure else verdict
     figures = {name: getattr(outcome, name) for name in _SUMMED}
-    notes = {"unchecked": list(outcome.unchecked), "waived": [check for check, _ in outcome.waived]}
+    notes = {"unchecked": sentences(outcome.unchecked), "waived": [check for check, _ in outcome.waived]}
+    figures["explored"] = list(outcome.explored or ())
     return {"verdict": verdict, "target": str(outcome.target), **notes, **figures}
+
+
+def is_retried(report: pytest.TestReport) -> bool:
+    """By pytest-rerunfailures. Only a case's last attempt counts."""
+    return str(report.outcome) == "rerun"
 
 
 class Summary:
@@ -35,6 +43,7 @@ class Summary:
         self._unchecked: Counter[str] = Counter()
         self._waived: Counter[str] = Counter()
         self._totals = dict.fromkeys(_SUMMED, 0.0)
+        self._explored = Explored()
         self._starting, self._began = 0.0, time.perf_counter()
         self._compiling_in_cases = 0.0
         self.compiled_ahead = (0, 0.0)
@@ -60,7 +69,7 @@ class Summary:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when != "setup" or not report.passed:
             self.running.pop(report.nodeid, None)
-        if not (case := getattr(report, "specrun", None)):
+        if not (case := getattr(report, "specrun", None)) or is_retried(report):
             return
         if self._header is None:  # an xdist controller learns the target from the first report
             self.begin(case["target"], time.perf_counter() - self._began)
@@ -69,6 +78,7 @@ class Summary:
         self._verdicts.setdefault(case["target"], Counter())[case["verdict"]] += 1
         self._unchecked.update(case["unchecked"])
         self._waived.update(case["waived"])
+        self._explored = self._explored.plus(Explored(*case["explored"]))
         self._compiling_in_cases += case["compile_seconds"] if case["cache_misses"] else 0.0
         for name in _SUMMED:
             self._totals[name] += case[name]
@@ -91,11 +101,13 @@ class Summary:
             terminalreporter.write_line(f"specrun: on {target}; {counts}", bold=True)
         if more_sizes := int(self._totals["sizes_passed"]):
             terminalreporter.write_line(f"specrun: vary: {counted(more_sizes, 'more size')} passed")
-        for check, count in self._unchecked.most_common(MOST_UNCHECKED):
+        if self._explored.cases:
+            terminalreporter.write_line(f"specrun: explored {counted(self._explored.cases, 'case')}: {self._explored}")
+        shown = self._unchecked.most_common(None if self._config.get_verbosity() > 0 else MOST_UNCHECKED)
+        for check, count in shown:
             terminalreporter.write_line(f"specrun: not checked in {counted(count, 'case')}: {check}")
-        if len(self._unchecked) > MOST_UNCHECKED:
-            more = len(self._unchecked) - MOST_UNCHECKED
-            terminalreporter.write_line(f"specrun: not checked: {more} more; --spec-json has them all")
+        if more := len(self._unchecked) - len(shown):
+            terminalreporter.write_line(f"specrun: not checked: {more} more; -v lists them all")
         for check, count in self._waived.most_common():
             terminalreporter.write_line(f"specrun: waived in {counted(count, 'case')}: {check}")
         terminalreporter.write_line(f"specrun: {self._times()}")

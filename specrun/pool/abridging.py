@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
+from specrun.model.notes import Advice, Caveat
 from specrun.model.outcome import CaughtWarning, Finding, Outcome
 from specrun.util.wording import cut
 
@@ -11,6 +13,7 @@ MOST_IN_A_LINE = 1_000  # characters
 MOST_PRINTED = 16_000  # characters of each stream
 MOST_LINES = 100
 MOST_WARNINGS = 100
+Worded = TypeVar("Worded", Advice, Caveat)
 
 
 def abridged(outcome: Outcome) -> Outcome:
@@ -18,8 +21,8 @@ def abridged(outcome: Outcome) -> Outcome:
         outcome,
         findings=tuple(map(_abridged_finding, outcome.findings)),
         reason=_line(outcome.reason),
-        weaknesses=_lines(outcome.weaknesses),
-        unchecked=_lines(outcome.unchecked),
+        weaknesses=tuple(map(_short, outcome.weaknesses)),
+        unchecked=tuple(map(_short, outcome.unchecked)),
         stdout=cut(outcome.stdout, MOST_PRINTED, between="\n"),
         stderr=cut(outcome.stderr, MOST_PRINTED, between="\n"),
         warnings=_abridged_warnings(outcome.warnings),
@@ -28,7 +31,10 @@ def abridged(outcome: Outcome) -> Outcome:
 
 def _abridged_finding(finding: Finding) -> Finding:
     return replace(
-        finding, message=_line(finding.message), details=_lines(finding.details), hints=_lines(finding.hints)
+        finding,
+        message=_line(finding.message),
+        details=_lines(finding.details),
+        hints=tuple(map(_short, finding.hints)),
     )
 
 
@@ -41,6 +47,10 @@ def _abridged_warnings(warnings: Sequence[CaughtWarning]) -> tuple[CaughtWarning
         if seen[warning.category] <= MOST_WARNINGS:
             kept.append(warning._replace(message=_line(warning.message)))
     return tuple(kept)
+
+
+def _short(note: Worded) -> Worded:
+    return replace(note, text=_line(note.text))
 
 
 def _line(text: str) -> str:

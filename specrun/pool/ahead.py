@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 
-from specrun.backends.crews import Compiled
+from specrun.backends.compile_workers import Compiled
 from specrun.conditions.rules import outcome_by_skip
 from specrun.model.outcome import Verdict
 from specrun.model.target import Mode, Target

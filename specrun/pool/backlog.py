@@ -19,20 +19,28 @@ class Job:
 
     A `tool` runs in the child in place of the case's checks, and the compiler does not confirm what it says.
     With `confirms`, it runs in the child that compiles behind the interpreter instead.
+    A `judge` also runs in place of the checks, but its outcome is confirmed like theirs.
     """
 
-    __slots__ = ("build", "confirms", "doing", "ever_taken", "outcome", "resize", "running", "taken", "tool")
+    __slots__ = ("build", "confirms", "doing", "ever_taken", "judge", "outcome", "resize", "running", "taken", "tool")
 
     def __init__(
-        self, build: Callable[[], Case], resize: Resize | None = None, tool: Tool | None = None, confirms: bool = False
+        self,
+        build: Callable[[], Case],
+        resize: Resize | None = None,
+        tool: Tool | None = None,
+        confirms: bool = False,
+        judge: Tool | None = None,
     ) -> None:
-        self.build, self.resize, self.tool, self.confirms = build, resize, tool, confirms
+        self.build, self.resize, self.tool, self.confirms, self.judge = build, resize, tool, confirms, judge
         self.taken = self.ever_taken = self.running = False
         self.doing: Callable[[], str] = lambda: "waiting for its turn"
         self.outcome: Outcome | None = None
 
     def case_behind(self, outcome: Outcome) -> Case:
         """The case as it was when the outcome's findings were made."""
+        if outcome.neighbour:
+            return outcome.neighbour
         return self.resize(outcome.sizes).case if self.resize and outcome.sizes else self.build()
 
 
@@ -41,16 +49,33 @@ class Backlog:
         self._changed = threading.Condition()
         self._finished = threading.Condition()
         self._waiting: deque[Job] = deque()
+        self._urgent: deque[Job] = deque()  # these go first, however far ahead the others have run
         self._wanted: Job | None = None
         self._unclaimed = 0  # taken, and not yet handed to the caller
         self._busy = 0
-        self._started = self._alone = False
+        self._started = self._alone = self._reserved = False
         self.closed = False
         self._error: BaseException | None = None
 
     def add(self, jobs: Iterable[Job]) -> None:
         with self._changed:
             self._waiting.extend(jobs)
+            self._changed.notify_all()
+
+    def add_urgent(self, jobs: Iterable[Job]) -> None:
+        """They go before all that wait, since whoever adds them has put another batch on hold."""
+        with self._changed:
+            self._urgent.extendleft(reversed(list(jobs)))
+            self._changed.notify_all()
+
+    def drop(self, jobs: Iterable[Job]) -> None:
+        """Urgent jobs that will not be asked for after all."""
+        with self._changed:
+            for job in jobs:
+                if job.taken:
+                    self._unclaimed -= 1
+                elif job in self._urgent:
+                    self._urgent.remove(job)
             self._changed.notify_all()
 
     def outcome(self, job: Job, meanwhile: Meanwhile | None = None) -> Outcome:
@@ -82,14 +107,17 @@ class Backlog:
     def take(self, most: int, takers: int) -> list[Job]:
         """Blocks until there is work; empty once the backlog is closed. Call `rest` when the jobs are done."""
         with self._changed:
-            self._changed.wait_for(lambda: self.closed or (not self._alone and (self._wanted or self._may_run_ahead())))
+            self._changed.wait_for(lambda: self.closed or (not self._alone and self._has_work()))
             if self.closed:
                 return []
             # Half of a fair share, so that no taker stands idle while another holds a queue.
             most = max(1, min(most, min(len(self._waiting), AHEAD_OF_CALLER) // (2 * takers)))
             jobs = [self._wanted] if self._wanted else []
-            if self._wanted and self._wanted in self._waiting:
-                self._waiting.remove(self._wanted)
+            if self._urgent:  # one at a time, so that they spread over all takers
+                jobs, most = jobs or [self._urgent[0]], 1
+            for queue in (self._urgent, self._waiting):
+                if jobs and jobs[0] in queue:
+                    queue.remove(jobs[0])
             self._wanted = None
             while len(jobs) < most and self._may_run_ahead():
                 jobs.append(self._waiting.popleft())
@@ -99,8 +127,11 @@ class Backlog:
             self._busy += 1
             return jobs
 
+    def _has_work(self) -> bool:
+        return bool(self._wanted or self._urgent) or self._may_run_ahead()
+
     def _may_run_ahead(self) -> bool:
-        return self._started and bool(self._waiting) and self._unclaimed < AHEAD_OF_CALLER
+        return self._started and not self._reserved and bool(self._waiting) and self._unclaimed < AHEAD_OF_CALLER
 
     def finish(self, job: Job, outcome: Outcome) -> None:
         with self._finished:
@@ -110,7 +141,20 @@ class Backlog:
     def rest(self) -> None:
         with self._changed:
             self._busy -= 1
-            if self._alone:
+            if self._alone or self._reserved:
+                self._changed.notify_all()
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """For the caller: waits until no taker is busy, and then lets them take only urgent jobs."""
+        try:
+            with self._changed:
+                self._reserved = True
+                self._changed.wait_for(lambda: self.closed or not self._busy)
+            yield
+        finally:
+            with self._changed:
+                self._reserved = False
                 self._changed.notify_all()
 
     @contextmanager

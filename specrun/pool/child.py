@@ -8,9 +8,10 @@ import signal
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from typing import NoReturn
 
-from specrun.backends import crews, locks
+from specrun.backends import compile_workers, locks
 from specrun.model.change import Change
 from specrun.model.outcome import Outcome
 from specrun.model.target import Mode
@@ -22,11 +23,13 @@ from specrun.util import progress
 from specrun.util.capture import Capture
 from specrun.util.machine import die_with_parent
 
+Serve = Callable[[Wire, Capture], None]
 SHOW_STACK = signal.SIGUSR1
 _WORTH_TELLING = 0.01  # seconds
 
 
-def main(endpoint: int, board: int, streams: tuple[int, ...]) -> NoReturn:
+def main(endpoint: int, board: int, streams: tuple[int, ...], serve: Serve | None = None) -> NoReturn:
+    """`serve` is what the process does in place of taking cases."""
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -39,7 +42,7 @@ def main(endpoint: int, board: int, streams: tuple[int, ...]) -> NoReturn:
         faulthandler.register(SHOW_STACK, 2)
         wire = Wire(socket.socket(fileno=endpoint))
         wire.socket.set_inheritable(False)
-        _serve(wire, capture)
+        (serve or _serve)(wire, capture)
     except EOFError:
         pass
     except BaseException:
@@ -59,13 +62,17 @@ def _serve(wire: Wire, capture: Capture) -> None:
     wire.send(context.runs_on)
     while True:
         for request in wire.receive():
-            outcome = tasks.perform(request, context)
+            try:
+                outcome = tasks.perform(request, context)
+            except CannotRun as error:
+                wire.send(CannotRun(str(error)))
+                return
             _tell_what_others_compiled(wire, outcome)
             wire.send(outcome)
 
 
 def _tell_what_others_compiled(wire: Wire, outcome: Outcome) -> None:
-    compiled, waited = crews.compiled_since_last_asked(), locks.waited_since_last_asked()
+    compiled, waited = compile_workers.compiled_since_last_asked(), locks.waited_since_last_asked()
     if outcome.cache_misses:  # then its own `compile_seconds` count as compiling, though waiting for others is none
         compiled.seconds -= min(waited, outcome.compile_seconds)
     if compiled.kernels or abs(compiled.seconds) > _WORTH_TELLING:

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 from specrun.pool import child
 from specrun.pool.messages import CannotRun
+from specrun.pool.settings import torch_is_built_for, why_torch_has_no_gpu
 from specrun.pool.wire import Wire
 from specrun.util.machine import die_with_parent
 
@@ -29,11 +30,9 @@ class ForkServer:
 
     def load_torch(self) -> str:
         """Returns the kind of GPU that this torch was built for."""
-        import torch
-
-        for module in ("numpy.random", "specrun.subjects.spec.front"):
+        for module in ("torch", "numpy.random", "specrun.subjects.spec.front"):
             importlib.import_module(module)
-        return "hip" if torch.version.hip else "cuda" if torch.version.cuda else ""
+        return torch_is_built_for()
 
     def stand_in_for_torch(self) -> None:
         from specrun.subjects.spec.stand_ins import stand_in_for_torch
@@ -61,12 +60,25 @@ class ForkServer:
                 os._exit(0)
         return max(0, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
-    def fork(self) -> int:
+    def why_no_gpu(self) -> str:
+        reading, writing = os.pipe()
+        if (pid := os.fork()) == 0:
+            try:
+                os.write(writing, why_torch_has_no_gpu().encode())
+            finally:
+                os._exit(0)
+        os.close(writing)
+        with open(reading) as answer:
+            why = answer.read()
+        os.waitpid(pid, 0)
+        return why
+
+    def fork(self, serve: child.Serve | None = None) -> int:
         endpoint, board, *streams = descriptors = self._wire.descriptors
         gc.freeze()  # a child's collector would otherwise touch, and so copy, every page
         if (pid := os.fork()) == 0:
             self._wire.socket.close()
-            child.main(endpoint, board, tuple(streams))
+            child.main(endpoint, board, tuple(streams), serve)
         with suppress(OSError):
             os.setpgid(pid, pid)
         self._children.add(pid)

@@ -8,13 +8,13 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from specrun.backends.crews import Compiled
+from specrun.backends.compile_workers import Compiled
 from specrun.model.settings import Settings
 from specrun.model.target import GPU, INTERPRETER, Mode, Target
 from specrun.pool import hardware
-from specrun.pool.messages import Briefing, CannotRun
+from specrun.pool.messages import Briefing
 from specrun.pool.processes import ForkServerProcess
-from specrun.pool.settings import NO_GPU, require_extra
+from specrun.pool.settings import require_extra, require_no_gpu_is_missed
 
 T = TypeVar("T")
 
@@ -66,8 +66,8 @@ class ForkServers:
         scouted = self.scouted.result() if built_for == "cuda" else []
         if target is None or target.mode is Mode.GPU:
             gpus = len(scouted) or (self.full.ask("count_gpus") if built_for else 0)
-            if target and not gpus:
-                raise CannotRun(NO_GPU.format(why="" if built_for else " (this torch is built for the CPU alone)"))
+            if not gpus:
+                require_no_gpu_is_missed(target, built_for, lambda: str(self.full.ask("why_no_gpu")))
             target = replace(GPU, kind=built_for) if gpus else INTERPRETER
         # For the interpreter each child imports Triton itself: some interpret, and some compile.
         if target.mode is not Mode.INTERPRETER:

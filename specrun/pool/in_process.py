@@ -3,14 +3,14 @@
 import importlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 from specrun.backends import switches
-from specrun.backends.wrapping import patches_lifted_afterwards
 from specrun.conditions.rules import outcome_by_skip
 from specrun.model.case import Case
+from specrun.model.notes import COMPILE, NotChecked
 from specrun.model.outcome import Outcome
 from specrun.model.settings import Settings
 from specrun.model.target import GPU, INTERPRETER, Mode, Target
@@ -18,11 +18,17 @@ from specrun.pool import tasks
 from specrun.pool.abridging import abridged
 from specrun.pool.backlog import Job
 from specrun.pool.fork_servers import ForkServers, briefing_as_of_now
-from specrun.pool.messages import CannotRun, Request, Task
+from specrun.pool.messages import CannotRun, Request, Task, Tool
 from specrun.pool.runner import confirmed, expects_compile_error, needs_confirming
-from specrun.pool.settings import CONFIRMING_COMPILER, NO_GPU, require_extra
-from specrun.pool.sizes.sweep import Sweeper
+from specrun.pool.settings import (
+    CONFIRMING_COMPILER,
+    require_extra,
+    require_no_gpu_is_missed,
+    torch_is_built_for,
+    why_torch_has_no_gpu,
+)
 from specrun.pool.slot import ChildSlot
+from specrun.search.sweep import Sweeper
 from specrun.subjects.context import Context
 from specrun.util.capture import Capture
 from specrun.util.python import free_names
@@ -48,18 +54,26 @@ class InProcess:
         case, self.last_error = job.build(), None
         if skipped := outcome_by_skip(case, self._target):
             return skipped
-        return abridged(self._sweeper.finish(case, job.resize, self._judge(case), self._target, self._judge))
+        first = self._judge(case, job.judge)
+        return abridged(self._sweeper.finish(case, job.resize, first, self._target, self._judge))
 
-    def _judge(self, case: Case) -> Outcome:
+    def reserved(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def run_first(self, jobs: Sequence[Job], meanwhile: object = None) -> Generator[Outcome, None, None]:
+        return (self.outcome(job) for job in jobs)
+
+    def _judge(self, case: Case, judge: Tool | None = None) -> Outcome:
         self._require_unspoiled()
         self.last_error = None
         if self._target.mode is not Mode.INTERPRETER:
-            return self._run(case)
+            return self._run(case, judge)
         # A process that interprets cannot compile, so a verdict that only the compiler can give still needs a child.
-        interpreted = None if expects_compile_error(case, self._target) else self._run(case)
+        interpreted = None if expects_compile_error(case, self._target) else self._run(case, judge)
         asks_the_compiler = case.ir or case.resources or case.raises
         if interpreted and not (needs_confirming(interpreted) and (asks_the_compiler or interpreted.reason)):
-            return replace(interpreted, unchecked=(*interpreted.unchecked, "that the kernels compile"))
+            gap = NotChecked("not-compiled", "that the kernels compile", check=COMPILE)
+            return replace(interpreted, unchecked=(*interpreted.unchecked, gap))
         [outcome] = self._compiler_slot().perform([Request(Task.CONFIRM, case, interpreted)])
         return confirmed(interpreted, outcome, case)
 
@@ -67,7 +81,7 @@ class InProcess:
         if self._spoiled:
             raise CannotRun("a device fault has spoiled this process; run without --spec-in-process to go on after one")
 
-    def _run(self, case: Case) -> Outcome:
+    def _run(self, case: Case, judge: Tool | None) -> Outcome:
         # Only where the case reads what it prints: a debugger needs the real streams.
         listens = case.raises or any(
             "stdout" in free_names(each.text) for each in (*case.asserts, *case.expect.values())
@@ -76,7 +90,7 @@ class InProcess:
         context = Context(self._target, self._target, self._settings, capture, keep_error=self._keep)
         try:
             with capture.redirected() if listens else nullcontext(), _lent_to_a_case(self._target, case.env):
-                outcome = tasks.perform(Request(Task.RUN, case), context)
+                outcome = tasks.perform(Request(Task.RUN, case, tool=judge), context)
         finally:
             capture.close()
         self._spoiled = outcome.spoils_process
@@ -105,9 +119,10 @@ def _choose(target: Target | None) -> Target:
 
     if target and target.mode is not Mode.GPU:
         return target
-    if target and not torch.cuda.is_available():
-        raise CannotRun(NO_GPU.format(why=""))
-    return GPU if torch.cuda.is_available() else INTERPRETER
+    if torch.cuda.is_available():
+        return GPU
+    require_no_gpu_is_missed(target, torch_is_built_for(), why_torch_has_no_gpu)
+    return INTERPRETER
 
 
 def _enter(target: Target) -> Target:
@@ -128,7 +143,7 @@ def _lent_to_a_case(target: Target, variables: Mapping[str, str]) -> Iterator[No
     """Afterwards, the user's other tests find Triton and the environment as they were."""
     from specrun.backends.triton import settings
 
-    with patches_lifted_afterwards(), switches.kept():
+    with switches.kept():
         os.environ.pop("TRITON_INTERPRET", None)
         if target.mode is Mode.INTERPRETER:
             os.environ["TRITON_INTERPRET"] = "1"

@@ -2,14 +2,16 @@
 
 import math
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome
+from specrun.model.settings import Settings
 from specrun.model.target import Mode, Target
 from specrun.pool import hardware
 from specrun.pool.ahead import CompileAhead
@@ -18,18 +20,20 @@ from specrun.pool.fork_servers import ForkServers, Machine, briefing_as_of_now, 
 from specrun.pool.messages import CannotRun
 from specrun.pool.processes import Meanwhile
 from specrun.pool.runner import Runner
-from specrun.pool.sizes.sweep import Sweeper
+from specrun.search.sweep import Sweeper
 
 RUNNERS_PER_GPU, RUNNERS_PER_LARGE_GPU = 4, 8
 LARGE_GPU = 30 * 2**30  # bytes; each runner keeps about half a gigabyte of them
 OPENING_AT_ONCE = 2  # a driver opens a GPU for one process after another, but lets none go on before all are done
 CASES_PER_RUNNER = {Mode.GPU: 24, Mode.INTERPRETER: 12, Mode.COMPILE: 2}  # fewer do not repay starting a child
 VARIED_WEIGHT = 12  # a case with `vary` is the work of so many others
+EXPLORED_WEIGHT = 100
 
 
 class Pool:
-    def __init__(self, servers: ForkServers, expected_cases: int) -> None:
-        self._servers, self._settings = servers, servers.settings
+    def __init__(self, servers: ForkServers, expected_cases: int, settings: Settings | None = None) -> None:
+        """`settings` stand in for those of the servers, and name the same target."""
+        self._servers, self._settings = servers, settings or servers.settings
         self._briefing = briefing_as_of_now(self._settings)
         self._processes = self._settings.jobs or hardware.processes()
         self._backlog, self._sweeper = Backlog(), Sweeper(self._settings, self._foresee)
@@ -73,6 +77,20 @@ class Pool:
             self.compile_ahead(jobs[1:])
         self.plan(jobs)
         return (self._backlog.outcome(job, meanwhile) for job in jobs)
+
+    def reserved(self) -> AbstractContextManager[None]:
+        """Keeps every runner for `run_first`, whose time is then not spent on waiting for other cases."""
+        return self._backlog.reserved()
+
+    def run_first(self, jobs: Sequence[Job], meanwhile: Meanwhile | None = None) -> Generator[Outcome, None, None]:
+        """Likewise, ahead of all that was planned. Closing it drops the jobs that have not been asked for."""
+        waiting = deque(jobs)
+        self._backlog.add_urgent(jobs)
+        try:
+            while waiting:
+                yield self._backlog.outcome(waiting.popleft(), meanwhile)
+        finally:
+            self._backlog.drop(waiting)
 
     def close(self) -> None:
         """Ends the children that run cases, busy ones too."""

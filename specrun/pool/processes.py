@@ -6,35 +6,50 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from specrun.backends.crews import Compiled
+from specrun.backends.compile_workers import Compiled
 from specrun.model.change import Change
+from specrun.model.notes import Advice
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
 from specrun.model.target import Target
 from specrun.pool.messages import Briefing, CannotRun, Request
 from specrun.pool.wire import Wire
 from specrun.util.capture import Capture
 from specrun.util.diagnostics import crash_remark
+from specrun.util.environment import unaudited
 from specrun.util.progress import Board
 
 START_SECONDS = 300.0
+KILLED_FROM_OUTSIDE = "killed-from-outside"  # the code of a finding
+SENT_BY_OTHERS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 _LOOK_SECONDS = 0.1
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
     "from specrun.pool.fork_server import main; main(int(sys.argv.pop()))"
 )
 
+T = TypeVar("T")
 Meanwhile = Callable[[], None]  # called now and then during a wait, which it may end by raising
 
 
 def do_nothing() -> None:
     pass
+
+
+def _in_files(make: Callable[[], T]) -> T:
+    try:
+        return make()
+    except OSError as error:
+        folder = tempfile.tempdir or "the temporary folder"
+        raise CannotRun(f"cannot write in {folder}: {error.strerror}; make room, or set TMPDIR") from None
 
 
 class ForkServerProcess:
@@ -44,7 +59,7 @@ class ForkServerProcess:
         """`compiled` counts what its children have had compiled on other cores."""
         self.compiled = compiled
         ours, theirs = socket.socketpair()
-        self._wire, self._lock, self._capture = Wire(ours), threading.Lock(), Capture.on_new_files()
+        self._wire, self._lock, self._capture = Wire(ours), threading.Lock(), _in_files(Capture.on_new_files)
         with theirs:
             command = [sys.executable, "-c", _BOOT, str(theirs.fileno()), json.dumps(list(map(str, sys.path)))]
             stdout, stderr = self._capture.descriptors
@@ -56,6 +71,7 @@ class ForkServerProcess:
                 stderr=stderr,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
+                env=unaudited(),
             )
 
     def ask(self, *message: object, descriptors: Sequence[int] = ()) -> Any:
@@ -94,9 +110,9 @@ class ChildProcess:
     def __init__(self, server: ForkServerProcess, briefing: Briefing) -> None:
         ours, theirs = socket.socketpair()
         self.briefing, self.alive = briefing, False
-        self._server, self._wire, self._capture = server, Wire(ours), Capture.on_new_files()
+        self._server, self._wire, self._capture = server, Wire(ours), _in_files(Capture.on_new_files)
         self._change = Change()  # of the run that is under way
-        self.board = Board()
+        self.board = _in_files(Board)
         try:
             with theirs:
                 descriptors = [theirs.fileno(), self.board.descriptor, *self._capture.descriptors]
@@ -130,20 +146,39 @@ class ChildProcess:
     def _outcome(self, seconds: float, meanwhile: Meanwhile) -> Outcome:
         started, self._change = time.monotonic(), Change()
         try:
-            outcome: Outcome = self._next(started + seconds, meanwhile)
+            outcome: Outcome = self._answer(started, seconds, meanwhile)
         except TimeoutError:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGUSR1)  # it answers with its Python stack
             time.sleep(0.1)
             self._end(wait=False)
             hint = "look for a loop that never ends, or raise the entry's `timeout`"
-            return self._last_words(Verdict.TIMEOUT, Kind.DEADLINE, f"timed out after {seconds:g} s", started, hint)
+            return self._last_words(
+                Verdict.TIMEOUT, Kind.DEADLINE, f"timed out after {seconds:g} s", started, Advice("raise-timeout", hint)
+            )
         except EOFError:
-            cause = _cause_of_death(self._end(wait=True)) + crash_remark(self._capture.since().stderr)
-            return self._last_words(Verdict.CRASHED, Kind.FAULT, f"the process crashed: it {cause}", started)
+            status = self._end(wait=True)
+            cause = cause_of_death(status) + crash_remark(self._capture.since().stderr)
+            crash = self._last_words(Verdict.CRASHED, Kind.FAULT, f"the process crashed: it {cause}", started)
+            if status is not None and -status in SENT_BY_OTHERS:
+                return replace(crash, findings=(replace(crash.findings[0], code=KILLED_FROM_OUTSIDE),))
+            return crash
         if outcome.spoils_process:
             self._end(wait=False)
         return outcome
+
+    def _answer(self, started: float, seconds: float, meanwhile: Meanwhile) -> Any:
+        while True:
+            try:
+                answer = self._next(started + seconds, meanwhile)
+            except TimeoutError:
+                if (restart := self.board.clock_starts()) <= started:
+                    raise
+                started = min(restart, time.monotonic())
+                continue
+            if isinstance(answer, CannotRun):
+                raise answer
+            return answer
 
     def _next(self, deadline: float, meanwhile: Meanwhile) -> Any:
         while True:
@@ -166,7 +201,7 @@ class ChildProcess:
         except OSError:
             return False
 
-    def _last_words(self, verdict: Verdict, kind: Kind, message: str, started: float, *hints: str) -> Outcome:
+    def _last_words(self, verdict: Verdict, kind: Kind, message: str, started: float, *hints: Advice) -> Outcome:
         printed = self._capture.since()
         details = (f"it was {step}",) if (step := self.board.read()) else ()
         finding = Finding(kind, message + self._change.remark, details=details, hints=hints, change=self._change)
@@ -189,7 +224,7 @@ class ChildProcess:
         self.board.close()
 
 
-def _cause_of_death(code: int | None) -> str:
+def cause_of_death(code: int | None) -> str:
     if code is None or code >= 0:
         return f"exited with status {code}"
     name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")

@@ -13,8 +13,8 @@ from specrun.pool.backlog import Backlog, Job
 from specrun.pool.messages import Briefing, CannotRun, Request, Task
 from specrun.pool.processes import ForkServerProcess, Meanwhile, do_nothing
 from specrun.pool.settings import CONFIRMING_COMPILER
-from specrun.pool.sizes.sweep import Sweeper
 from specrun.pool.slot import ChildSlot
+from specrun.search.sweep import Sweeper
 
 # Quick cases travel together, up to so many seconds and cases, so that a child never waits for the caller.
 BATCH = (0.05, 8)
@@ -98,7 +98,7 @@ class Runner:
         if self.target.mode is Mode.INTERPRETER:
             self._interpret(cases, deliver)
             return
-        runs = {job: Request(Task.RUN, case) for job, case in cases.items()}
+        runs = {job: Request(Task.RUN, case, tool=job.judge) for job, case in cases.items()}
         for job, outcome in self._performed(self._running, runs):
             deliver(job, outcome)
 
@@ -120,7 +120,7 @@ class Runner:
                 confirm_waiting()
                 due = time.monotonic() + LONGEST_TURN
 
-        runs = {job: Request(Task.RUN, case) for job, case in cases.items() if job not in waiting}
+        runs = {job: Request(Task.RUN, case, tool=job.judge) for job, case in cases.items() if job not in waiting}
         for job, outcome in self._performed(self._running, runs, confirm_if_due):
             if needs_confirming(outcome):
                 waiting[job] = outcome

@@ -4,8 +4,9 @@ import os
 import sys
 from dataclasses import replace
 
-from specrun.backends import crews
+from specrun.backends import compile_workers
 from specrun.model.outcome import Outcome
+from specrun.model.signals import LostHook
 from specrun.model.target import Mode, Target
 from specrun.pool.messages import CannotRun, Request, Task
 from specrun.subjects.context import Context
@@ -48,9 +49,16 @@ def _open_gpu(runs_on: Target) -> Target:
 
 
 def perform(request: Request, context: Context) -> Outcome:
+    try:
+        return _perform(request, context)
+    except LostHook as error:
+        raise CannotRun(str(error)) from None
+
+
+def _perform(request: Request, context: Context) -> Outcome:
     case, jobs = request.case, context.settings.jobs
-    # Each worker of xdist has its share of the jobs, but all their crews share the same seats.
-    crews.limit_to(jobs and jobs * int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    # Each worker of xdist has its share of the jobs, but all their compile workers share the same seats.
+    compile_workers.limit_to(jobs and jobs * int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
     if request.tool:
         return request.tool(case, context)
     if request.task is Task.COMPILE_WITHOUT_TORCH:

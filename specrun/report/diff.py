@@ -6,10 +6,10 @@ from enum import Enum
 from typing import NamedTuple
 
 from specrun.model.outcome import Verdict
-from specrun.report.records import CaseRecord, MeasurementRecord, Report, by_id
+from specrun.report.records import CaseRecord, MeasurementRecord, Report, TargetRecord, by_id
 
 
-class Change(Enum):
+class DifferenceKind(Enum):
     """In the order of printing; the value is the heading."""
 
     BROKE = "broke"
@@ -17,6 +17,7 @@ class Change(Enum):
     NEW_FAILURE = "new and failing"
     ACCURACY = "lost accuracy"
     SPILLS = "began to spill"
+    MORE_SPILLS = "began to spill more"
     SLOWER = "slower"
     SKIPPED = "no longer checked"
     UNTIMED = "no longer timed"
@@ -24,16 +25,24 @@ class Change(Enum):
     MENDED = "mended"
     FASTER = "faster"
     UNCLEAR = "unclear in speed"
+    RESOURCES = "changed in registers, spills or shared memory"
     OTHER = "changed otherwise"
     NEW = "new"
 
     @property
     def is_worse(self) -> bool:
-        return self not in (Change.MENDED, Change.FASTER, Change.UNCLEAR, Change.OTHER, Change.NEW)
+        return self not in (
+            DifferenceKind.MENDED,
+            DifferenceKind.FASTER,
+            DifferenceKind.UNCLEAR,
+            DifferenceKind.RESOURCES,
+            DifferenceKind.OTHER,
+            DifferenceKind.NEW,
+        )
 
 
 class Difference(NamedTuple):
-    change: Change
+    change: DifferenceKind
     subject: str
     note: str
 
@@ -61,41 +70,52 @@ def moved_into(folder: str, report: Report) -> Report:
     return replace(report, cases=cases, problems=problems)
 
 
+def pairs(old: Report, new: Report) -> Iterator[tuple[CaseRecord, CaseRecord, TargetRecord, TargetRecord]]:
+    """The cases that reached a target in both."""
+    before, after = by_id(old.cases), by_id(new.cases)
+    for name in sorted(before.keys() & after.keys()):
+        was, now = before[name], after[name]
+        if was.target is not None and now.target is not None:
+            yield was, now, old.targets[was.target], new.targets[now.target]
+
+
 def differences(old: Report, new: Report, factor: float) -> Iterator[Difference]:
     """An error that grew more than `factor` times is a loss of accuracy, where both runs had the same data."""
     before, after = by_id(old.cases), by_id(new.cases)
     was_broken, is_broken = ({problem.file: problem.message for problem in each.problems} for each in (old, new))
     for file in sorted(is_broken.keys() - was_broken.keys()):
-        yield Difference(Change.BROKEN_SPEC, file, is_broken[file].partition("\n")[0])
+        yield Difference(DifferenceKind.BROKEN_SPEC, file, is_broken[file].partition("\n")[0])
     compares_accuracy = same_data(old, new)
     for name in sorted(before.keys() | after.keys()):
         was, now = before.get(name), after.get(name)
         if now is None:
             if before[name].file not in is_broken:
-                yield Difference(Change.GONE, name, f"was {before[name].verdict}")
+                yield Difference(DifferenceKind.GONE, name, f"was {before[name].verdict}")
         elif was is None:
-            yield Difference(Change.NEW_FAILURE if now.verdict.is_failure else Change.NEW, name, _state(now))
+            yield Difference(
+                DifferenceKind.NEW_FAILURE if now.verdict.is_failure else DifferenceKind.NEW, name, _state(now)
+            )
         elif change := _verdict_change(was, now):
             yield Difference(change, name, f"{was.verdict} -> {_state(now)}")
         elif compares_accuracy and now.verdict is Verdict.PASSED and (losses := list(_losses(was, now, factor))):
-            yield Difference(Change.ACCURACY, name, "; ".join(losses))
+            yield Difference(DifferenceKind.ACCURACY, name, "; ".join(losses))
 
 
 def _state(case: CaseRecord) -> str:
     return f"{case.verdict}: {case.headline}" if case.headline else str(case.verdict)
 
 
-def _verdict_change(was: CaseRecord, now: CaseRecord) -> Change | None:
+def _verdict_change(was: CaseRecord, now: CaseRecord) -> DifferenceKind | None:
     """A pass under a strict xfail is a failure to pytest, but the kernel is right."""
     before, after = (Verdict.PASSED if case.passed_unexpectedly else case.verdict for case in (was, now))
     if before is after:
-        return None if was.verdict is now.verdict else Change.OTHER
+        return None if was.verdict is now.verdict else DifferenceKind.OTHER
     was_good = before in (Verdict.PASSED, Verdict.COMPILED)
     if (after.is_failure and not before.is_failure) or (was_good and after is Verdict.XFAILED):
-        return Change.BROKE
+        return DifferenceKind.BROKE
     if after is Verdict.PASSED and (before.is_failure or before is Verdict.XFAILED):
-        return Change.MENDED
-    return Change.SKIPPED if was_good and after is not Verdict.PASSED else Change.OTHER
+        return DifferenceKind.MENDED
+    return DifferenceKind.SKIPPED if was_good and after is not Verdict.PASSED else DifferenceKind.OTHER
 
 
 def _losses(was: CaseRecord, now: CaseRecord, factor: float) -> Iterator[str]:

@@ -10,14 +10,19 @@ from typing import Any
 from specrun.model.timing import Duration
 from specrun.report.decoding import Malformed, decode
 from specrun.report.records import VERSION, CaseRecord, Report
+from specrun.util.errors import CommandError
 from specrun.util.files import write_whole
+from specrun.util.wording import printable
 
 JSON_MARK = '"specrun_report"'
 _CASES, _END = '"cases":[', "\n]}\n"
 
 
-class ReportError(Exception):
+class ReportError(CommandError):
     """Its text names the file and the cause."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message), status=2)
 
 
 def to_json(value: object) -> str:

@@ -3,6 +3,7 @@
 import ast
 import os
 import platform
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -11,13 +12,17 @@ from typing import TYPE_CHECKING
 
 from specrun.model.case import Case, Kernel
 from specrun.model.checks import Level
-from specrun.model.outcome import ErrorMap, Finding, Outcome, Verdict
+from specrun.model.notes import RUN, Advice, Caveat, SubjectKind, Weak
+from specrun.model.outcome import STRAYS, ErrorMap, Finding, Outcome, Verdict
 from specrun.model.target import Target
+from specrun.report.advice import sentences, worded
 from specrun.report.records import (
+    AdviceRecord,
     CaseRecord,
     FindingRecord,
     MapRecord,
     MeasurementRecord,
+    NoteRecord,
     RunRecord,
     SampleRecord,
     TargetRecord,
@@ -50,12 +55,12 @@ def file_in_id(file: str | Path, root: Path) -> str:
     return Path(os.path.relpath(file, root)).as_posix()
 
 
-def with_outcome(record: CaseRecord, outcome: Outcome, root: Path) -> CaseRecord:
+def with_outcome(record: CaseRecord, outcome: Outcome, root: Path, kind: SubjectKind = SubjectKind.SPEC) -> CaseRecord:
     return replace(
         record,
         verdict=outcome.verdict,
         reason="" if outcome.verdict.is_failure else outcome.reason,
-        findings=[_finding(finding, root) for finding in outcome.findings],
+        findings=[_finding(finding, root, kind) for finding in outcome.findings],
         measurements=[
             MeasurementRecord(each.output, figure(each.max_error), figure(each.bound_used))
             for each in outcome.measurements
@@ -63,8 +68,10 @@ def with_outcome(record: CaseRecord, outcome: Outcome, root: Path) -> CaseRecord
         binaries=list(outcome.binaries),
         timings=list(outcome.timings),
         untimed=list(outcome.untimed),
-        weaknesses=list(outcome.weaknesses),
-        unchecked=list(outcome.unchecked),
+        weaknesses=sentences(outcome.weaknesses, kind),
+        unchecked=sentences(outcome.unchecked, kind),
+        notes=[note_record(each, kind) for each in (*outcome.weaknesses, *outcome.unchecked)],
+        torch_share=outcome.torch_share,
         waived=dict(outcome.waived),
         seconds=round(outcome.seconds, 6),
         compile_seconds=round(outcome.compile_seconds, 6),
@@ -75,7 +82,19 @@ def target_record(target: Target) -> TargetRecord:
     return TargetRecord(target.mode.value, target.kind, target.arch, target.device, target.triton, target.torch)
 
 
-def _finding(finding: Finding, root: Path) -> FindingRecord:
+def note_record(caveat: Caveat, kind: SubjectKind = SubjectKind.LAUNCH) -> NoteRecord:
+    advice = _advice([caveat.advice] if caveat.advice else [], kind)
+    return NoteRecord(
+        "weak" if isinstance(caveat, Weak) else "not-checked", caveat.check, caveat.code, caveat.text, advice
+    )
+
+
+def _advice(hints: Iterable[Advice], kind: SubjectKind) -> list[AdviceRecord]:
+    return [AdviceRecord(hint.code, text) for hint in hints if (text := worded(hint, kind))]
+
+
+def _finding(finding: Finding, root: Path, kind: SubjectKind) -> FindingRecord:
+    advice = _advice(finding.hints, kind)
     return FindingRecord(
         finding.kind.value,
         finding.message,
@@ -83,9 +102,11 @@ def _finding(finding: Finding, root: Path) -> FindingRecord:
         f"{_shown(finding.at.file, root)}:{finding.at.line}" if finding.at else None,
         [SampleRecord(list(each.position), each.got, each.want) for each in finding.samples],
         list(finding.details),
-        list(finding.hints),
+        [each.text for each in advice],
         _map(finding.error_map) if finding.error_map else None,
-        finding.check,
+        finding.check or ("bounds" if finding.kind in STRAYS else RUN),
+        finding.code or finding.kind.value,
+        advice,
     )
 
 

@@ -1,45 +1,18 @@
-"""What changed in the spills and the times of the cases that are right in both of two reports."""
+"""What changed in the times of the cases that are right in both of two reports."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from specrun.model.outcome import Binary, Verdict
-from specrun.report.diff import Change, Difference
-from specrun.report.records import CaseRecord, Report, TargetRecord, by_id
+from specrun.model.outcome import Verdict
+from specrun.report.diff import Difference, DifferenceKind, pairs
+from specrun.report.records import CaseRecord, Report
 from specrun.report.timings import FEWEST_ROUNDS, Speed, compare, describe_change
 
-_LISTED = {Speed.SLOWER: Change.SLOWER, Speed.FASTER: Change.FASTER, Speed.UNCLEAR: Change.UNCLEAR}
-
-
-def _pairs(old: Report, new: Report) -> Iterator[tuple[CaseRecord, CaseRecord, TargetRecord, TargetRecord]]:
-    before, after = by_id(old.cases), by_id(new.cases)
-    for name in sorted(before.keys() & after.keys()):
-        was, now = before[name], after[name]
-        are_right = {was.verdict, now.verdict} <= {Verdict.PASSED, Verdict.COMPILED}
-        if are_right and was.target is not None and now.target is not None:
-            yield was, now, old.targets[was.target], new.targets[now.target]
-
-
-def new_spills(old: Report, new: Report) -> Iterator[Difference]:
-    """Only between binaries for one architecture."""
-    for was, now, earlier, later in _pairs(old, new):
-        if was.binaries and earlier.arch == later.arch:
-            began = [each for each in now.binaries if each.spills and not _has_spilt(each, was.binaries)]
-            if began:
-                notes = (f"{each.label}: {each.spills:,} words, at {each.registers} registers" for each in began)
-                yield Difference(Change.SPILLS, now.id, "; ".join(notes))
-
-
-def _has_spilt(binary: Binary, earlier: list[Binary]) -> bool:
-    """A config or a kernel that has a new name is held against all that it may have been."""
-    same_kernel = [each for each in earlier if each.kernel == binary.kernel]
-    same_config = [each for each in same_kernel if _settings(each) == _settings(binary)]
-    return any(each.spills for each in same_config or same_kernel or earlier)
-
-
-def _settings(binary: Binary) -> str:
-    """Without the config's number, which moves when another is added."""
-    return (binary.config or "").partition("(")[2]
+_LISTED = {
+    Speed.SLOWER: DifferenceKind.SLOWER,
+    Speed.FASTER: DifferenceKind.FASTER,
+    Speed.UNCLEAR: DifferenceKind.UNCLEAR,
+}
 
 
 class Times:
@@ -49,7 +22,9 @@ class Times:
         self._devices: dict[tuple[str, str], None] = {}  # each pair of different ones
         self._across_devices, self._has_few_rounds = across_devices, False
         self._benches = [any(run.command == "bench" for run in each.runs) for each in (old, new)]
-        for was, now, earlier, later in _pairs(old, new) if all(self._benches) else ():
+        for was, now, earlier, later in pairs(old, new) if all(self._benches) else ():
+            if not {was.verdict, now.verdict} <= {Verdict.PASSED, Verdict.COMPILED}:
+                continue
             if was.timings and earlier.device != later.device:
                 self._devices[earlier.device, later.device] = None
                 if not across_devices:
@@ -66,7 +41,9 @@ class Times:
                 if speed in _LISTED:
                     self.differences.append(Difference(_LISTED[speed], now.id, describe_change(old, new)))
             elif is_complete:
-                self.differences.append(Difference(Change.UNTIMED, now.id, ": ".join([old.direction, *now.untimed])))
+                self.differences.append(
+                    Difference(DifferenceKind.UNTIMED, now.id, ": ".join([old.direction, *now.untimed]))
+                )
 
     @property
     def are_refused(self) -> bool:

@@ -14,8 +14,23 @@ Figure = float | str  # JSON has no infinity and no NaN, so those are the text t
 
 
 @dataclass
+class AdviceRecord:
+    code: str
+    text: str
+
+
+@dataclass
+class NoteRecord:
+    kind: str  # "weak" or "not-checked"
+    check: str
+    code: str
+    text: str
+    advice: list[AdviceRecord] = field(default_factory=list)
+
+
+@dataclass
 class RunRecord:
-    """One session of pytest, or of `specrun bench`."""
+    """One session of pytest, or of a command that runs cases."""
 
     started: str
     seconds: float
@@ -26,7 +41,8 @@ class RunRecord:
     platform: str
     level: str = "basic"  # a report without it was written before there were levels
     interrupted: list[str] = field(default_factory=list)  # the ids of the cases that were running at Ctrl-C
-    command: str = "pytest"  # or "bench"
+    command: str = "pytest"  # or "bench", "audit" or "grade"
+    notes: list[NoteRecord] = field(default_factory=list)  # the processes that an audit did not check
 
 
 @dataclass(frozen=True)
@@ -71,6 +87,8 @@ class FindingRecord:
     hints: list[str] = field(default_factory=list)
     error_map: MapRecord | None = None
     check: str | None = None
+    code: str | None = None
+    advice: list[AdviceRecord] = field(default_factory=list)  # `hints`, with their codes
 
 
 @dataclass
@@ -102,6 +120,8 @@ class CaseRecord:
     binaries: list[Binary] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     untimed: list[str] = field(default_factory=list)
+    notes: list[NoteRecord] = field(default_factory=list)  # `weaknesses` and `unchecked`, with their codes
+    torch_share: float | None = None  # only from `specrun grade`
 
     @property
     def name(self) -> str:

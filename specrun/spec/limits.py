@@ -1,4 +1,9 @@
-"""How large a spec may be. Each limit lies far above real use; docs/validate.md lists them."""
+"""How large a spec may be. Each limit lies far above real use; docs/commands.md gives the main ones.
+
+Rendering is counted in steps and not timed, so that a spec gets the same verdict on every machine. A loop's turn or a
+call costs 20 steps or more. A file's total is estimated from the first cases of each text, so most files over the limit
+are refused at once.
+"""
 
 FILE_BYTES = 2_000_000
 NESTING = 50

@@ -33,21 +33,24 @@ class Spec:
     files: Sequence[Path]  # all that were read, or looked for by name; the spec is first
 
 
-def load_spec(path: Path, template_dirs: Sequence[Path] = (), *, for_bench: bool = False) -> Spec:
+def load_spec(
+    path: Path, template_dirs: Sequence[Path] = (), *, for_bench: bool = False, is_problem: bool = False
+) -> Spec:
     """Read a spec and check all that can be checked without running it. Bad input never raises.
 
-    `for_bench` gives the cases that `specrun bench` times, in place of those that pytest runs.
+    `for_bench` gives the cases that `specrun bench` times, in place of those that pytest runs. With `is_problem`,
+    a `call` may use names that a candidate of `specrun grade` will supply.
     """
-    loader = _Loader(absolute(path), template_dirs)
+    loader = _Loader(absolute(path), template_dirs, is_problem)
     return _loaded(loader, lambda: loader.cases(read_document(loader.path, loader.problems), for_bench))
 
 
-def entry_loader(path: Path, template_dirs: Sequence[Path]) -> Callable[[Map], Spec]:
+def entry_loader(path: Path, template_dirs: Sequence[Path], is_problem: bool) -> Callable[[Map], Spec]:
     """For a valid spec: a function that loads an entry as if it stood in that file."""
     defaults = read_document(absolute(path), Problems()).map("defaults")
 
     def load(written: Map) -> Spec:
-        loader = _Loader(absolute(path), template_dirs)
+        loader = _Loader(absolute(path), template_dirs, is_problem)
         return _loaded(loader, lambda: loader.cases_of(written, defaults))
 
     return load
@@ -73,8 +76,8 @@ def check_template(path: Path, template_dirs: Sequence[Path] = ()) -> Spec:
 
 
 class _Loader:
-    def __init__(self, path: Path, template_dirs: Sequence[Path]) -> None:
-        self.path = path
+    def __init__(self, path: Path, template_dirs: Sequence[Path], is_problem: bool = False) -> None:
+        self.path, self.is_problem = path, is_problem
         self.problems = Problems()
         self.files = {path: None}
         folders = template_folders(path.parent, template_dirs)
@@ -162,6 +165,5 @@ class _Loader:
             return None
         own = [name for name in vary if name in written.map("vary").items]
         unlisted = {name: vary[name] for name in own if not any(name in matrix.names for matrix in matrices)}
-        return Entry(
-            written.text("name") or "", written, keys, with_unlisted(matrices, unlisted), vary, tuple(unlisted)
-        )
+        matrices = with_unlisted(matrices, unlisted)
+        return Entry(written.text("name") or "", written, keys, matrices, vary, tuple(unlisted), self.is_problem)

@@ -43,6 +43,8 @@ class Templates:
             path = folder / (stem + TEMPLATE_SUFFIX)
             if os.path.isfile(path) and not path.name.startswith("_"):
                 return absolute(path)
+        for folder in self.folders:  # so that `watch` sees it appear
+            self.note_file(folder / (stem + TEMPLATE_SUFFIX))
         hint = did_you_mean(stem, template_names(self.folders), or_list=True)
         raise Invalid(name.at, f"unknown template '{shorten(stem)}'{hint}")
 

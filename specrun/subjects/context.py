@@ -18,6 +18,7 @@ class Context:
     capture: Capture
     announce: Callable[[Change], None] = lambda change: None  # lets a crash or a deadline name its run
     keep_error: Callable[[BaseException], None] = lambda error: None  # for a debugger
+    await_device: Callable[[], None] = lambda: None  # waits for the GPU in a way that a deadline can end
     gpu: int = 0  # a child sees its own GPU first
     threads: int | None = None  # torch's, for a case with large tensors; None: as they are
 

@@ -1,10 +1,15 @@
-"""What one case's code switches must not reach the next case."""
+"""What one case's code switches must not reach the next case.
+
+Of torch that is the default dtype and device; the current stream and GPU; random states; grad, anomaly, autocast and
+deterministic modes; matmul precision and TF32; the flags of cuDNN, cuBLAS, MKL-DNN and attention backends; the number
+of threads; flushing of subnormals; and `torch.compile`'s cache.
+"""
 
 import os
 import random
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager, suppress
+from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -12,7 +17,9 @@ import numpy as np
 import torch
 
 from specrun.backends import switches
+from specrun.subjects import replacements
 
+MOST_RECOMPILATIONS = 10_000
 _C: Any = torch._C
 _PRECISIONS = [("generic", "all")] + [
     (backend, operation) for backend in ("cuda", "mkldnn") for operation in ("all", "matmul", "conv", "rnn")
@@ -77,6 +84,7 @@ _SETTINGS: list[_Setting] = [
 switches.KNOWN.append(
     switches.Switches(lambda: {write: read() for read, write in _SETTINGS}, lambda write, value: write(value))
 )
+switches.KNOWN.append(replacements.SWITCHES)
 
 
 @contextmanager
@@ -91,7 +99,9 @@ def settings_kept() -> Iterator[None]:
 @contextmanager
 def _random_state_kept() -> Iterator[None]:
     python, numpy = random.getstate(), np.random.get_state(legacy=False)
-    generators = {each: each.get_state() for each in (torch.default_generator, *torch.cuda.default_generators)}
+    # A fork still lists the generators of the GPUs that its parent opened, and cannot read them.
+    of_gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()  # type: ignore[no-untyped-call]
+    generators = {each: each.get_state() for each in (torch.default_generator, *of_gpus)}
     try:
         yield
     finally:
@@ -112,6 +122,20 @@ def _stream_kept() -> Iterator[None]:
         if stream is not None:
             with suppress(RuntimeError):
                 torch.cuda.set_stream(stream)
+
+
+def recompiling_freely() -> AbstractContextManager[object]:
+    """For a case's later runs, which would use up `torch.compile`'s limit of recompilations between them.
+
+    Past that limit a function either raises or runs without being compiled.
+    """
+    config = sys.modules.get("torch._dynamo.config")
+    if config is None:
+        return nullcontext()
+    raised: AbstractContextManager[object] = config.patch(
+        recompile_limit=MOST_RECOMPILATIONS, accumulated_recompile_limit=MOST_RECOMPILATIONS
+    )
+    return raised
 
 
 def _forget_compiled_frames() -> None:

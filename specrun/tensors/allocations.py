@@ -1,22 +1,23 @@
 """Gives what a `call` allocates the poison and guard zones that the spec's own tensors have."""
 
 import os
-import sys
 from collections.abc import Callable
 from functools import cache, partial
-from types import FrameType
 from typing import Any
 
 import torch
 from torch._C import DispatchKey
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from specrun.model.dtypes import DTYPES
-from specrun.tensors import autograd
+from specrun.tensors import autograd, nested
 from specrun.tensors.convert import name_of
 from specrun.tensors.layouts import Geometry
 from specrun.tensors.memory import Memory
+from specrun.tensors.modes import CallMode
+from specrun.tensors.operators import native_in_this_thread
+from specrun.util import builtin_calls
+from specrun.util.tracebacks import caller_outside
 
 _UNWRITTEN = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _FILLED = {"clone", "_to_copy", "arange", "eye", "cat", "stack", "repeat", "constant_pad_nd"} | {
@@ -28,29 +29,19 @@ _SUBJECTS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "subjects")
 _NOT_THE_CALLER = (
     os.path.dirname(torch.__file__) + os.sep,
     __file__,
-    os.path.join(_SUBJECTS, "spec", "origins.py"),  # a subclass of the mode
-    os.path.join(_SUBJECTS, "launch", "marks.py"),  # an audit's stand-in for `torch.empty`
+    os.path.join(os.path.dirname(_SUBJECTS), "backends", ""),  # which may pretend that there is a GPU
+    os.path.join(_SUBJECTS, "executor", "origins.py"),  # a subclass of the mode
+    os.path.join(_SUBJECTS, "launch", "marks.py"),  # these two see an audit's calls of `torch.empty`
+    builtin_calls.__file__,
 )
 
 
-class GuardedAllocations(TorchDispatchMode):
-    supports_higher_order_operators = True
-
+class GuardedAllocations(CallMode):
     def __init__(self, memory: Memory, device: torch.device, place_of: Callable[[str, int], str]) -> None:
         """`place_of` names a file and line as the user knows them."""
         super().__init__()  # type: ignore[no-untyped-call]
         self._memory, self._device, self._place_of = memory, device, place_of
         self._key = DispatchKey.CPU if device.type == "cpu" else DispatchKey.CUDA
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Otherwise torch imports dynamo at the first operation, which takes seconds."""
-        return False
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        """Otherwise `torch.compile` compiles nothing while the mode is on."""
-        return True
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -59,7 +50,7 @@ class GuardedAllocations(TorchDispatchMode):
         if func.namespace != "aten":
             return self._enter_custom_op(func, args, kwargs)
         # Such as `to` and `pad`, which come whole where autograd is not at work.
-        if _is_made_of_others(func, self._key) and all(map(_is_plain, _tensors_in((args, kwargs)))):
+        if _is_made_of_others(func, self._key) and all(map(_is_plain, nested.tensors_in((args, kwargs)))):
             with self:
                 return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         result = func(*args, **kwargs)
@@ -68,12 +59,15 @@ class GuardedAllocations(TorchDispatchMode):
             geometry = Geometry(tuple(result.shape), result.stride())
             values = None if name in _UNWRITTEN else result
             label = f"the tensor from {name.strip('_')}() {self._whence()}"
-            return self._memory.place(label, result.dtype, geometry, result.device, values).tensor
+            with native_in_this_thread():
+                block = self._memory.place(label, result.dtype, geometry, result.device, values)
+            self._memory.allocated.append(block)
+            return block.tensor
         return result
 
     def _enter_custom_op(self, func: Any, args: Any, kwargs: Any) -> Any:
         """torch switches a mode off inside an operation; a custom one allocates there, so switch it on again."""
-        leaves, tensors = tree_leaves((args, kwargs)), _tensors_in((args, kwargs))
+        leaves, tensors = tree_leaves((args, kwargs)), nested.tensors_in((args, kwargs))
         devices = [each.device for each in tensors] or [leaf for leaf in leaves if isinstance(leaf, torch.device)]
         runs_elsewhere = devices and all(device.type != self._device.type for device in devices)
         if func.namespace in ("prim", "prims", "profiler") or runs_elsewhere or not all(map(_is_plain, tensors)):
@@ -94,12 +88,10 @@ class GuardedAllocations(TorchDispatchMode):
         )
 
     def _whence(self) -> str:
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_code.co_filename.startswith(_NOT_THE_CALLER):
-            frame = frame.f_back
-        if frame is None or frame.f_code.co_filename == autograd.__file__:  # a GPU's has a thread of its own
+        at = caller_outside(_NOT_THE_CALLER)
+        if at.file.startswith((*_NOT_THE_CALLER, autograd.__file__)):  # a GPU's backward pass has a thread of its own
             return "in the backward pass"
-        return f"at {self._place_of(frame.f_code.co_filename, frame.f_lineno)}"
+        return f"at {self._place_of(at.file, at.line)}"
 
 
 # Under `torch.compile`, dynamo would trace the mode itself, and all that it calls.
@@ -108,10 +100,6 @@ _frames.set_code_exec_strategy(
     GuardedAllocations.__torch_dispatch__.__code__,
     _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP),
 )
-
-
-def _tensors_in(arguments: object) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor)]
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:

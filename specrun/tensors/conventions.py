@@ -47,6 +47,22 @@ class VariedSelections(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+class VariedAngles(TorchFunctionMode):
+    """Varies what a sine is taken of. A large angle is rounded coarsely, even if no float input leads to it."""
+
+    def __init__(self, variation: Callable[[str, torch.Tensor], torch.Tensor]) -> None:
+        super().__init__()
+        self._variation = variation
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        angles = args[0] if args and getattr(func, "__name__", "") in ("sin", "cos") else None
+        if not isinstance(angles, torch.Tensor) or not angles.is_floating_point() or kwargs:
+            return func(*args, **(kwargs or {}))
+        wide = angles.double()
+        moved = self._variation("an angle", wide.detach().clone()) - wide.detach()
+        return func(wide + moved).to(angles.dtype)
+
+
 def _is_integer(value: Any) -> bool:
     if not isinstance(value, torch.Tensor):
         return False

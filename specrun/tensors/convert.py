@@ -3,12 +3,19 @@
 import numpy as np
 import torch
 
+from specrun.model.dtypes import CODED
+
 _PIECE = 2**20
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def is_coded(dtype: torch.dtype) -> bool:
+    """See `coded.py`."""
+    return name_of(dtype) in CODED
 
 
 def integer_like(dtype: torch.dtype) -> torch.dtype:
@@ -49,7 +56,7 @@ def _unsigned_if_whole(value: object, floats: np.ndarray) -> np.ndarray:
 
 def widened(tensor: torch.Tensor) -> torch.Tensor:
     """A copy with floats as float64 and integers as int64."""
-    if tensor.dtype == torch.bool or tensor.is_complex():
+    if tensor.dtype == torch.bool or tensor.is_complex() or is_coded(tensor.dtype):
         return tensor.clone()
     return tensor.to(torch.float64 if tensor.is_floating_point() else torch.int64, copy=True)
 

@@ -5,7 +5,7 @@ from functools import cache
 import torch
 
 from specrun.model.change import Fill
-from specrun.tensors.convert import bits_of
+from specrun.tensors.convert import bits_of, is_coded
 from specrun.tensors.values import limits
 
 # Signalling NaNs: arithmetic quiets them, so what is computed from a mark never equals one.
@@ -29,6 +29,8 @@ def guard_bits(dtype: torch.dtype, fill: Fill, tensor_number: int) -> int:
 
 @cache
 def _bits(dtype: torch.dtype, fill: Fill, mark: int) -> int:
+    if is_coded(dtype):
+        dtype = torch.uint8
     if fill is Fill.MARKED:
         return _marked(dtype, mark)
     lowest, highest = limits(dtype)

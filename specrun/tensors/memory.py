@@ -12,6 +12,7 @@ class Memory:
     def __init__(self, filling: Filling) -> None:
         self.filling = filling
         self.blocks: list[Guarded] = []
+        self.allocated: list[Guarded] = []  # those among them that the code under test made
 
     def place(
         self, name: str, dtype: torch.dtype, geometry: Geometry, device: torch.device, values: torch.Tensor | None

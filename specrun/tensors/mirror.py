@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
+from specrun.tensors import nested
 from specrun.tensors.convert import widened
+from specrun.tensors.modes import ReferenceMode
 
 _TOP_BIT = -(2**63)
 _IN_NUMPY: dict[str, Any] = {
@@ -25,23 +27,18 @@ _IN_NUMPY: dict[str, Any] = {
 _BY_ORDER = ("max", "min", "amax", "amin", "cummax", "cummin", "sort", "topk", "median", "argmax", "argmin")
 
 
-class Mirror(TorchDispatchMode):
+class Mirror(ReferenceMode):
     def __init__(self, dtypes: Collection[torch.dtype]) -> None:
         """`dtypes` are widened wherever they are asked for. A cast to any other is meant, and is kept."""
         super().__init__()  # type: ignore[no-untyped-call]
         self._dtypes = set(dtypes) - {torch.uint64, torch.bool}
-        self._twins: Any = WeakIdKeyDictionary()
+        self._mirrored: Any = WeakIdKeyDictionary()
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Otherwise torch imports dynamo at the first operation, which takes seconds."""
-        return False
-
-    def twin(self, tensor: torch.Tensor) -> torch.Tensor:
-        if tensor not in self._twins:
-            self._twins[tensor] = widened(tensor) if tensor.dtype in self._dtypes else tensor.clone()
-        twin: torch.Tensor = self._twins[tensor]
-        return twin
+    def mirrored(self, tensor: torch.Tensor) -> torch.Tensor:
+        if tensor not in self._mirrored:
+            self._mirrored[tensor] = widened(tensor) if tensor.dtype in self._dtypes else tensor.clone()
+        mirrored: torch.Tensor = self._mirrored[tensor]
+        return mirrored
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -50,17 +47,18 @@ class Mirror(TorchDispatchMode):
         wide_args, wide_kwargs = tree_map(self._wide, (args, kwargs))
         result = func(*args, **kwargs)
         if _follows_the_dtype(func):
-            for each in _tensors(result):  # the twin starts afresh from the real result
-                self._twins.pop(each, None)
+            for each in nested.tensors_in(result):  # its mirror starts afresh from the real result
+                self._mirrored.pop(each, None)
             return result
-        for real, twin in zip(_tensors(result), _tensors(func(*wide_args, **wide_kwargs)), strict=True):
-            self._twins[real] = twin
+        wide_result = func(*wide_args, **wide_kwargs)
+        for real, mirrored in zip(nested.tensors_in(result), nested.tensors_in(wide_result), strict=True):
+            self._mirrored[real] = mirrored
         return result
 
     def _wide(self, value: Any) -> Any:
         if isinstance(value, torch.dtype) and value in self._dtypes:
             return torch.float64 if value.is_floating_point else torch.int64
-        return self.twin(value) if isinstance(value, torch.Tensor) else value
+        return self.mirrored(value) if isinstance(value, torch.Tensor) else value
 
 
 class Exits(TorchFunctionMode):
@@ -78,7 +76,7 @@ class Exits(TorchFunctionMode):
         elif name in ("item", "tolist", "__float__", "__int__", "__index__", "__bool__"):
             # Python's numbers are wide, so nothing is lost unless the value was already rounded.
             with _disable_current_modes():
-                self.lost_track |= args[0].tolist() != self._mirror.twin(args[0]).tolist()
+                self.lost_track |= args[0].tolist() != self._mirror.mirrored(args[0]).tolist()
         return func(*args, **(kwargs or {}))
 
 
@@ -89,16 +87,12 @@ def _follows_the_dtype(func: Any) -> bool:
     return is_random or by_limits or func is torch.ops.aten.view.dtype
 
 
-def _tensors(value: Any) -> list[torch.Tensor]:
-    return [each for each in tree_leaves(value) if isinstance(each, torch.Tensor)]
-
-
 def _on_uint64(func: Any, args: Any, kwargs: Any) -> Any:
     """torch has few operations on uint64. Most of the others are those of int64 on the same bits."""
     name = func.overloadpacket.__name__
     if name in _IN_NUMPY:
         operands = tree_map_only(torch.Tensor, lambda each: each.cpu().numpy().astype(np.uint64), args)
-        return torch.from_numpy(np.asarray(_IN_NUMPY[name](*operands))).to(_tensors(args)[0].device)
+        return torch.from_numpy(np.asarray(_IN_NUMPY[name](*operands))).to(nested.tensors_in(args)[0].device)
     try:
         return func(*args, **kwargs)
     except RuntimeError:

@@ -15,3 +15,8 @@ class Operand:
     geometry: Geometry
     grad: bool
     content: Any = None  # what it starts with, on the host
+    dead: Any = None  # a mask of the elements that hold no data, and on which nothing may depend
+    coded: Any = None  # its own dtype, if the checks take it for bytes: see `coded.py`
+
+    def in_own_dtype(self, values: Any) -> Any:
+        return values if self.coded is None else values.view(self.coded)

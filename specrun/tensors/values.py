@@ -8,16 +8,23 @@ from functools import cache, cached_property
 import numpy as np
 import torch
 
-from specrun.tensors.convert import as_tensor, integer_like, name_of, rounded
+from specrun.model.generators import GENERATORS
+from specrun.tensors.coded import FLOAT4, cast
+from specrun.tensors.convert import as_tensor, integer_like, is_coded, name_of
+from specrun.tensors.packing import unpack4
+from specrun.tensors.structured import Structured
 
 SMALL_INTEGERS = 100
 SHARE_OF_EXTREMES = 1 / 8
+SCALE_EXPONENTS = 2  # scales of float8_e8m0fnu lie so close to 1 that no block drowns the others
 
 
 def limits(dtype: torch.dtype) -> tuple[float, float]:
     """The lowest and the highest finite value."""
     if dtype == torch.bool:
         return 0, 1
+    if dtype == FLOAT4:
+        return -6, 6
     info = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
     return info.min, info.max
 
@@ -32,7 +39,9 @@ class Generators:
     """Each tensor has a stream of its own, drawn on the host, so it is the same in any company and on any device."""
 
     def __init__(self, name: str, shape: tuple[int, ...], dtype: torch.dtype, seed: int) -> None:
-        self.shape, self.dtype = shape, dtype
+        self._declared, self.dtype = shape, dtype
+        # That of the numbers, of which an element of float4 holds two.
+        self.shape = (*shape[:-1], 2 * shape[-1]) if dtype == FLOAT4 and shape else shape
         self.lowest, self.highest = limits(dtype)
         self._seed = (seed, zlib.crc32(name.encode()))
 
@@ -41,8 +50,9 @@ class Generators:
         return np.random.Generator(np.random.PCG64(self._seed))
 
     def names(self) -> dict[str, Callable[..., torch.Tensor] | float]:
-        functions = (self.normal, self.uniform, self.integers, self.arange, self.edges, self.typical, self.cu_seqlens)
-        return {"lowest": self.lowest, "highest": self.highest} | {each.__name__: each for each in functions}
+        structured = Structured(self._declared, self.dtype, self._random)
+        functions = {name: getattr(self, name, None) or getattr(structured, name) for name in GENERATORS}
+        return {"lowest": self.lowest, "highest": self.highest} | functions
 
     def normal(self, mean: float = 0, std: float = 1) -> torch.Tensor:
         return _shared(self._random.normal(mean, std, self.shape))
@@ -64,28 +74,11 @@ class Generators:
         repeated = np.resize(self._random.permutation(edges), math.prod(self.shape))
         return _shared(self._random.permutation(repeated).reshape(self.shape))
 
-    def cu_seqlens(self, total: int, shortest: int = 0, longest: int | None = None) -> torch.Tensor:
-        """Where each sequence starts, then `total`. As far as they fit, some are empty and some have one token."""
-        if len(self.shape) != 1 or not self.shape[0]:
-            raise ValueError(f"cu_seqlens needs the shape [sequences + 1], not {list(self.shape)}")
-        count, longest = self.shape[0] - 1, total if longest is None else longest
-        if shortest < 0 or not count * shortest <= total <= count * longest:
-            raise ValueError(f"{count} sequences of {shortest} to {longest} tokens cannot have {total} in all")
-        edges = np.tile(self._random.permutation([shortest, shortest + 1]), 1 + count // 8)
-        lengths: list[int] = []
-        rest = total
-        for left in reversed(range(count)):
-            wanted = (
-                edges[len(lengths)] if len(lengths) < len(edges) else round(rest * self._random.beta(1, left + 1e-9))
-            )
-            # What is left must still fit the sequences to come.
-            lengths.append(
-                int(np.clip(wanted, max(shortest, rest - left * longest), min(longest, rest - left * shortest)))
-            )
-            rest -= lengths[-1]
-        return _shared(np.cumsum([0, *self._random.permutation(lengths)]).astype(np.int64))
-
     def typical(self) -> torch.Tensor:
+        if self.dtype == FLOAT4:
+            return self.edges()
+        if is_coded(self.dtype):
+            return self.integers(-SCALE_EXPONENTS, SCALE_EXPONENTS + 1).double().exp2()
         if self.dtype.is_floating_point:
             return self.normal()
         low, high = max(int(self.lowest), -SMALL_INTEGERS), min(int(self.highest), SMALL_INTEGERS)
@@ -101,6 +94,10 @@ class Generators:
         return np.array(edges, np.uint64 if high >= 2**63 else np.int64)
 
     def _float_edges(self) -> np.ndarray:
+        if self.dtype == FLOAT4:  # all sixteen
+            return unpack4(torch.arange(16), FLOAT4)[::2].numpy()
+        if is_coded(self.dtype):
+            return np.array([self.lowest, 2 * self.lowest, 0.5, 1, 2, self.highest, math.nan])
         info = torch.finfo(self.dtype)
         tiniest = smallest_subnormal(self.dtype)
         sizes = [0.0, tiniest, info.smallest_normal - tiniest, info.smallest_normal, 1.0, info.max]
@@ -115,8 +112,8 @@ def _shared(array: object) -> torch.Tensor:
 
 def fitted(value: object, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     """What `values` gave, as a host tensor of the declared shape and dtype."""
-    tensor = as_tensor(value).detach().cpu()
+    tensor = cast(as_tensor(value).detach().cpu(), dtype)
     try:
-        return rounded(tensor, dtype).expand(shape)
+        return tensor.expand(shape)
     except RuntimeError:
         raise ValueError(f"the values have shape {list(tensor.shape)}, but the tensor has {list(shape)}") from None

@@ -1,5 +1,7 @@
 """How a command gives up."""
 
+INTERRUPTED = 130  # the exit status after Ctrl-C
+
 
 class CommandError(Exception):
     """A user's mistake. Its message is printed as it is, without a traceback."""

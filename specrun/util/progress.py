@@ -2,11 +2,14 @@
 
 import mmap
 import os
+import struct
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_SIZE = 1024  # bytes
+_SIZE = 1024  # bytes of text
+_TIME = struct.Struct("d")  # it follows the text
 _steps: list[str] = []
 _page: mmap.mmap | None = None
 
@@ -16,7 +19,7 @@ class Board:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._file.write(bytes(_SIZE))
+        self._file.write(bytes(_SIZE + _TIME.size))
         self.descriptor = self._file.fileno()
 
     def read(self) -> str:
@@ -25,13 +28,17 @@ class Board:
         except (OSError, ValueError):  # another thread has closed it
             return ""
 
+    def clock_starts(self) -> float:
+        """The monotonic time before which nothing counts towards a deadline."""
+        return float(_TIME.unpack(os.pread(self.descriptor, _TIME.size, _SIZE))[0])
+
     def close(self) -> None:
         self._file.close()
 
 
 def write_to(descriptor: int) -> None:
     global _page
-    _page = mmap.mmap(descriptor, _SIZE)
+    _page = mmap.mmap(descriptor, _SIZE + _TIME.size)
     os.close(descriptor)
 
 
@@ -46,6 +53,21 @@ def doing(step: str) -> Iterator[None]:
     finally:
         del _steps[depth:]
         _show()
+
+
+@contextmanager
+def off_the_clock(most_seconds: float) -> Iterator[None]:
+    """For work that is not the case's. Its deadline starts anew afterwards."""
+    _start_clock(time.monotonic() + most_seconds)
+    try:
+        yield
+    finally:
+        _start_clock(time.monotonic())
+
+
+def _start_clock(at: float) -> None:
+    if _page is not None:
+        _TIME.pack_into(_page, _SIZE, at)
 
 
 def _show() -> None:

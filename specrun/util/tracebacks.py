@@ -1,6 +1,7 @@
 """Turns exceptions into the lines of a report."""
 
 import os
+import sys
 import traceback
 from collections.abc import Callable
 
@@ -47,8 +48,21 @@ def users_frames(error: BaseException, locate: Locate) -> list[tuple[Location, s
     return [
         (locate(frame.filename, frame.lineno or 0), frame.name, frame.line or "")
         for frame in frames
-        if not _is_plumbing(frame.filename)
+        if not is_plumbing(frame.filename)
     ]
+
+
+def caller_outside(places: tuple[str, ...]) -> Location:
+    """The innermost running line whose file starts with none of `places`; if all do, the outermost."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(places):
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def is_raised_by_specrun(error: BaseException) -> bool:
+    frames = traceback.extract_tb(chain(error)[-1].__traceback__)
+    return bool(frames) and frames[-1].filename.startswith(_OWN_FOLDER)
 
 
 def frame_lines(frames: list[tuple[Location, str, str]]) -> list[str]:
@@ -61,7 +75,7 @@ def message_lines(error: BaseException) -> list[str]:
     return [line for text in texts[-1:] for line in text.splitlines()[:_MESSAGE_LINES]]
 
 
-def _is_plumbing(file: str) -> bool:
+def is_plumbing(file: str) -> bool:
     if file.endswith((".cc", ".h", ".pxi", ".pyx")):  # some libraries add the frames of their compiled code
         return True
     if file.startswith("<ipython-input-"):  # a cell

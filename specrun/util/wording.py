@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import sys
 from collections.abc import Iterable
 
 GROUPED_NUMBER = re.compile(r"(?<![\w.])[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?![\w.])")  # such as 1,024
@@ -53,3 +54,8 @@ def cut(text: str, most: int, between: str = " ") -> str:
 def printable(text: str) -> str:
     """So that text from a spec or a kernel cannot steer the terminal, or start a line of its own in a CI log."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def say(text: str) -> None:
+    """A line for the user of a command, apart from its output."""
+    print(printable(text), file=sys.stderr, flush=True)

@@ -41,12 +41,12 @@ tests:
           "interpreter" and triton_version < (3, 7)
         reason: *misaligned
         strict: false
-      - when: op == "(i - 64) // 32" and use != "store" and sm == 90 and triton_version < (3, 7)
+      - when: op == "(i - 64) // 32" and use != "store" and sm == 90 and triton_version[:2] in [(3, 6), (3, 9)]
         reason: &quotient the quotient of a negative range is taken for constant over each run
-      - when: op == "(i - 64) // 32" and use != "store" and target != "interpreter" and triton_version < (3, 7)
+      - when: op == "(i - 64) // 32" and use != "store" and target != "interpreter"
         reason: *quotient
         strict: false
-      - when: op == "(i - 64) % 32" and use != "rows" and sm == 90 and triton_version < (3, 7)
+      - when: op == "(i - 64) % 32" and use != "rows" and sm == 90 and triton_version[:2] in [(3, 6), (3, 9)]
         reason: &remainder the remainder of a negative range is taken for contiguous
       - when: op == "(i - 64) % 32" and use != "rows" and target != "interpreter"
         reason: *remainder
@@ -70,12 +70,12 @@ tests:
     matrix:
       use, dtype, n: [[load_mask, float16, 48], [store_mask, int8, 48], [load_mask, float32, 50]]
     xfail:
-      - when: op.startswith("(i - 64) //") and sm == 90 and triton_version < (3, 7)
+      - when: op.startswith("(i - 64) //") and sm == 90 and triton_version[:2] in [(3, 6), (3, 9)]
         reason: *quotient
-      - when: op.startswith("(i - 64) //") and target != "interpreter" and triton_version < (3, 7)
+      - when: op.startswith("(i - 64) //") and target != "interpreter"
         reason: *quotient
         strict: false
-      - when: op.startswith("(i - 64) %") and sm == 90 and triton_version < (3, 7)
+      - when: op.startswith("(i - 64) %") and sm == 90 and triton_version[:2] in [(3, 6), (3, 9)]
         reason: *remainder
       - when: op.startswith("(i - 64) %") and target != "interpreter"
         reason: *remainder

@@ -105,6 +105,12 @@ tests:
       placement: [address]
     tensors: *table
     args: {CENTRE: 256}
+    xfail:
+      - when: value_y == 3 and sm == 90 and triton_version[:2] == (3, 9)
+        reason: &wraps a masked load takes 8-bit offsets for consecutive where they wrap around
+      - when: value_y == 3 and target != "interpreter" and triton_version >= (3, 9)
+        reason: *wraps
+        strict: false
 
   - name: as_a_mask
     ops: ["<", "<=", ">", ">=", "==", "!="]

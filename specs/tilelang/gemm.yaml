@@ -30,7 +30,6 @@ tests:
       out: {shape: [M, N]}
     expect:
       out: a @ b
-    tolerance: {rtol: 1e-3, atol: 1e-3, max_mismatched_ratio: 0.001}
     ir:
       - {when: sm == 90, stage: source, contains: wgmma}
       - {when: target == "hip", stage: source, contains: mfma|wmma}

@@ -7,7 +7,6 @@ defaults:
   tensors:
     x: {shape: [M, N]}
     out: {shape: [M]}
-  tolerance: {rtol: 1e-2, atol: 1e-2}
 tests:
   - name: row_sum
     dtypes: [float16, float32]

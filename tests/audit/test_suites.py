@@ -1,11 +1,14 @@
 """The audit on hand-written tests: it fails the wrong ones with the cause, and changes nothing for the others."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 from projects import RUNNING_TARGETS, needs_gpu
 
 READ = r"source: 1 element is read out of bounds, past its end"
+BEFORE = READ.replace("past its end", "before its start")
+NO_STRIDES = "and the kernel is not given its strides"
 WRITTEN = r"target: 1 element is written out of bounds, past its end"
 UNWRITTEN = r"source\[63\]: is loaded at kernels.py:\d+ before it is written, and target depends on it"
 RACE = r"out\[\d\]: program \S+ stores it at kernels.py:\d+ while program \S+ stores it at .*"
@@ -23,11 +26,22 @@ CAUSES = {
     "overlapping_windows": READ,
     "tuple": r"pair\[0\]: 1 element is read out of bounds, past its end",
     "reinterpreted": READ,
+    "pointer_that_is_no_tensor": READ,
+    "negative_stride": BEFORE,
+    "pointer_to_the_end_of_its_tensor": BEFORE,
+    "table_of_pointers": r"\*sources\[1\]: 1 element is read out of bounds, past its end" + UNDER.format(16),
+    "table_that_names_a_target_twice": r"element \[0, 0\] of \*targets\[0\]: program \S+ stores it .* while .*",
+    "star_args": READ.replace("source", r"rest\[1\]"),
+    "small_view_of_a_large_cache": READ,
+    "global_of_a_helper": READ,
+    "gradient_of_a_sum": f"source: 39 elements are read out of bounds, past its end; it is expanded, {NO_STRIDES}",
+    "columns_as_if_contiguous": f"source: 16 elements .* between its elements; it is not contiguous, {NO_STRIDES}",
     "overlapping_views": r"element \[8\] of source and target: program \(1,0,0\) stores it .* \(0,0,0\) loads it .*",
     "repeated_index": RACE,
     "stores_that_differ": RACE,
     "unwritten_by_a_kernel": UNWRITTEN,
     "unwritten_among_small_halves": UNWRITTEN.replace("63", "60"),
+    "unwritten_from": UNWRITTEN,
     "unwritten_by_torch": UNWRITTEN,
     "unwritten_descriptor": r"source\[15, 0\]: is loaded at .* before it is written, and target depends on it",
     "sum_into_unwritten": f"total: {DEPENDS}",
@@ -76,13 +90,19 @@ def test_a_failure_shows_the_launch_and_how_to_repeat_it(result):
     assert re.search(r"source is allocated at twins.py:\d+", result["test_unwritten_by_torch[wrong]"].text)
 
 
+def test_an_expanded_tensor_is_shown_as_it_was_passed(result):
+    text = result["test_gradient_of_a_sum[wrong]"].text
+    assert "the tensor has shape [5, 8] and strides [0, 0]" in text and "its 40 elements share 1 value" in text
+    assert re.search(r"call \.contiguous\(\) on source before the launch at twins.py:\d+", text)
+    assert "mask" not in text.partition("launch:")[2]
+
+
 @pytest.mark.parametrize(
     "line",
     [
         r"  copy_pair \(kernels.py:\d+\): 2 launches, 1 with a finding",
         r"specrun: not checked in increment: the whole launch: too large; .* 1 GiB",
-        r"specrun: not checked in increment_through: the whole launch: it makes pointers from integers.*",
-        r"specrun: not checked in scatter: the whole launch: the test has made it with 8 other sets of values before",
+        r"specrun: not checked in scatter: the whole launch: it has been made with 8 other sets of values before",
         r"specrun: not checked in accumulate: loads of unwritten memory: the kernel has a pre-run hook.*",
         r"specrun: not checked in block_maxima: whether autotune configs agree: parts holds partial results.*",
         r"specrun: in copy \S+, source\[50\]: is loaded at .*, though no result depends on it here",
@@ -104,3 +124,12 @@ def test_a_fault_is_blamed_on_its_launch(audit, shared_project):
     )
     case = audit("faulting.py", target="gpu")["test_faults"]
     assert case.headline.startswith("device fault: CUDA error: an illegal memory access") and "scatter[" in case.text
+
+
+@pytest.mark.parametrize(("x", "is_bare"), [(2**40, True), (0, False), (object(), False)])
+def test_a_compiled_kernel_that_is_given_an_address_is_not_replayed(x, is_bare):
+    from specrun.backends.launch import Launch
+    from specrun.backends.triton.replaying import has_bare_addresses
+
+    compiled = SimpleNamespace(asm={}, src=SimpleNamespace(signature={"x": "*fp32", "n": "i64", "B": "constexpr"}))
+    assert has_bare_addresses(Launch(compiled, (1, 1, 1), (x, 2**40, 32), {})) == is_bare

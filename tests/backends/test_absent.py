@@ -19,7 +19,7 @@ def hiding(project, *modules):
 def test_cases_are_skipped_with_the_name_of_the_extra(tmp_path):
     project = Project(tmp_path)
     result = project.pytest(*FOLDERS, "-k", "not 129-triton", env=hiding(project, "jax", "tilelang"))
-    assert result.status == 0, result.output
+    assert result.status == 5, result.output
     assert {case.text for case in result.cases.values()} == {
         "jax is not installed; it comes with the extra specrun[jax]",
         "tilelang is not installed; it comes with the extra specrun[tilelang]",

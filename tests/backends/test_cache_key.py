@@ -59,3 +59,18 @@ def test_an_edited_builtin_is_compiled_anew(run):
 def test_what_a_variable_allowed_is_refused_without_it(run):
     assert run(TRITON_ALLOW_NON_CONSTEXPR_GLOBALS="1")["plain_global"].status == "passed"
     assert "Cannot access global variable VALUE" in run()["plain_global"].text
+
+
+def test_a_truncated_file_in_the_cache_is_made_anew(project):
+    entry = "{name: %s, kernel: '@triton.jit\n\ndef %s(out): tl.store(out, 1)', resources: {spills: 0}}"
+    entries = ", ".join(entry % (kind, kind) for kind in ("cubin", "json", "whole"))
+    project.write(
+        "specs/cut.yaml", f"{{specrun: 1, defaults: {{tensors: {{out: {{shape: []}}}}}}, tests: [{entries}]}}"
+    )
+    env = {"TRITON_CACHE_DIR": str(project.folder / "cache")}
+    assert project.pytest("specs", target="cuda:90", env=env).status == 0
+    for kind in ("cubin", "json"):
+        [file] = project.folder.glob(f"cache/*/{kind}.{kind}")
+        file.write_bytes(file.read_bytes()[:-20])
+    result = project.pytest("specs", target="cuda:90", env=env)
+    assert result.status == 0 and "1 of 3 launches found" in result.output, result.output

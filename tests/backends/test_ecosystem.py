@@ -94,6 +94,22 @@ def test_right_code_passes_with_no_warning(run, name):
     assert run[name].status == "passed", run[name].text
 
 
+RECOMPILED = """
+  - name: recompiled_in_each_run
+    setup: |
+      torch.compiler.reset()  # which imports dynamo
+      torch._dynamo.config.recompile_limit = 2
+      calls = []
+      scaled = torch.compile(lambda y, word: y * len(word[:1]), backend="eager", fullgraph=True)
+    call: calls.append(1) or scaled(negate(x), "x" * len(calls))
+"""
+
+
+def test_the_runs_of_the_checks_do_not_use_up_the_limit_of_recompilations(project):
+    project.write("specs/a.yaml", SPEC.partition("tests:\n")[0] + "tests:" + RECOMPILED)
+    assert project.pytest("specs")["recompiled_in_each_run"].status == "passed"
+
+
 def test_a_wrong_fake_fails(run):
     assert run["compiled_op[fake]"].headline.startswith("result: 16 of 16 elements")
 

@@ -30,7 +30,7 @@ tests:
           value = tl.load(out)
           if ODD:
               if value == 0:
-                  value = libdevice.sin(value)
+                  value = libdevice.j0(value)
           tl.store(out, value + 1)
     tensors:
       out: {shape: [1], values: 0}

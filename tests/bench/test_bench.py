@@ -127,6 +127,15 @@ def test_a_sample_has_a_cold_cache_and_none_of_the_hosts_time(host):
     assert ({round(each * 1e6, 3) for each in samples.seconds}, samples.includes_host) == ({11}, False)
 
 
+def test_work_that_no_event_waits_for_is_timed_to_its_end():
+    def leaves_work_behind():
+        gpu.launch(2)
+        gpu.launch_unseen(400)
+
+    samples = sample(lambda: leaves_work_behind, Clock())
+    assert samples.includes_host and all(400e-6 < each < 500e-6 for each in samples.seconds)
+
+
 @pytest.mark.skipif(HAS_GPU, reason="needs a machine without a GPU")
 def test_with_no_gpu_it_says_so_in_one_line(shared_project):
     done = shared_project.command("-m", "specrun", "bench")
@@ -145,6 +154,7 @@ def test_on_a_gpu_both_passes_are_queued_ahead_and_only_a_wait_is_marked(project
         specrun: 1
         defaults:
           shapes: [[256, 1024]]
+          waive: {check: vacuous, reason: only the times matter here}
         tests:
           - {name: kernel, template: softmax}
           - {name: call, tensors: {x: {grad: true}}, call: x.sin(), expect: {result: torch.sin(x)}}
@@ -161,3 +171,46 @@ def test_on_a_gpu_both_passes_are_queued_ahead_and_only_a_wait_is_marked(project
         ("call", "backward", False, False),
         ("waits", "forward", True, False),
     ]
+
+
+SIDE_STREAMS = """
+specrun: 1
+tests:
+  - name: spin
+    matrix:
+      way: [own_stream, context, entered, new_each_time, handle]
+    setup: |
+      @triton.jit
+      def spin(x, out, rounds):
+          i = tl.arange(0, 128)
+          v = tl.load(x + i)
+          for _ in range(rounds):
+              v = tl.abs(v) * 0.5 + 1
+          tl.store(out + i, v)
+
+      side = torch.cuda.Stream()
+
+      def spun(x, out, way):
+          own, stream = torch.cuda.current_stream(), torch.cuda.Stream() if way == "new_each_time" else side
+          if way == "own_stream":
+              return spin[(1,)](x, out, 200_000)
+          stream.wait_stream(own)
+          if way == "handle":
+              return spin.warmup(x, out, 200_000, grid=(1,))[(1, 1, 1)](x, out, 200_000, stream=stream.cuda_stream)
+          with stream if way == "entered" else torch.cuda.stream(stream):
+              spin[(1,)](x, out, 200_000)
+    tensors: {x: {shape: [128]}, out: {shape: [128]}}
+    call: spun(x, out, way) and None
+    expect: {out: 2}
+"""
+
+
+@needs_gpu
+def test_on_a_gpu_work_left_on_a_side_stream_is_timed(project):
+    project.write("specs/a.yaml", SIDE_STREAMS)
+    done = project.command("-m", "specrun", "bench", "--rounds=1", "--spec-level=basic", "--spec-json=r.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    times = {case.name: case.timings[0].time.median for case in read_report(project.folder / "r.json").cases}
+    assert len(times) == 5
+    # Unseen, the kernel would count for about a hundredth of its time.
+    assert all(each > times["spin[own_stream]"] / 4 for each in times.values()), str(times)

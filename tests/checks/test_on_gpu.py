@@ -63,6 +63,7 @@ tests:
       x: {shape: [32, 32]}
       out: {shape: [32, 32]}
     expect: {out: x @ x}
+    tolerance: {precision: float32}
   - name: config_out_of_resources
     kernel: |
       @triton.autotune([triton.Config({"N": 16}), triton.Config({"N": 128}, num_stages=16)], key=[])
@@ -104,4 +105,30 @@ def test_far_is_skipped_where_memory_is_short(run):
 
 
 def test_tf32_is_recognised(run):
-    assert "the error looks like TF32" in run["tf32"].text
+    assert "a float32 tl.dot rounds its operands to TF32" in run["tf32"].text
+
+
+def test_a_graph_that_setup_captured_only_warns_of_launching_no_kernel(project):
+    project.write(
+        "specs/a.yaml",
+        """
+        specrun: 1
+        tests:
+          - name: replayed
+            setup: |
+              @triton.jit
+              def double(x, out):
+                  i = tl.arange(0, 16)
+                  tl.store(out + i, 2 * tl.load(x + i))
+
+              given, made = torch.zeros(2, 16, device=device)
+              double[(1,)](given, made)
+              with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                  double[(1,)](given, made)
+            tensors: {x: {shape: [16]}}
+            call: (given.copy_(x), graph.replay(), made.clone())[2]
+            expect: {result: 2 * x}
+        """,
+    )
+    result = project.pytest("specs", target="gpu")
+    assert result.status == 0 and "but through a CUDA graph" in result.output, result.output

@@ -41,4 +41,5 @@ def test_the_right_kernel_passes(run, entry):
 def test_the_wrong_kernel_fails_with_its_cause(run, entry):
     for case in cases_of(run, entry, "wrong"):
         assert case.status == "failed", case.text
-        assert re.search(CAUSES[entry], case.headline), case.text
+        lines = (case.headline, case.headline.removeprefix("error in the spec: "))
+        assert any(re.search(CAUSES[entry], line) for line in lines), case.text

@@ -118,7 +118,7 @@ def test_the_docs_list_every_check_with_its_level():
     documented = re.findall(
         r"^\| `([a-z0-9-]+)` \| (basic|standard|thorough) \|", (REPOSITORY / "docs/checks.md").read_text(), re.M
     )
-    assert sorted(documented) == sorted((check.name, check.level) for check in CHECKS)
+    assert set(documented) == {(check.name, check.level) for check in CHECKS}
 
 
 def test_the_docs_example_of_a_check_is_the_real_one():
@@ -126,3 +126,24 @@ def test_the_docs_example_of_a_check_is_the_real_one():
     code, line = re.findall(r"^```\w*\n(.*?)^```", page.partition("### Adding a check")[2], re.M | re.S)[:2]
     assert code == (REPOSITORY / "specrun/checks/extremes.py").read_text()
     assert line in (REPOSITORY / "specrun/model/checks.py").read_text()
+
+
+def test_without_exact_bounds_every_tensor_that_is_overread_is_named(project):
+    """As on a GPU. The NaN around either tensor would alone make the result NaN."""
+    project.write(
+        "specs/a.yaml",
+        """
+        specrun: 1
+        tests:
+          - name: dot
+            kernel: |
+              @triton.jit
+              def dot(a, b, c, out):
+                  i = tl.arange(0, 8)
+                  tl.store(out, tl.sum(tl.load(a + i) * tl.load(b + i)) + tl.load(c))
+            tensors: {a: {shape: [6]}, b: {shape: [6]}, c: {shape: []}, out: {shape: []}}
+            expect: {out: a @ b + c}
+            waive: {check: bounds, reason: to see what the guard zones tell}
+        """,
+    )
+    assert project.pytest("specs")["dot"].headline.startswith("a and b: is read out of bounds")

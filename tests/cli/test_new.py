@@ -154,3 +154,31 @@ def test_beside_its_template_a_spec_gets_another_name(specrun):
     for path in Path("templates").iterdir():
         path.rename(Path("specs", path.name))
     assert specrun("new", "fill").out == "wrote specs/fill.spec.yaml; run it with pytest\n"
+
+
+def test_a_path_that_looks_like_jinja_stays_a_path(specrun):
+    Path("{{x}} {%.py").write_text(KERNELS)
+    assert specrun("new", "{{x}} {%.py:add").out.count("\n") == 2  # its reference alone is left to do
+    Path("specs/add.yaml").write_text(Path("specs/add.yaml").read_text().replace("TODO", "x_ptr + y"))
+    assert load_spec(Path("specs/add.yaml")).cases[0].build().kernel.file == str(Path("{{x}} {%.py").absolute())
+
+
+def test_what_a_function_does_not_prove_is_not_guessed(specrun):
+    source = """
+@triton.jit
+def unpack(x, packed, out, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    words = tl.reshape(tl.load(packed + i), [BLOCK])
+    tl.store(out + i, tl.load(x + i) * (words & 15))
+
+def scaled(x, packed, T, scales, other):
+    with torch.cuda.device(x.device):
+        unpack[(triton.cdiv(T, 64),)](x, packed, out := torch.empty_like(x), BLOCK=64)
+    return finish(out * scales.view(-1), other)
+"""
+    Path("k.py").write_text(source)
+    written = specrun("new", "k.py:scaled", "-o", "-").out
+    [entry] = yaml.safe_load(written)["tests"]
+    dtypes = {name: fields.get("dtype") for name, fields in entry["tensors"].items()}
+    assert dtypes == {"x": None, "packed": "TODO", "scales": "TODO", "other": "TODO"}
+    assert entry["args"]["T"] == "TODO" and "skip" not in entry and written.count("if it is no tensor") == 1

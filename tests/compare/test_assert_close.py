@@ -43,6 +43,39 @@ def test_special_values_match_by_position_and_zeros_by_sign_only_when_exact():
     assert "zero of the wrong sign" in message(values, [NAN, INF, -INF, -0.0], exact=True)
 
 
+@pytest.mark.filterwarnings("ignore:the tolerance would accept zeros")
+@pytest.mark.parametrize("tolerance", [{"rtol": 1e-2, "atol": 1e-2}, {"rms": 2}, {"max_mismatched_ratio": 1}])
+def test_no_tolerance_lets_zeros_pass(tolerance):
+    want = torch.randn(8192, generator=torch.Generator().manual_seed(0)).softmax(0)
+    assert_close(want * 1.00001, want, **tolerance)
+    assert "would accept zeros" in message(want * 0, want, **tolerance)
+
+
+def test_nor_for_integers():
+    assert_close(torch.tensor([1, 0, 0, 1]), [1, 1, 0, 1], atol=1)
+    assert "3 of 4 elements are zero" in message(torch.zeros(4, dtype=torch.int8), [1, 1, 0, 1], atol=1)
+
+
+@pytest.mark.filterwarnings("ignore:the tolerance would accept zeros")
+def test_a_reference_that_is_a_rounded_zero_may_be_met_exactly():
+    assert_close(torch.zeros(64), 1e-8 * torch.randn(64, generator=torch.Generator().manual_seed(0)), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float8_e4m3fn])
+def test_errors_that_all_lean_one_way_fail_though_each_is_within_a_step(dtype):
+    want = 1 + 100 * torch.rand(1024, generator=torch.Generator().manual_seed(0))
+    cut = want.view(torch.int32) & -int(2**23 * torch.finfo(dtype).eps)
+    assert_close(want.to(dtype), want)
+    assert "rounded toward zero, not to the nearest" in message(cut.view(torch.float32).to(dtype), want)
+
+
+@pytest.mark.parametrize("factor", [1 + step * 2.0**-11 for step in range(1, 9)])
+def test_a_factor_that_was_rounded_to_16_bits_is_not_taken_for_a_truncation(factor):
+    want = torch.randn(1024, generator=torch.Generator().manual_seed(0))
+    assert_close((want / factor).bfloat16(), want)
+    assert_close((want / factor).bfloat16(), want.bfloat16())
+
+
 def test_the_ratio_is_rounded_down():
     actual = (torch.arange(100) < 29).float()
     assert_close(actual, 0, atol=0.1, max_mismatched_ratio=0.29)
@@ -192,11 +225,8 @@ SAME = torch.ones(3)
     ("actual", "expected", "tolerance", "said"),
     [
         (torch.full((4,), 1e-3), 1e-3, {"atol": 0.1}, "the tolerance would accept zeros"),
-        (torch.tensor([1, 0]), [1, 0], {"atol": 1}, "the tolerance would accept zeros"),
         (torch.tensor([NAN]), [NAN], {}, "has no finite value"),
-        (torch.ones(0), 1.0, {}, "is empty"),
-        (None, None, {}, "both None"),
-        (SAME, SAME, {}, "the same memory"),
+        ((SAME, torch.ones(2)), (SAME, 1), {}, "the same memory"),
         (MASKED, MASKED.double(), {"rms": 1e-6}, "would accept zeros for 100 of its 128 elements"),
         ((MASKED / 1000).bfloat16() / 10, MASKED.double() / 10_000, {}, "would accept zeros for 100 of its 128"),
     ],
@@ -205,6 +235,28 @@ def test_a_comparison_that_proves_little_warns(actual, expected, tolerance, said
     with pytest.warns(WeakCheck, match=said) as caught:
         assert_close(actual, expected, **tolerance)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "said"),
+    [
+        (torch.ones(0), 1.0, "is empty, but its reference is a scalar"),
+        (None, None, "both None"),
+        ((None, None), (None, None), "both None"),
+        ({}, {}, "has no parts"),
+        (SAME, SAME, "the same memory"),
+        ((SAME, None), (SAME[:], None), "the same memory"),
+    ],
+)
+def test_a_comparison_of_nothing_fails(actual, expected, said):
+    with pytest.raises(AssertionError, match=said):
+        assert_close(actual, expected)
+
+
+def test_what_is_absent_or_empty_on_both_sides_passes_beside_a_comparison(recwarn):
+    assert_close((torch.ones(2), None), (1, None))
+    assert_close(torch.ones(0), torch.ones(0))
+    assert not recwarn.list
 
 
 @pytest.mark.parametrize("tolerance", [{}, {"rms": 0.02}, {"rms": 1e-6, "rtol": 1e-6}])

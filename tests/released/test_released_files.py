@@ -29,7 +29,7 @@ def test_its_report_opens_whole(release, tmp_path, capsys):
     assert main(["merge", str(release / "report.json"), "-o", str(tmp_path / "again.json")]) == 0
     then, again = (json.loads(path.read_text()) for path in (release / "report.json", tmp_path / "again.json"))
     assert holds_all_of(again, then)
-    assert again["runs"][0]["level"] == "basic"
+    assert again["runs"][0]["level"] == then["runs"][0].get("level", "basic")
     assert main(["known", str(release / "report.json")]) == 0
     assert capsys.readouterr().out == (release / "known.yaml").read_text()
 

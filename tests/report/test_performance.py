@@ -1,4 +1,4 @@
-"""What `diff` says of spills and times."""
+"""What `diff` says of resources and times."""
 
 import random
 
@@ -6,6 +6,8 @@ import pytest
 
 from specrun.model.outcome import Binary
 from specrun.report.timings import Speed, compare
+
+CHANGED, MORE = "changed in registers, spills or shared memory", "began to spill more"
 
 
 @pytest.fixture
@@ -91,7 +93,6 @@ def binaries(text):
         ("k:1:A=1:0 k:2:A=2:4", "k:1:A=1:8 k:2:A=2:4", "config 1 of k (A=1): 8 words, at 255 registers"),
         ("k:::0", "renamed:::8", "renamed: 8 words, at 255 registers"),
         ("k:1:A=1:0 k:2:A=2:4", "k:1:A=2:4 k:2:A=1:0", None),
-        ("k:::8", "k:::0", None),
         ("", "k:::8", None),
     ],
 )
@@ -99,3 +100,34 @@ def test_a_kernel_that_began_to_spill(made, diff, old, new, note):
     status, out, _ = diff(*(made.case("a", "compiled", binaries=binaries(each)) for each in (old, new)))
     assert status == (1 if note else 0)
     assert (f"began to spill (1):\n  specs/a.yaml::a  {note}\n" if note else "no differences") in out
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "heading", "note"),
+    [
+        ([(32, 0, 0)], [(40, 0, 512)], CHANGED, "32 -> 40 registers, 0 -> 512 bytes of shared memory"),
+        ([(255, 8, 0)], [(128, 0, 0)], CHANGED, "255 -> 128 registers, 8 -> 0 spilt words"),
+        ([(32, 0, 0)], [(32, 0, 0), (40, 0, 0)], CHANGED, "32 -> 32/40 registers"),
+        ([(255, 8, 0)], [(255, 6, 0), (255, 4, 0)], CHANGED, "8 -> 4/6 spilt words"),
+        ([(255, 8, 0)], [(255, 12, 0)], MORE, "8 -> 12 spilt words"),
+        ([(255, 8, 0), (255, 0, 0)], [(255, 4, 0), (255, 8, 0)], MORE, "0/8 -> 4/8 spilt words"),
+    ],
+)
+def test_a_change_of_resources_is_listed_once_and_only_more_spills_are_worse(made, diff, old, new, heading, note):
+    """The verdict is that of an audited kernel with a known finding."""
+    reports = [
+        made.text(*(made.case(name, "xfailed", binaries=[Binary("k", None, *each) for each in some]) for name in "abc"))
+        for some in (old, new)
+    ]
+    status, out, _ = diff(*reports)
+    assert f"{heading} (1):\n  specs/a.yaml::a  k: {note} (and in 2 other cases)\n" in out
+    assert (status, diff(*reports, "--allow", "spills").status) == (heading == MORE, 0)
+    assert "no differences" in diff(reports[1], reports[1]).out
+
+
+def test_resources_that_cannot_be_compared_are_said_to_be(made, diff):
+    old = made.text(made.case("a", binaries=binaries("k:::0")))
+    new = made.text(made.case("a", binaries=binaries("k:::8")))
+    status, out, _ = diff(old, new.replace("sm_90", "sm_80"))
+    assert status == 0 and "are not compared: A was compiled for sm_90, B for sm_80" in out
+    assert "shared memory are not compared: only B has any" in diff(made.text(made.case("a")), new).out

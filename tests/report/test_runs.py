@@ -37,7 +37,7 @@ SPEC = """
         marks: [skip]
       - name: weak
         args: {by: 0}
-        tolerance: {atol: 100}
+        assert: out[x > 100] > 0
 """
 
 
@@ -74,7 +74,7 @@ def test_a_report_holds_each_case_with_its_verdict(first):
         **{f"shift[{dtype}-{by}]": "failed" for dtype in ("float16", "float32") for by in ("1.0", "inf")},
         **{"mended": "failed", "marked": "skipped", "weak": "failed"},
     }
-    assert by_name(first)["weak"]["findings"][0]["message"].startswith("WeakCheck: weak: the tolerance would accept")
+    assert by_name(first)["weak"]["findings"][0]["message"].startswith("WeakCheck: weak: assert: `out[x > 100] > 0`")
 
 
 def test_a_failure_has_its_axes_findings_error_and_kernel(first, shared_project):

@@ -1,11 +1,8 @@
 """The choice of sizes, for `vary` and for shrinking, against kernels that are only described."""
 
 import math
-import random
-from itertools import pairwise
 
 import pytest
-import torch
 
 from specrun.conditions.domain import Domain
 from specrun.model.case import Case
@@ -13,10 +10,8 @@ from specrun.model.checks import Level
 from specrun.model.location import Location
 from specrun.model.sizes import Condition, Range, Workload
 from specrun.model.target import Mode
-from specrun.pool.sizes.budget import ACCESSES
-from specrun.pool.sizes.schedule import Schedule
-from specrun.tensors.values import Generators
-from specrun.tools.shrink.sizes import SizeSearch
+from specrun.search.schedule import ACCESSES, Schedule
+from specrun.search.smaller import SizeSearch
 
 AT = Location("/spec.yaml", 1)
 
@@ -122,33 +117,3 @@ def test_shrinking_keeps_to_steps_and_conditions():
 
 def test_sizes_that_must_be_equal_shrink_together():
     assert smallest([Range("M", 1, 99), Range("N", 1, 99)], (90, 90), lambda m, n: m == n > 40) == (41, 41)
-
-
-def lengths(count, seed, *arguments):
-    ends = Generators("ends", (count + 1,), torch.int32, seed).cu_seqlens(*arguments).tolist()
-    assert ends[0] == 0
-    return [end - start for start, end in pairwise(ends)]
-
-
-@pytest.mark.parametrize("count", [3, 4, 20])
-def test_cu_seqlens_has_an_empty_sequence_and_one_of_one_token(count):
-    for seed in range(20):
-        drawn = lengths(count, seed, 500)
-        assert sum(drawn) == 500 and min(drawn) == 0 and 1 in drawn
-
-
-def test_cu_seqlens_keeps_its_bounds():
-    chance = random.Random(0)
-    for seed in range(300):
-        count, shortest = chance.randint(0, 9), chance.randint(0, 3)
-        longest = shortest + chance.randint(0, 20)
-        total = chance.randint(count * shortest, count * longest)
-        drawn = lengths(count, seed, total, shortest, longest)
-        assert len(drawn) == count and sum(drawn) == total and all(shortest <= each <= longest for each in drawn)
-
-
-def test_cu_seqlens_refuses_what_cannot_be():
-    with pytest.raises(ValueError, match="2 sequences of 0 to 4 tokens cannot have 9 in all"):
-        lengths(2, 0, 9, 0, 4)
-    with pytest.raises(ValueError, match=r"cu_seqlens needs the shape \[sequences \+ 1\], not \[2, 2\]"):
-        Generators("ends", (2, 2), torch.int32, 0).cu_seqlens(3)

@@ -9,7 +9,7 @@ from specrun.model.outcome import Outcome, Verdict
 from specrun.model.settings import Settings
 from specrun.model.sizes import Workload
 from specrun.model.target import GPU
-from specrun.pool.sizes.sweep import Sweeper
+from specrun.search.sweep import Sweeper
 from specrun.spec import load_spec
 
 SPEC = """

@@ -6,9 +6,9 @@ import re
 import pytest
 from projects import REPOSITORY
 
+from specrun.search.entries import Entries
+from specrun.search.neighbours import Neighbour
 from specrun.spec import load_spec
-from specrun.spec.loading import entry_loader
-from specrun.tools.shrink.drafts import Draft, Drafter
 
 SPEC = """
 specrun: 1
@@ -58,7 +58,7 @@ def test_vary_adds_nothing_to_an_id(project):
 
 def written_again(project, spec, ref):
     """The case of the entry's text, read from a file that has the same defaults."""
-    written = Drafter(ref, entry_loader(spec.path, ())).written(Draft(ref.entry))
+    written = Entries(ref).alone(ref.entry, Neighbour())
     head = spec.path.read_text().partition("\ntests:")[0]
     [again] = load_spec(project.write("again.yaml", f"{head}\ntests:\n{written.text}")).cases
     assert not again.varies
@@ -92,6 +92,5 @@ def test_a_condition_may_name_an_axis_of_another_matrix(project):
 
 def test_built_in_entries_can_be_written_as_one_case():
     spec = load_spec(sorted(REPOSITORY.glob("specs/*/*.yaml"))[0])
-    load = entry_loader(spec.path, ())
     for ref in {ref.entry: ref for ref in spec.cases}.values():
-        assert Drafter(ref, load).written(Draft(ref.entry)).case.sources == ref.build().sources
+        assert Entries(ref).alone(ref.entry, Neighbour()).case.sources == ref.build().sources

@@ -121,3 +121,12 @@ def test_repro_writes_the_size_that_fails(project, words, heading):
     assert heading in done.stdout, done.stderr
     script = project.command(project.write("script.py", done.stdout))
     assert "AssertionError" in script.stderr and "only specrun" not in script.stderr, script.stderr
+
+
+def test_no_attempt_fails_of_what_an_earlier_one_left_in_its_process(project):
+    project.write("counter.py", "is_dirty = False")
+    call = "run(out, vars(counter).update(is_dirty=counter.is_dirty or N >= 4) or counter.is_dirty)"
+    entry = f"  - {{name: dirty, setup: import counter, matrix: {{N: [5]}}, call: '{call}'}}\n"
+    project.write("spec.yaml", SPEC + entry)
+    done = specrun(project, "shrink", "spec.yaml::dirty", "--axis", "N", "--spec-level=basic")
+    assert entry_in(done.stdout)["matrix"] == {"N": [4]}, done.stderr

@@ -154,7 +154,7 @@ def test_a_backend_from_an_entry_point(folder, monkeypatch):
     folder.write("site/mine-1.dist-info/METADATA", "Name: mine\nVersion: 1\n")
     folder.write("site/mine-1.dist-info/entry_points.txt", "[specrun.backends]\nmine = mine:Backend\n")
     monkeypatch.syspath_prepend(folder.path / "site")
-    assert "mine" not in plan.BACKEND_NAMES
+    assert "mine" not in plan.BUILT_IN
     assert folder.case("backend: mine\ncall: its_own_name()").backend == "mine"
 
 

@@ -67,9 +67,11 @@ tests:
       out: (torch.zeros_like(out) + x).reshape(out.shape).to(out.dtype)
   - name: values_of_an_output_may_not
     setup: "def same(tensor): return tensor"
+    tensors: {out: {role: out}}
     expect: {out: same(out) * 1}
   - name: output_as_its_own_reference
     setup: "def same(tensor): return tensor"
+    tensors: {out: {role: out}}
     expect: {out: same(out)}
   - name: reference_raises
     setup: |
@@ -130,6 +132,7 @@ tests:
     expect:
       out: torch.erfc(-x) / 2
   - name: weak_tolerance
+    upcast: false
     tolerance: {atol: 100}
   - name: weak_reference
     tensors:
@@ -142,7 +145,7 @@ tests:
     matrix:
       code:
         float8_sum: tl.load(b + i) + tl.load(b + i)
-        libdevice: libdevice.tanh(tl.load(x + i))
+        libdevice: libdevice.j0(tl.load(x + i))
         assembly: tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(x + i)], tl.float32, True, 1)
     setup: from triton.language.extra import libdevice
     kernel: |
@@ -265,7 +268,7 @@ def test_fails_with(run, name, headline):
         ("skipped", "this one"),
         ("skipped_by_its_setup", "it is absent"),
         ("limit[float8_sum]", "the interpreter cannot compute in float8_e5m2"),
-        ("limit[libdevice]", "the interpreter cannot run libdevice.tanh"),
+        ("limit[libdevice]", "the interpreter cannot run the external function __nv_j0f"),
         ("limit[assembly]", "the interpreter cannot run inline assembly"),
         ("failed_device_assert", "the interpreter ignores device_assert, and on a GPU this one would fire: too small"),
     ],

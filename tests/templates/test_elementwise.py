@@ -63,8 +63,6 @@ NEAR_MISSES_OF_CASTS = {
 }
 # What some interpreters get wrong: the op, its dtype, and the reason for which it is skipped where they do.
 LIMITS = {
-    "and": ({"code": "x and y", "like": "&"}, "bool", "cannot apply Python's and"),
-    "builtin_max": ({"code": "max(x, y)", "like": "maximum"}, "int32", "cannot apply Python's and"),
     "sum_of_booleans": ("+", "bool", "adds booleans without wrapping"),
     "signed_high_half": ("umulhi", "int32", "umulhi of negative numbers"),
 }

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from specrun.model.case import LAYOUTS
 from specrun.model.change import Fill, Filling
-from specrun.model.dtypes import DTYPES
+from specrun.model.dtypes import CODED, DTYPES
 from specrun.tensors.convert import bits_of, rounded
 from specrun.tensors.fills import guard_bits, poison_bits
 from specrun.tensors.layouts import geometry
@@ -60,7 +60,7 @@ def test_the_two_poisons_and_every_guard_differ(dtype):
     assert len(set(marks)) == len(marks)
 
 
-@pytest.mark.parametrize("dtype", ALL_DTYPES)
+@pytest.mark.parametrize("dtype", [getattr(torch, name) for name in DTYPES if name not in CODED])
 def test_edges_and_default_values_hold_the_extremes(dtype):
     draw = Generators("x", (256,), dtype, 0)
     edges = fitted(draw.edges(), (256,), dtype)

@@ -1,6 +1,7 @@
 """`--spec-record` on a suite of right kernels: what it writes passes once the references are filled in."""
 
 import re
+import runpy
 import shutil
 
 import pytest
@@ -16,12 +17,14 @@ SUMS = "torch.stack([x[start:end].sum() for start, end in zip(starts, starts[1:]
 REFERENCES = {
     "add": {"out_ptr": "x_ptr + y_ptr"},
     "apply_to_pair": {"out": "(pair_0 + pair_1) ** 3"},
+    "biased_rows": {"out": "x + bias[ids].view(2, 2, 1)"},
     "embedding": {"out": "table[ids]"},
     "grouped_matmul": {"c": "a @ b"},
     "host_described_copy": {"target_data": "source_data"},
     "local": {"out": "x ** 3 + 3"},
     "lower_triangle": {"out": "x.tril()"},
     "matmul": {"c": "a @ b"},
+    "move_tokens": {"out": "torch.where(slots[owners] >= 0, x[owners], 0)"},
     "rms_norm": {"X": f"X * {RMS}[:, None] * W", "Rstd": RMS},
     "running_sum": {"out": "x.cumsum(1)"},
     "scaled_gradient": {"dx": "dy * scale.sqrt()[:, None]"},
@@ -49,6 +52,7 @@ def filled_in(recorded):
         for output, reference in references.items():
             text = text.replace(f" {output}: TODO", f' {output}: "{reference}"')
         project.write(f"filled/{name}.spec.yaml", text)
+    shutil.copy(project.folder / "specs/values_of_move_tokens.py", project.folder / "filled")
     return project.folder / "filled"
 
 
@@ -58,9 +62,9 @@ def axes_of(folder, name):
 
 def test_the_suite_passes_and_each_kernel_gets_a_spec(recorded):
     project, result = recorded
-    assert (result.status, len(result.named("passed"))) == (0, 21), result.output
+    assert (result.status, len(result.named("passed"))) == (0, 23), result.output
     assert sorted(path.stem for path in (project.folder / "specs").iterdir()) == sorted(
-        [*REFERENCES, "load_by_address"]
+        [*REFERENCES, "load_by_address", "values_of_move_tokens"]
     )
     assert "specrun: wrote specs/add.yaml from 4 launches\n" in result.output
     assert "specrun: wrote specs/embedding.yaml from 1 launch\n" in result.output  # not the one that raised
@@ -88,13 +92,37 @@ def test_the_matrix_is_what_was_seen(filled_in):
     assert {axes["starts_values"] for axes in axes_of(filled_in, "segment_sums")} == {"[0, 3, 3, 12]", "[0, 1, 11, 12]"}
     assert [axes["num_warps"] for axes in axes_of(filled_in, "matmul")] == [2]
     entries = {
-        path.name.partition(".")[0]: yaml.safe_load(path.read_text())["tests"][0] for path in filled_in.iterdir()
+        path.name.partition(".")[0]: yaml.safe_load(path.read_text())["tests"][0] for path in filled_in.glob("*.yaml")
     }
     assert entries["embedding"]["tensors"]["ids"]["values"] == [49, 0, 7]
     assert entries["matmul"]["tensors"]["b"] == {"shape": ["K", "N"], "layout": "transposed"}
     assert entries["rms_norm"]["args"] == {"stride": "X.stride(0)", "Y": "X"}
     grid = "lambda meta: (triton.cdiv(M, meta['BM']) * triton.cdiv(N, meta['BN']),)"
     assert entries["grouped_matmul"]["grid"] == grid
+
+
+def entry_of(folder, name):
+    return yaml.safe_load((folder / f"{name}.spec.yaml").read_text())["tests"][0]
+
+
+def test_long_indices_keep_their_rule(recorded, filled_in):
+    scattered = entry_of(filled_in, "scatter")["tensors"]
+    assert (scattered["places"]["values"], scattered["out"]["shape"]) == ("permutation()", ["n"])
+    assert "wrote specs/move_tokens.yaml and values_of_move_tokens.py from 1 launch" in recorded[1].output
+    entry = entry_of(filled_in, "move_tokens")
+    names = runpy.run_path(filled_in / entry["setup"])
+    slots, owners = (eval(entry["tensors"][name]["values"], names) for name in ("slots", "owners"))
+    assert (slots[::7] == -1).all()
+    assert owners[slots[slots >= 0]].tolist() == [i for i in range(1500) if i % 7]
+
+
+def test_a_size_is_named_only_where_the_source_says_so(filled_in):
+    entry = entry_of(filled_in, "biased_rows")
+    shapes = {name: tensor["shape"] for name, tensor in entry["tensors"].items()}
+    assert shapes == {"x": [2, 2, "D"], "ids": ["rows"], "bias": [4], "out": [2, 2, "D"]}
+    assert (entry["args"], entry["grid"]) == ({"rows": "math.prod(x.shape[:-1])"}, ["rows"])
+    # One program was enough, and yet the grid follows the size.
+    assert entry_of(filled_in, "matmul")["grid"] == ["triton.cdiv(M, BM)", "triton.cdiv(N, BN)"]
 
 
 def test_filled_in_they_pass_and_catch_a_wrong_kernel(recorded, filled_in):
@@ -105,7 +133,7 @@ def test_filled_in_they_pass_and_catch_a_wrong_kernel(recorded, filled_in):
     project.write("wrong/strides.spec.yaml", spec.replace("name: scaled_gradient", "name: wrong"))
     result = project.pytest("filled", "wrong", "-W", "error::specrun.WeakCheck", target="auto")
     assert result.named("failed") == ["wrong[0x0]"], result.output
-    assert len(result.named("passed")) == len(result.cases) - 1 == 37, result.output
+    assert len(result.named("passed")) == len(result.cases) - 1 == 39, result.output
 
 
 def test_a_grid_counts_the_blocks_of_programs_and_not_those_of_a_loop(project):

@@ -34,6 +34,7 @@ WRONG = {
     "arg_changed": "table: changed, though it is an input",
     "cache_damaged": "cache: 1 of 2 elements are wrong; at [1]",
     "masked_result": "result: was never written at [4]",
+    "four_bits": "halved: 3 of 4 elements are wrong",
 }
 ENTRIES = [*WRONG, "crash", "refused_by_the_compiler"]
 # In the others the variants differ in an arg or the grid, not in the source.
@@ -115,8 +116,10 @@ def test_a_script_holds_only_what_its_case_needs(cases):
     assert "unused_helper" not in cases["input_changed wrong"]["text"]
     assert not re.search("def step|numpy|Autotuner|backward", cases["helpers_frozen wrong"]["text"])
     guarded_calls = ("allocated_by_a_call", "gradient", "masked_result")  # these carry an allocator with guard zones
+    limits = dict.fromkeys(guarded_calls, 120) | {"four_bits": 140}  # and this one `pack4` and `unpack4`
     for name, case in cases.items():
-        assert case["text"].count("\n") < (120 if name.split()[0] in guarded_calls else 80), name
+        assert case["text"].count("\n") < limits.get(name.split()[0], 80), name
+        assert ("pack4" in case["text"]) == name.startswith("four_bits"), name
 
 
 SPEC = """
@@ -186,7 +189,6 @@ def repro(project, *words):
 
 @pytest.fixture(scope="module")
 def written(here):
-    here.write("bug.py", "# Written by specrun repro. It fails if the case does, and prints 'passed' if not.\n")
     done = repro(here, "specs/odd.yaml", "-o", "bug.py", "--spec-level=basic")
     assert (done.returncode, done.stderr) == (0, "")
     return here.folder / "bug.py"
@@ -219,6 +221,16 @@ def test_a_file_of_the_users_is_not_replaced(here):
     done = repro(here, "specs/discarded.yaml", "-o", "lib/on_the_path.py", "--spec-target=cuda:90")
     assert done.returncode == 2 and done.stderr.startswith("lib/on_the_path.py exists and is not a script that repro")
     assert "def one" in (here.folder / "lib/on_the_path.py").read_text()
+
+
+def test_a_script_is_replaced_only_while_it_is_unedited(here):
+    words, script = ("specs/discarded.yaml", "-o", "again.py", "--spec-target=cuda:90"), here.folder / "again.py"
+    assert [repro(here, *words, f"--spec-seed={seed}").returncode for seed in (1, 2)] == [0, 0]
+    script.write_text(edited := script.read_text().replace("def _main", "# my fix\ndef _main"))
+    done = repro(here, *words)
+    assert (done.returncode, script.read_text()) == (2, edited) and "may have been edited" in done.stderr
+    script.write_text("# Written by specrun repro. An earlier release wrote no checksum.\n")
+    assert repro(here, *words).returncode == 2
 
 
 def test_a_script_for_a_gpu_is_written_without_one(here):

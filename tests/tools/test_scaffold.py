@@ -8,8 +8,8 @@ import pytest
 from projects import REPOSITORY
 
 from specrun.spec import load_spec
-from specrun.tools.scaffold import spec_text
-from specrun.tools.scaffold.file import file_entry
+from specrun.tools.scaffold import file_entry
+from specrun.tools.scaffold.entry import spec_text
 
 RSTD = "(X.square().mean(1) + eps).rsqrt()"
 # What the user writes for each TODO, in the order of the spec.

@@ -84,6 +84,20 @@ def test_each_save_reruns_just_the_cases_that_it_affects(project, next_round):
     assert next_round() == ["passed specs/new.yaml::library"]
 
 
+def test_a_file_that_appears_is_noticed(project, next_round):
+    next_round()
+    for module in (project.folder / "src/library/values.py", project.folder / "src/library"):
+        away = module.rename(project.folder / "away")
+        assert "passed ::library" not in next_round()
+        away.rename(module)
+        assert next_round() == ["passed ::library"]
+
+    project.write("specs/marks.yaml", SPEC.replace("template: mine", "template: later"))
+    assert "unknown template 'later'" in next_round()[0]
+    project.write("draft", TEMPLATE.format("1 + 1")).rename(project.folder / "templates/later.py.j2")
+    assert next_round() == ["passed ::templated"]
+
+
 def test_a_path_that_does_not_exist_is_refused(project):
     done = project.command("-m", "specrun", "watch", "spces")
     assert (done.returncode, done.stderr.strip()) == (1, "spces:1:1: no such file or folder")

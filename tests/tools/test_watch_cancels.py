@@ -7,7 +7,8 @@ import threading
 import pytest
 import warm
 
-from specrun.tools.watch.keywords import Keywords
+from specrun.cli.options import Keywords
+from specrun.util.errors import CommandError
 
 SPEC = """
 specrun: 1
@@ -61,5 +62,5 @@ def test_keywords(expression, matches):
 
 @pytest.mark.parametrize("expression", ["a b", "a and", "(a", "()"])
 def test_malformed_keywords(expression):
-    with pytest.raises(ValueError, match="is not words joined by"):
+    with pytest.raises(CommandError, match="is not words joined by"):
         Keywords(expression)

@@ -10,6 +10,7 @@ from specrun.backends.protocol import Backend, Depth, Launches, Parameter
 from specrun.backends.registry import backend_named
 from specrun.compare.raises import Cause
 from specrun.model.case import Case
+from specrun.model.notes import COMPILE
 from specrun.model.signals import Unsupported
 from specrun.model.target import Mode, Target
 
@@ -29,7 +30,7 @@ class JaxBackend(Backend):
         has_jax_triton = library.has_jax_triton()
         # With no GPU, Triton's compiler still has its say on a kernel.
         if not has_jax_triton and (case.call or target.mode is Mode.GPU) and needs.surely_uses_jax_triton(case):
-            raise Unsupported(library.why_no_jax_triton())
+            raise Unsupported(str(library.why_no_jax_triton()))
         may_launch = has_jax_triton and target.mode is not Mode.INTERPRETER
         self._needs_jax = may_launch or not needs.is_only_a_kernel(case)
 
@@ -59,7 +60,9 @@ class JaxBackend(Backend):
             raise Unsupported("JAX launches Triton kernels only on a GPU")
         reason = library.why_no_triton_calls(launches.target)
         if launches.depth is Depth.TYPE_CHECK or (reason and launches.compile_only):
-            launches.not_checked("that jax-triton accepts the kernel: Triton alone compiled it")
+            launches.not_checked(
+                "that jax-triton accepts the kernel: Triton alone compiled it", code="no-compiler", check=COMPILE
+            )
             with self._triton.watch(launches):
                 return self._triton.launch(kernel, arguments, grid, options, launches)
         if reason:

@@ -18,9 +18,9 @@ _NO_STRIDES = "layouts: a JAX array has no strides"
 
 def call(function: Callable[[Mapping[str, Any]], Any], values: dict[str, Any], launches: Launches) -> Any:
     program = _Program(function, values, launches)
-    launches.not_checked(_JAX_OWNS_THE_MEMORY)
+    launches.not_checked(_JAX_OWNS_THE_MEMORY, check="bounds")
     if any(not tensor.is_contiguous() or tensor.data_ptr() % 16 for tensor in program.tensors):
-        launches.not_checked(_NO_STRIDES)
+        launches.not_checked(_NO_STRIDES, check="layouts")
     is_differentiated = any(tensor.requires_grad for tensor in program.tensors)
     outputs = _Bridge.apply(program, *program.tensors) if is_differentiated else program.run()  # type: ignore[no-untyped-call]
     return jax.tree.unflatten(program.result_form, outputs)

@@ -11,6 +11,7 @@ import jax
 from specrun.backends.jax.library import why_no_jax_triton
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.errors import mark_as_compile_error
+from specrun.model.notes import COMPILE
 from specrun.model.signals import Unsupported
 from specrun.model.target import Mode
 from specrun.util.tracebacks import chain
@@ -31,7 +32,9 @@ def run_jitted(function: Callable[..., Any], arguments: list[Any], launches: Lau
             lowered = _lower(_trace(function, arguments), launches)
             _record(lowered.as_text(), launches)
             if launches.compile_only:
-                launches.not_checked("that XLA compiles the program: it was only lowered to StableHLO")
+                launches.not_checked(
+                    "that XLA compiles the program: it was only lowered to StableHLO", code="no-compiler", check=COMPILE
+                )
             if launches.compile_only or dry:
                 return lowered.out_info
             compiled = lowered.compile()

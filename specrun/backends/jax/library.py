@@ -86,7 +86,7 @@ class _Absent(ModuleType):
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise Unsupported(why_no_jax_triton())
+        raise Unsupported(str(why_no_jax_triton()))
 
 
 @contextmanager

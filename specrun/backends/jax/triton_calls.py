@@ -14,11 +14,10 @@ from typing import Any
 
 import torch
 from jax_triton import triton_lib
-from triton.runtime.autotuner import Autotuner
 
 from specrun.backends.jax.library import why_no_triton_calls
 from specrun.backends.protocol import Launches
-from specrun.backends.triton.autotune import labelled
+from specrun.backends.triton import hooks
 from specrun.backends.triton.compiling import record_kernel
 from specrun.backends.triton.errors import mark_as_compile_error
 from specrun.backends.wrapping import wrap_while
@@ -68,14 +67,14 @@ def _watching(launches: Launches, pinned: str | None) -> Iterator[None]:
     _install()
     _active.append(_Lowering(launches, pinned))
     try:
-        yield
+        with hooks.active(hooks.JAX):
+            yield
     finally:
         _active.pop()
 
 
 @cache
 def _install() -> None:
-    _wrap(Autotuner, "prune_configs", _prune)
     _wrap(triton_lib, "compile_ttir_inplace", _compile)
     _wrap(triton_lib.triton_kernel_call_lib, "get_compute_capability", _compute_capability)
     if IS_0_3:
@@ -88,8 +87,8 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     wrap_while(lambda: _active, owner, name, lambda *args, **kwargs: wrapper(_active[-1], *args, **kwargs))
 
 
-def _prune(lowering: _Lowering, original: Callable[..., Any], tuner: Any, *args: Any) -> list[Any]:
-    pruned = labelled(tuner, original(tuner, *args))
+def choose_configs(pruned: dict[str, Any]) -> list[Any]:
+    lowering = _active[-1]
     configs = {getattr(each, "specrun_label", None) or label: each for label, each in pruned.items()}
     if lowering.pinned in configs:
         lowering.coming = [_Role.PINNED]

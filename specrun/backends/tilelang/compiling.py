@@ -25,6 +25,7 @@ from specrun.backends.locks import exclusively
 from specrun.backends.protocol import Depth, Launches
 from specrun.backends.tilelang import errors
 from specrun.backends.tilelang.state import state, wrap
+from specrun.model.notes import COMPILE
 from specrun.model.signals import EnoughLaunches, Unsupported
 from specrun.model.target import Mode, Target
 
@@ -149,7 +150,9 @@ def _tune(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not _has_gpu():
         raise Unsupported("TileLang's autotuner needs a GPU")
     if state.launches:
-        state.launches.not_checked("each config alone, of a kernel that TileLang tunes within a call")
+        state.launches.not_checked(
+            "each config alone, of a kernel that TileLang tunes within a call", code="tuned-in-call", check="autotune"
+        )
     return original(*args, **kwargs)
 
 
@@ -196,7 +199,9 @@ class Unloaded:
             return self.get_kernel_source()
         home, compiler = _DEVICE_COMPILERS[launches.target.kind]
         if not os.path.isfile(os.path.join(getattr(tilelang.env, home), "bin", compiler)):
-            launches.not_checked(f"that the generated code compiles: {compiler} was not found")
+            launches.not_checked(
+                f"that the generated code compiles: {compiler} was not found", code="no-compiler", check=COMPILE
+            )
             return self.get_kernel_source()
         return str(_compile(self.compile_or_find, self.prim_func, self.options).get_kernel_source())
 

@@ -12,6 +12,7 @@ from tvm.tirx import PrimFunc
 from specrun.backends.protocol import Depth, Launches, Parameter
 from specrun.backends.tilelang import errors
 from specrun.backends.tilelang.compiling import Unloaded
+from specrun.model.config_label import ConfigLabel
 from specrun.model.signals import SpecError
 
 # Not `out_idx`: the spec's own tensors take the outputs' places, so that they are poisoned and guarded.
@@ -109,7 +110,4 @@ def _configs(tuner: Any, arguments: dict[str, Any]) -> dict[str, dict[str, Any]]
     if not configs or configs[0].keys() & arguments.keys():
         return {"no config": {}}
     name = tuner.jit_impl.func.__name__
-    return {
-        f"config {number} of {name} ({' '.join(f'{key}={value}' for key, value in config.items())})": config
-        for number, config in enumerate(configs, 1)
-    }
+    return {str(ConfigLabel.of(name, number, config)): config for number, config in enumerate(configs, 1)}

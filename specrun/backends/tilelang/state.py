@@ -10,13 +10,13 @@ from specrun.model.target import Target
 
 
 @dataclass
-class State:
+class TileLangState:
     target: Target | None = None  # set during a case; outside one TileLang is as it was
     launches: Launches | None = None  # set while the code under test runs
     met_in_case: dict[int, Any] = field(default_factory=dict)
 
 
-state = State()
+state = TileLangState()
 
 
 wrap = partial(wrap_while, lambda: state.target)

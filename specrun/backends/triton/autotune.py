@@ -11,24 +11,17 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from triton.compiler.errors import CompileTimeAssertionFailure
-from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import InterpreterError, OutOfResources, PTXASError
 
-from specrun.backends import crews
+from specrun.backends import compile_workers
 from specrun.backends.protocol import Depth, Launches
-from specrun.backends.triton import errors, orders
-from specrun.backends.triton.state import borrow, first_meeting, state, wrap
-from specrun.model.change import labels_in
+from specrun.backends.triton import errors, precompiling
+from specrun.backends.triton.state import borrow, first_meeting, state
+from specrun.model.config_label import ConfigLabel
 from specrun.model.target import Mode
 from specrun.util.progress import doing
 
 _UNUSABLE = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
-
-
-def install() -> None:
-    wrap(Autotuner, "run", _run)
-    wrap(Autotuner, "prune_configs", _prune)
-    wrap(Autotuner, "_bench", _bench)
 
 
 def labelled(tuner: Any, configs: Iterable[Any]) -> dict[str, Any]:
@@ -39,7 +32,8 @@ def labelled(tuner: Any, configs: Iterable[Any]) -> dict[str, Any]:
     found = {}
     for label, group in alike.items():
         for number, config in enumerate(group, 1):
-            found[label if len(group) == 1 else f"{label[:-1]} {_rest(config)}; variant {number})"] = config
+            variant = f" {_rest(config)}; variant {number}" if len(group) > 1 else ""
+            found[str(label._replace(settings=label.settings + variant))] = config
     return found
 
 
@@ -48,11 +42,10 @@ def _rest(config: Any) -> str:
     return f"num_ctas={config.num_ctas} maxnreg={config.maxnreg} pre_hook={hook}"
 
 
-def _label(tuner: Any, config: Any) -> str:
+def _label(tuner: Any, config: Any) -> ConfigLabel:
     settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
-    text = " ".join(f"{name}={value}" for name, value in settings.items())
     number = next((number for number, each in enumerate(tuner.configs, 1) if each is config), None)
-    return f"config {f'{number} ' if number else ''}of {tuner.base_fn.__name__} ({text})"
+    return ConfigLabel.of(tuner.base_fn.__name__, number, settings)
 
 
 def _borrow(tuner: Any) -> None:
@@ -60,23 +53,24 @@ def _borrow(tuner: Any) -> None:
         tuner.cache, tuner.cache_results, tuner.specrun_labels, tuner.specrun_pruned = {}, False, {}, []
 
 
-def _run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+def run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
     launches = state.launches
     _borrow(tuner)
-    if launches and launches.pinned is None and first_meeting(state.met_in_run, tuner):
+    if launches and not launches.pins and first_meeting(state.met_in_run, tuner):
         tuner.cache.clear()
-    if launches is None or launches.pinned is None or len(tuner.configs) == 1:  # Triton never prunes a lone config
+    if launches is None or not launches.pins or len(tuner.configs) == 1:  # Triton never prunes a lone config
         return original(tuner, *args, **kwargs)
     tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-    configs, pins = labelled(tuner, tuner.prune_configs(kwargs)), labels_in(launches.pinned)
+    configs, pins = labelled(tuner, tuner.prune_configs(kwargs)), launches.pins
     if label := next((pin for pin in pins if pin in configs), None):
         all_configs, tuner.configs = tuner.configs, [configs[label]]
         launches.pins_taken.add(label)
+        launches.kernel_of[label] = tuner.base_fn.__name__
         try:
             with _answering_for_faults(label, launches) if len(pins) > 1 else nullcontext():
                 return original(tuner, *args, **kwargs)
         except Exception as error:
-            if not _is_unusable(error):  # it may suit one launch of a call and not the next
+            if not is_unusable(error):  # it may suit one launch of a call and not the next
                 raise
         finally:
             tuner.configs = all_configs
@@ -97,7 +91,7 @@ def _answering_for_faults(label: str, launches: Launches) -> Iterator[None]:
         launches.announce("")
 
 
-def _prune(original: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
+def prune(original: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
     _borrow(tuner)
     configs = list(original(tuner, *args, **kwargs))
     tuner.specrun_labels = {id(config): label for label, config in labelled(tuner, configs).items()}
@@ -105,7 +99,13 @@ def _prune(original: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) 
     return configs
 
 
-def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
+def prune_for_jax(original: Callable[..., Any], tuner: Any, *args: Any) -> list[Any]:
+    from specrun.backends.jax import triton_calls
+
+    return triton_calls.choose_configs(labelled(tuner, original(tuner, *args)))
+
+
+def bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
     launches = state.launches
     _borrow(tuner)
     # An odd number of timing runs in all: an even number of in-place negations would leave no trace.
@@ -114,7 +114,7 @@ def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any,
         _compile_all_configs(tuner, args, kwargs, launches)
     if not (launches and launches.timed):
         tuner.do_bench = lambda launch, quantiles: _launch_untimed(launch, repeats, launches)
-    label = tuner.specrun_labels.get(id(config)) or _label(tuner, config)
+    label = tuner.specrun_labels.get(id(config)) or str(_label(tuner, config))
     if launches:
         launches.active_config = label
         launches.announce(label)
@@ -122,7 +122,7 @@ def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any,
         with doing(f"tuning {label}"):
             timings: list[float] = original(tuner, *args, config=config, **kwargs)
     except InterpreterError as error:
-        if not _is_unusable(error):
+        if not is_unusable(error):
             raise
         timings = [math.inf] * 3
     if launches:
@@ -137,18 +137,18 @@ def _bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any,
 def _compile_all_configs(tuner: Any, args: Any, kwargs: dict[str, Any], launches: Launches) -> None:
     """On other cores, while this process tunes, and takes each config as it gets to it."""
     compiles = launches.depth in (Depth.RUN, Depth.COMPILE) and launches.target.mode is not Mode.INTERPRETER
-    if not compiles or len(tuner.specrun_pruned) < orders.FEWEST_FOR_A_CREW or crews.seats() < 2:
+    if not compiles or len(tuner.specrun_pruned) < precompiling.FEWEST_FOR_WORKERS or compile_workers.seats() < 2:
         return
-    book = orders.Book(launches)
+    queue = precompiling.CompileQueue(launches)
     # Whatever goes wrong here goes wrong again in the tuning, which reports it.
     with launches.compiling(), suppress(Exception):
         for config in tuner.specrun_pruned:
             settings = kwargs | config.all_kwargs()
             if config.pre_hook:  # it may set a descriptor's block, which is part of the kernel's signature
                 config.pre_hook(tuner.nargs | settings)
-            with book.open():
+            with queue.open():
                 tuner.fn.run(*args, **settings | {"warmup": True})
-        book.hand_out()
+        queue.start_workers()
 
 
 def _launch_untimed(launch: Callable[[], None], repeats: int, launches: Launches | None) -> list[float]:
@@ -166,5 +166,6 @@ def _wait_for_gpu(launches: Launches | None) -> None:
             torch.cuda.synchronize()
 
 
-def _is_unusable(error: Exception) -> bool:
+def is_unusable(error: BaseException) -> bool:
+    """Whether a tuner passes over a config that raises this."""
     return isinstance(error, _UNUSABLE) or errors.is_interpreted_static_assert(error)

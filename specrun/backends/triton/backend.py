@@ -5,83 +5,80 @@ import inspect
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import triton
 from triton.runtime import jit
 from triton.runtime.autotuner import Autotuner, Heuristics
 
-from specrun.backends import crews
+from specrun.backends import compile_workers, switches
 from specrun.backends.protocol import Backend, Depth, Launches, Parameter
 from specrun.backends.triton import (
-    absent_gpu,
-    autotune,
-    cache_key,
+    devices,
+    dry_launch,
     errors,
-    offline,
-    orders,
-    refusals,
-    sources,
-    torch_compile,
+    hooks,
+    precompiling,
+    settings,  # noqa: F401  (it tells `switches` of Triton's)
     unloading,
 )
-from specrun.backends.triton.state import give_back, state
+from specrun.backends.triton.self_test import require_sound_hooks
+from specrun.backends.triton.state import first_meeting, give_back, state
 from specrun.compare.raises import Cause
+from specrun.model.backends import BUILT_IN
 from specrun.model.case import Case
 from specrun.model.dtypes import DTYPES
 from specrun.model.target import Mode, Target
 
+_tested: set[Target] = set()
+
 
 class TritonBackend(Backend):
     needs_torch_to_compile = False
+    abilities = BUILT_IN["triton"].abilities
 
     def __init__(self) -> None:
-        self._installed = False
+        self._hooks = ExitStack()
 
     def before_case(self, case: Case, target: Target) -> None:
+        self.test_hooks(target)  # now, so that it takes none of the case's time
         if target.mode is Mode.INTERPRETER:
             from specrun.backends.triton.narrow import pace
 
             pace.begin_case(case.timeout)
 
+    def test_hooks(self, target: Target) -> None:
+        """Outside a case, once in a process. Raises `LostHook`."""
+        if target in _tested:
+            return
+        with switches.kept(), warnings.catch_warnings():
+            try:
+                self.begin_case(target)
+                require_sound_hooks(target)
+            finally:
+                self.end_case("")
+        _tested.add(target)
+
     def begin_case(self, target: Target) -> dict[str, object]:
+        self._hooks.close()
+        self._hooks.enter_context(hooks.active(hooks.CONDITIONS[target.mode]))
         state.in_case, state.offline = True, target.mode is Mode.COMPILE
-        if not self._installed:
-            self._install(target)
         # Notices about Triton's settings come once in a process: they would land on whichever case is first.
         warnings.filterwarnings("ignore", module=r"triton\.knobs")
         warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"triton\.runtime\.interpreter")  # NumPy's
         triton.knobs.compilation.listener = _count_cache_use
-        if state.offline:
-            state.absent_gpu = offline.compile_for(target)
+        if target.mode is not Mode.GPU:
+            state.absent_gpu = devices.stand_in(target)
         return {}
 
-    def _install(self, target: Target) -> None:
-        self._installed = True
-        autotune.install()
-        sources.install()
-        torch_compile.install(target)
-        if target.mode is Mode.INTERPRETER:
-            from specrun.backends.triton import interpreter
-
-            interpreter.install()
-        else:
-            from specrun.backends.triton import compiling  # which is slow to import
-
-            cache_key.install()
-            compiling.install()
-            unloading.install()
-        if target.mode is Mode.COMPILE:
-            absent_gpu.install()
-        from specrun.backends.triton import trace
-
-        trace.install(target)
+    def loading(self) -> AbstractContextManager[object]:
+        return _as_if_on_a_gpu()
 
     def end_case(self, module_name: str) -> None:
         state.in_case = state.offline = False
-        state.absent_gpu = None
-        crews.dismiss_all()
+        state.absent_gpu, state.stood_in_for = None, ""
+        compile_workers.dismiss_all()
         give_back()
         state.met_in_case.clear()
         state.met_in_run.clear()
@@ -91,10 +88,11 @@ class TritonBackend(Backend):
             del registry[key]
         if pace := sys.modules.get("specrun.backends.triton.narrow.pace"):
             pace.end_case()
-        if interpreter := sys.modules.get("triton.runtime.interpreter"):
-            rewritten = interpreter.InterpretedFunction.rewritten_fn
+        if interpreter := sys.modules.get("specrun.backends.triton.interpreter"):
+            rewritten = interpreter.rewritten
             for function in [function for function in rewritten if function.__module__ == module_name]:
                 del rewritten[function]
+        self._hooks.close()
 
     def is_kernel(self, value: object) -> bool:
         return isinstance(value, jit.KernelInterface)
@@ -108,7 +106,10 @@ class TritonBackend(Backend):
             if isinstance(kernel, Heuristics):
                 supplied.update(kernel.values)
             kernel = kernel.fn
-        return [parameter for parameter in super().parameters(kernel) if parameter.name not in supplied]
+        named = [parameter for parameter in super().parameters(kernel) if parameter.name not in supplied]
+        if star := star_parameter(kernel):  # it takes a tuple
+            named.insert(kernel.__code__.co_argcount, Parameter(star, required=False))
+        return named
 
     def launch(
         self, kernel: Any, arguments: dict[str, Any], grid: Any, options: dict[str, Any], launches: Launches
@@ -119,6 +120,9 @@ class TritonBackend(Backend):
         for name in kernel.arg_names:
             if name not in named:
                 break
+            if name == star_parameter(kernel):
+                positional += named.pop(name)
+                break
             positional.append(named.pop(name))
         contextvars.copy_context().run(_launch_with_allocator, kernel[grid], positional, options | named)
 
@@ -126,19 +130,31 @@ class TritonBackend(Backend):
         try:
             return function(values)
         except Exception as error:
+            from specrun.backends.triton import torch_compile  # which needs torch
+
             torch_compile.require_no_launch_in_a_full_graph(error)
             raise
 
     @contextmanager
     def watch(self, launches: Launches) -> Iterator[None]:
+        # A case's own code may have changed Triton: its setup before the first run, or its call during that run.
+        # Swapped text would reach the planted kernels, and such a case has run without it before.
+        is_tested = (
+            first_meeting(state.met_in_case, self) and launches.depth is not Depth.COMPILE_AHEAD and not state.variant
+        )
+        if is_tested:
+            require_sound_hooks(launches.target)
         state.launches = launches
-        state.ahead = orders.Book(launches) if launches.depth is Depth.COMPILE_AHEAD else None
+        state.ahead = precompiling.CompileQueue(launches) if launches.depth is Depth.COMPILE_AHEAD else None
         try:
-            yield
+            with hooks.active(hooks.WIDE) if launches.widening else nullcontext(), _as_if_on_a_gpu():
+                yield
+            if is_tested:
+                require_sound_hooks(launches.target)
         finally:
-            book, state.ahead = state.ahead, None
-            if book:
-                book.fulfil()
+            queue, state.ahead = state.ahead, None
+            if queue:
+                queue.compile_all()
             state.launches = None
             state.met_in_run.clear()
 
@@ -155,6 +171,14 @@ class TritonBackend(Backend):
         return errors.interpreter_limit(error)
 
 
+def star_parameter(kernel: Any) -> str | None:
+    """The name of its `*args`, if it has any."""
+    while not inspect.isfunction(kernel):
+        kernel = kernel.fn
+    code = kernel.__code__
+    return code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if code.co_flags & inspect.CO_VARARGS else None
+
+
 def as_triton_argument(value: Any) -> Any:
     """Expressions see dtypes as torch's; a kernel can use only Triton's."""
     if type(value) is tuple:
@@ -162,6 +186,11 @@ def as_triton_argument(value: Any) -> Any:
     if isinstance(value, sys.modules["torch"].dtype):
         return getattr(triton.language, DTYPES[str(value).removeprefix("torch.")].in_triton.removeprefix("tl."))
     return str(value) if isinstance(value, str) else value
+
+
+def _as_if_on_a_gpu() -> AbstractContextManager[object]:
+    absent_gpu = sys.modules.get("specrun.backends.triton.absent_gpu")  # not loaded where torch is a stand-in
+    return absent_gpu.pretending() if absent_gpu and state.absent_gpu else nullcontext()
 
 
 def _count_cache_use(*, cache_hit: bool, **_: Any) -> None:
@@ -172,7 +201,7 @@ def _count_cache_use(*, cache_hit: bool, **_: Any) -> None:
 
 def _launch_with_allocator(launch: Any, positional: list[Any], named: dict[str, Any]) -> None:
     """A descriptor made in a kernel needs scratch memory, which is the launcher's to provide."""
-    if not refusals.has_allocator():
+    if not dry_launch.has_allocator():
         torch = sys.modules["torch"]
         triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
     launch(*positional, **named)

@@ -6,32 +6,26 @@ from collections.abc import Iterator
 from typing import Any
 
 from specrun.backends.protocol import Launches
-from specrun.model.change import labels_in
 from specrun.model.outcome import Binary
 
 # Attributes in a cubin's `.nv.info` sections, as `cuobjdump -elf` lists them.
 _REGCOUNT, _MIN_STACK_SIZE, _ANNOTATIONS = 0x2F, 0x12, 0x55
 _INFO_SECTION, _HAS_LENGTH = 0x70000000, 4
-# Bytes for one program. A GPU's autotuner passes over a config that needs more, so no limit holds for it.
-_MOST_SHARED = {
-    **dict.fromkeys(("sm_86", "sm_89", "sm_120"), 99 * 1024),
-    **dict.fromkeys(("sm_90", "sm_100"), 227 * 1024),
-    **dict.fromkeys(("gfx90a", "gfx942"), 64 * 1024),
-    "sm_80": 163 * 1024,
-    "gfx950": 160 * 1024,
-}
 
 
 def record(kernel: Any, launches: Launches) -> None:
     """Nothing is recorded for a compiler that makes neither a cubin nor AMD's code."""
     name, shared, config = kernel.metadata.name, kernel.metadata.shared, launches.active_config
-    if config and shared > _MOST_SHARED.get(launches.target.arch, shared):
-        return
-    config = config or next((pin for pin in labels_in(launches.pinned) if f"of {name} (" in pin), None)
+    config = config or next((pin for pin in launches.pins if launches.kernel_of.get(pin) == name), None)
     if "cubin" in kernel.asm:
         launches.binaries.append(Binary(name, config, *_in_cubin(kernel.asm["cubin"]), shared))
     elif "amdgcn" in kernel.asm:
         launches.binaries.append(Binary(name, config, *_in_amdgcn(kernel.asm["amdgcn"]), shared))
+
+
+def registers(kernel: Any) -> int:
+    """Of one thread on an NVIDIA GPU; else 0."""
+    return _in_cubin(kernel.asm["cubin"])[0] if "cubin" in kernel.asm else 0
 
 
 def _in_cubin(cubin: bytes) -> tuple[int, int]:

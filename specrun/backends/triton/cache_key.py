@@ -6,19 +6,20 @@ It omits the body of a `@core.builtin` and some knobs, and spells the constants 
 
 import hashlib
 import inspect
+import json
 import linecache
+import os
 import re
+import struct
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 from triton import knobs
-from triton.compiler import compiler
 from triton.runtime.jit import JITCallable
-
-from specrun.backends.triton.state import wrap
 
 _KNOBS = [
     (group, name, knob.key)
@@ -30,20 +31,39 @@ _LIBRARIES = sys.stdlib_module_names | {"triton", "torch", "numpy"}
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
-def install() -> None:
-    wrap(compiler.ASTSource, "hash", _hash)
-    wrap(compiler, "get_cache_key", _key)
-
-
-def _hash(original: Callable[[Any], str], source: Any) -> str:
+def source_hash(original: Callable[[Any], str], source: Any) -> str:
     constants = [value for _, value in sorted(source.constants.items())]
     parts = [original(source), *_knobs(), *_describe([source.fn, *constants], frozenset(), {})]
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
-def _key(original: Callable[..., str], *args: Any, **kwargs: Any) -> str:
+def digest_of_code(function: Any) -> str:
+    """Of a kernel without its decorators: its code, its helpers', and the globals that any of them names."""
+    return hashlib.sha256("\0".join(_describe([function], frozenset(), {})).encode()).hexdigest()
+
+
+def binary_key(original: Callable[..., str], *args: Any, **kwargs: Any) -> str:
     """Triton would keep an overridden binary as the kernel's own."""
     return original(*args, **kwargs) + (knobs.cache.override_dir if knobs.compilation.override else "")
+
+
+def whole_group(original: Callable[..., dict[str, str] | None], *args: Any) -> dict[str, str] | None:
+    """A kernel of which a full disk or a crash has cut a file short counts as not cached, and so is compiled anew."""
+    files = original(*args)
+    return files if files and all(map(_is_whole, files.values())) else None
+
+
+def _is_whole(path: str) -> bool:
+    try:
+        if path.endswith(".json"):
+            return bool(json.loads(Path(path).read_bytes()))
+        if not path.endswith((".cubin", ".hsaco")):
+            return True
+        with open(path, "rb") as elf:  # it ends in its tables of segments and of sections
+            segments, sections, *sizes = struct.unpack("<32xQQ6xHHHH2x", elf.read(64))
+        return bool(os.path.getsize(path) >= max(segments + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]))
+    except (OSError, ValueError, struct.error):
+        return False
 
 
 def _knobs() -> Iterator[str]:
@@ -71,7 +91,7 @@ def _describe(value: Any, names: frozenset[str], seen: dict[int, Any]) -> Iterat
 
 def _function_in(value: Any) -> Any:
     """A builtin, or what one calls, runs while the kernel is compiled."""
-    if isinstance(value, JITCallable):
+    if isinstance(value, JITCallable) or type(value).__name__ == "InterpretedFunction":  # whose module needs NumPy
         return value.fn
     function = inspect.unwrap(value) if inspect.isroutine(value) else None
     return function if inspect.isfunction(function) else None

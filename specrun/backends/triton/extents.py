@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any
 
 from specrun.backends.protocol import Launches
 from specrun.model.location import Location
+from specrun.model.notes import Advice
 from specrun.model.outcome import Finding, Kind
-from specrun.tensors.layouts import Geometry
+from specrun.tensors import nested
+from specrun.tensors.layouts import Geometry, row_major
+from specrun.util.wording import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +25,33 @@ class Extent:
     has_gaps: bool = False
     block: Any = None  # the guarded tensor, if it is one
     poison: int | None = None
+    passed: Geometry | None = None  # of the argument, with the dimensions that it repeats, if it is not contiguous
+    lacks_strides: bool = False  # not all its unusual strides are among the launch's arguments
+
+    @classmethod
+    def laid_out(cls, name: str, address: int, itemsize: int, geometry: Geometry) -> Extent:
+        return cls(name, address, itemsize, geometry, address + geometry.span * itemsize, geometry.has_gaps)
+
+    @classmethod
+    def of_storage(cls, name: str, tensor: Any) -> Extent:
+        storage, itemsize = tensor.untyped_storage(), tensor.element_size()
+        return cls.dense(name, storage.data_ptr(), itemsize, storage.nbytes() // itemsize)
 
     @classmethod
     def dense(cls, name: str, address: int, itemsize: int, count: int) -> Extent:
-        return cls(name, address, itemsize, Geometry((count,), (1,)), address + count * itemsize)
+        return cls.laid_out(name, address, itemsize, Geometry((count,), (1,)))
+
+    def as_passed(self, tensor: Any, arguments: object) -> Extent:
+        """With the layout of `tensor`, if that is this extent among a launch's arguments, and is not contiguous."""
+        if not hasattr(tensor, "is_contiguous") or tensor.is_contiguous():
+            return self
+        passed = Geometry(tuple(tensor.shape), tuple(tensor.stride()))
+        if (tensor.data_ptr(), tensor.element_size(), passed.span) != (self.address, self.itemsize, self.geometry.span):
+            return self
+        dimensions = zip(passed.shape, passed.strides, row_major(passed.shape), strict=True)
+        needed = Counter(stride for size, stride, usual in dimensions if size > 1 and stride != usual)
+        given = Counter(leaf for _, leaf in nested.leaves("", arguments) if type(leaf) is int)
+        return replace(self, passed=passed, lacks_strides=not needed <= given)
 
     def holds(self, addresses: Any, size: Any) -> Any:
         if not self.has_gaps:
@@ -46,27 +72,13 @@ def extents_of(launches: Launches, arguments: object) -> list[Extent]:
     """Every guarded tensor of the run, and the whole storage of each other argument."""
     extents = {}
     for block in launches.memory.blocks if launches.memory else ():
-        itemsize, geometry = block.dtype.itemsize, block.geometry
-        end = block.address + geometry.span * itemsize
-        extents[block.address] = Extent(
-            block.name, block.address, itemsize, geometry, end, geometry.has_gaps, block, block.poison
-        )
-    for tensor in tensors_in(arguments):
-        storage, itemsize = tensor.untyped_storage(), tensor.element_size()
-        if storage.data_ptr() not in extents:
-            name = f"an argument of shape {list(tensor.shape)}"
-            extents[storage.data_ptr()] = Extent.dense(name, storage.data_ptr(), itemsize, storage.nbytes() // itemsize)
+        extent = Extent.laid_out(block.name, block.address, block.dtype.itemsize, block.geometry)
+        extents[block.address] = replace(extent, block=block, poison=block.poison)
+    for tensor in nested.tensors_in(arguments):
+        address = tensor.untyped_storage().data_ptr()
+        extent = extents.get(address) or Extent.of_storage(f"an argument of shape {list(tensor.shape)}", tensor)
+        extents[address] = extent.as_passed(tensor, arguments)
     return list(extents.values())
-
-
-def tensors_in(value: Any) -> Iterator[Any]:
-    if hasattr(value, "untyped_storage"):
-        yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from tensors_in(item)
-    elif hasattr(value, "block_shape") or hasattr(value, "data_ptr"):  # a descriptor, or a reinterpreted tensor
-        yield from tensors_in(getattr(value, "base", None))
 
 
 def stray_finding(
@@ -76,19 +88,40 @@ def stray_finding(
     address = int(stray[0])
     wrapped = [extent for extent in extents if extent.holds(address + 2**32 * size, size)]
     extent = min(wrapped or suspects or extents, key=lambda extent: extent.distance(address))
-    offset, geometry = (address - extent.address) // extent.itemsize, extent.geometry
+    offset, geometry = (address - extent.address) // extent.itemsize, extent.passed or extent.geometry
     verb, operation = ("read", "load") if kind is Kind.STRAY_READ else ("written", "store")
     count = "1 element is" if stray.size == 1 else f"{stray.size} elements are"
-    cause = "; its offset overflowed int32" if wrapped else ""
-    message = f"{extent.name}: {count} {verb} out of bounds, {geometry.side_of(offset)}{cause}"
+    message = f"{extent.name}: {count} {verb} out of bounds, {extent.geometry.side_of(offset)}"
     detail = (
         f"the {operation} reaches address {address % 2**64:#x}, at offset {offset}; "
         f"the tensor has shape {list(geometry.shape)} and strides {list(geometry.strides)}"
     )
-    if wrapped:
-        hint = "cast the index to tl.int64 before multiplying it by the stride"
-    elif geometry.has_gaps:
-        hint = f"check the mask and the strides of this {operation}"
+    if extent.has_gaps or extent.passed:
+        hints = [Advice("check-strides", f"check the mask and the strides of this {operation}")]
     else:
-        hint = f"check the mask of this {operation}"
-    return Finding(kind, message, extent.name, at, (), (detail,), (hint,))
+        hints = [Advice("check-mask", f"check the mask of this {operation}")]
+    details = [detail]
+    if wrapped:
+        message += "; its offset overflowed int32"
+        hints = [Advice("index-in-int64", "cast the index to tl.int64 before multiplying it by the stride")]
+    elif extent.passed and 0 <= offset < geometry.count:  # where a contiguous tensor of its shape has an element
+        is_expanded = geometry.stored != geometry
+        layout = "expanded" if is_expanded else "not contiguous"
+        if is_expanded:
+            stored = counted(geometry.stored.count, "value")
+            details.append(f"it is expanded: its {geometry.count} elements share {stored}, as in the gradient of a sum")
+        # One element in a gap is as likely the fault of a mask, in a kernel that computes the strides itself.
+        if extent.lacks_strides and (is_expanded or stray.size > 1):
+            message += f"; it is {layout}, and the kernel is not given its strides"
+            hints = []
+        hints.append(_contiguity_hint(extent.name, kind))
+    return Finding(kind, message, extent.name, at, (), tuple(details), tuple(hints))
+
+
+def _contiguity_hint(name: str, kind: Kind) -> Advice:
+    """It ends on "the launch", so that whoever knows the launch's line can add it."""
+    # A store to the result of `.contiguous()` would stay in that copy.
+    remedy = (
+        f"call .contiguous() on {name}" if kind is Kind.STRAY_READ else f"put a contiguous tensor in place of {name}"
+    )
+    return Advice("make-contiguous", f"if the kernel takes it for contiguous, {remedy} before the launch")

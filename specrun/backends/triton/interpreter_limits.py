@@ -4,7 +4,6 @@ A few faults that later Tritons have mended are mended the same way for the earl
 """
 
 import dis
-import inspect
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -17,30 +16,13 @@ from typing import Any, NoReturn
 import numpy as np
 import triton.language as tl
 from triton._C.libtriton import ir
-from triton.language.extra import libdevice
-from triton.language.semantic import TritonSemantic
 from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from specrun.backends.triton.narrow.formats import is_narrow
-from specrun.backends.triton.state import wrap
-from specrun.backends.wrapping import patch
 from specrun.model.signals import Unsupported
 
 _debug = False
-
-
-def install() -> None:
-    wrap(InterpreterBuilder, "create_add", _sum)
-    wrap(InterpreterBuilder, "create_umulhi", _high_half)
-    wrap(interpreter, "_patch_lang_tensor", _refuse_truth_of_blocks)
-    wrap(TritonSemantic, "_str_to_dot_input_precision", _dot_precision)
-    wrap(TritonSemantic, "device_assert", _device_assert)
-    wrap(InterpreterBuilder, "create_inline_asm", _refusal("inline assembly"))
-    wrap(InterpreterBuilder, "create_extern_elementwise", _refusal("external functions"))
-    for name, _ in inspect.getmembers(libdevice, inspect.isfunction):
-        wrap(libdevice, name, _refusal(f"libdevice.{name}"))
-    _mend_as_later_versions_do()
 
 
 @contextmanager
@@ -53,21 +35,18 @@ def asserting(debug: bool) -> Iterator[None]:
         _debug = False
 
 
-def _refusal(what: str) -> Callable[..., NoReturn]:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise Unsupported(f"the interpreter cannot run {what}")
-
-    return refuse
+def inline_assembly(*args: Any, **kwargs: Any) -> NoReturn:
+    raise Unsupported("the interpreter cannot run inline assembly")
 
 
-def _sum(original: Callable[..., Any], builder: Any, left: Any, right: Any) -> Any:
+def add(original: Callable[..., Any], builder: Any, left: Any, right: Any) -> Any:
     result = original(builder, left, right)
     if left.data.dtype == right.data.dtype == bool and np.any(result.data != left.data ^ right.data):
         raise Unsupported("the interpreter adds booleans without wrapping around")
     return result
 
 
-def _high_half(original: Callable[..., Any], builder: Any, left: Any, right: Any) -> Any:
+def high_half(original: Callable[..., Any], builder: Any, left: Any, right: Any) -> Any:
     result = original(builder, left, right)
     if np.any(left.data < 0) or np.any(right.data < 0):
         unsigned = (TensorHandle(each.data.view(f"u{each.data.itemsize}"), each.dtype) for each in (left, right))
@@ -76,22 +55,16 @@ def _high_half(original: Callable[..., Any], builder: Any, left: Any, right: Any
     return result
 
 
-def _refuse_truth_of_blocks(original: Callable[..., None], tensor: Any, scope: Any) -> None:
-    """Compiled, `and`, `or`, `not`, `min` and `max` work on each element; Python takes a whole block for true."""
-    original(tensor, scope)
-    truth = tensor.__bool__
-
-    def checked(block: Any) -> Any:
-        caller = sys._getframe(1)
-        if block.handle.data.size == 1 or caller.f_globals.get("__name__", "").startswith(("triton.", "specrun.")):
-            return truth(block)
-        if not _is_assert(caller.f_code, caller.f_lasti):
-            raise Unsupported("the interpreter cannot apply Python's and, or, not, min or max to a block")
-        if _debug and not block.handle.data.all():
-            raise Unsupported("the interpreter ignores an assert of a block, and on a GPU this one would fire")
-        return True
-
-    scope.set_attr(tensor, "__bool__", checked)
+def truth(original: Callable[[Any], bool], block: Any) -> bool:
+    """Compiled, an `assert` looks at each element; Python takes a whole block for true."""
+    caller = sys._getframe(2)  # beyond the hook's wrapper
+    if block.handle.data.size == 1 or caller.f_globals.get("__name__", "").startswith(("triton.", "specrun.")):
+        return original(block)
+    if not _is_assert(caller.f_code, caller.f_lasti):
+        raise Unsupported("the interpreter cannot take a block for true or false")
+    if _debug and not block.handle.data.all():
+        raise Unsupported("the interpreter ignores an assert of a block, and on a GPU this one would fire")
+    return True
 
 
 @lru_cache(maxsize=256)
@@ -100,7 +73,7 @@ def _is_assert(code: CodeType, offset: int) -> bool:
     return any(each.opname == "LOAD_ASSERTION_ERROR" or each.argval is AssertionError for each in following)
 
 
-def _dot_precision(original: Callable[..., Any], semantic: Any, precision: str) -> Any:
+def dot_precision(original: Callable[..., Any], semantic: Any, precision: str) -> Any:
     """If the compiler does not know it either, the case fails there."""
     builder = semantic.builder
     if (
@@ -111,32 +84,37 @@ def _dot_precision(original: Callable[..., Any], semantic: Any, precision: str) 
     return original(semantic, precision)
 
 
-def _device_assert(original: Any, semantic: Any, condition: Any, message: str, mask: Any = None) -> None:
+def device_assert(semantic: Any, condition: Any, message: str, mask: Any = None) -> None:
     if _debug and not np.all(condition.handle.data.astype(bool) | (False if mask is None else ~mask.handle.data)):
         raise Unsupported(f"the interpreter ignores device_assert, and on a GPU this one would fire: {message}")
 
 
-def _mend_as_later_versions_do() -> None:
-    builder = InterpreterBuilder
-    patch(builder, "create_minnumf", lambda self, left, right: self.binary_op(left, right, np.fmin))
-    patch(builder, "create_maxnumf", lambda self, left, right: self.binary_op(left, right, np.fmax))
-    wrap(builder, "create_clampf", _clamp)
-    wrap(interpreter, "_patch_lang_tensor", _allow_run_time_ranges)
-    if not hasattr(interpreter._interpreter, "fma_fp32"):
-        wrap(builder, "create_fma", _fused)
-    patch(tl.condition, "__bool__", lambda self: bool(self.condition))
+def boolean_result(original: Callable[..., Any], *args: Any) -> Any:
+    """Triton types a comparison like its operands, so a scalar one stops being a mask once it is broadcast."""
+    result = original(*args)
+    if result.data.dtype == np.bool_:
+        result.dtype = tl.int1
+    return result
 
 
-def _clamp(original: Callable[..., Any], builder: Any, value: Any, low: Any, high: Any, propagate: Any) -> Any:
+def minimum(builder: Any, left: Any, right: Any) -> Any:
+    return builder.binary_op(left, right, np.fmin)
+
+
+def maximum(builder: Any, left: Any, right: Any) -> Any:
+    return builder.binary_op(left, right, np.fmax)
+
+
+def clamp(original: Callable[..., Any], builder: Any, value: Any, low: Any, high: Any, propagate: Any) -> Any:
     if propagate == ir.PROPAGATE_NAN.NONE:
         return builder.create_minnumf(builder.create_maxnumf(value, low), high)
     return original(builder, value, low, high, propagate)
 
 
-def _fused(original: Callable[..., Any], builder: Any, *operands: Any) -> Any:
+def fused(original: Callable[..., Any], builder: Any, *operands: Any) -> Any:
     """Rounded once: in float64, which holds any narrower product, and for float64 itself in fractions."""
     result = original(builder, *operands)
-    if is_narrow(result.dtype):
+    if is_narrow(result.dtype) or hasattr(interpreter._interpreter, "fma_fp32"):
         return result
     x, y, z = (each.data.astype(np.float64) for each in operands)
     fused = np.vectorize(_fused_exactly, [np.float64])(x, y, z) if result.dtype.is_fp64() else x * y + z
@@ -152,9 +130,3 @@ def _fused_exactly(x: float, y: float, z: float) -> float:
         return float(Fraction(x) * Fraction(y) + Fraction(z))
     except OverflowError:
         return x * y + z
-
-
-def _allow_run_time_ranges(original: Callable[..., None], tensor: Any, scope: Any) -> None:
-    """NumPy 2.4 no longer turns an array of one element into an integer, as `range(n)` needs."""
-    original(tensor, scope)
-    scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))

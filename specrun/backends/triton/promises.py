@@ -9,9 +9,10 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
+from specrun.backends.triton.bounds import kernel_frame
 from specrun.backends.triton.state import first_meeting, state
-from specrun.backends.wrapping import patch
 from specrun.model.location import Location, place
+from specrun.model.notes import Advice
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import Caught
 
@@ -19,15 +20,7 @@ from specrun.model.signals import Caught
 WIDEST = 16
 
 
-def install() -> None:
-    checks = {"multiple_of": _multiple_of, "max_contiguous": _max_contiguous, "max_constancy": _max_constancy}
-    for language in (tl, tl.core):
-        for name, check in checks.items():
-            patch(language, name, partial(_promise, getattr(language, name), check))
-        patch(language, "assume", _assume)
-
-
-def _promise(original: Callable[..., Any], check: Callable[..., Any], input: Any, values: Any) -> Any:
+def _promise(check: Callable[..., Any], original: Callable[..., Any], input: Any, values: Any) -> Any:
     block = original(input, values)  # which refuses values that do not suit its rank
     if not isinstance(block, tl.tensor) or block.dtype.is_floating():
         return block
@@ -79,7 +72,12 @@ def _max_constancy(block: Any, numbers: Any, lengths: list[int]) -> Any:
     return block
 
 
-def _assume(cond: Any) -> None:
+multiple_of, max_contiguous, max_constancy = (
+    partial(_promise, each) for each in (_multiple_of, _max_contiguous, _max_constancy)
+)
+
+
+def assume(cond: Any) -> None:
     if not (cond.handle.data.all() if isinstance(cond, tl.tensor) else cond):
         _fail("tl.assume is false")
 
@@ -97,11 +95,11 @@ def _step(block: Any) -> int:
 
 def _fail(message: str) -> NoReturn:
     hint = "the compiler relies on it unchecked: on a GPU the kernel may fault or compute with the wrong elements"
-    raise Caught(Finding(Kind.FAULT, message, at=_promised_at(), hints=(hint,)))
+    raise Caught(
+        Finding(Kind.FAULT, message, at=_promised_at(), hints=(Advice("keep-promise", hint),), code="false-promise")
+    )
 
 
 def _promised_at() -> Location:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename == __file__:
-        frame = frame.f_back
+    frame = kernel_frame()
     return (state.launches.locate if state.launches else Location)(frame.f_code.co_filename, frame.f_lineno)

@@ -10,29 +10,30 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 import triton
-from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner, Heuristics
-from triton.runtime.errors import OutOfResources, PTXASError
 
 from specrun.backends import switches
+from specrun.backends.launch import Launch
 from specrun.backends.protocol import Launches
-from specrun.backends.triton import errors, settings  # noqa: F401  (`settings` tells `switches` of Triton's)
+from specrun.backends.triton import binaries, bounds, hooks, settings  # noqa: F401  (`settings` tells `switches` of Triton's)
+from specrun.backends.triton.arguments import Substitute, map_leaves
 from specrun.backends.triton.backend import TritonBackend
-from specrun.backends.triton.intercepting import Intercepted
+from specrun.backends.triton.trace import compiled as recorder
 from specrun.backends.triton.trace import records
-from specrun.backends.triton.trace.launch import Launch
-from specrun.backends.triton.trace.twins import Twin
-from specrun.backends.wrapping import patches_lifted_afterwards, replaced, wrap_while
+from specrun.backends.triton.trace.binary import TracedBinary
+from specrun.backends.triton.trace.launch import leading_to_memory
+from specrun.backends.wrapping import replaced
 from specrun.model.signals import Unsupported
 from specrun.model.target import GPU, INTERPRETER, Target
 
 BACKEND = TritonBackend()
-# Such a kernel would follow the addresses in an integer tensor out of the copies, and into the test's own tensors.
-_FORGES = "it makes pointers from integers, which would lead out of the copies of its arguments"
+# Such a kernel would follow the addresses out of the copies, and into the program's own memory.
+_FORGES = "it makes pointers from integers that could not all be traced to tensors"
 _FORGING_IR = re.compile(r"tt\.int_to_ptr|!tt\.ptr<!tt\.ptr")
-_twin_of = lru_cache(maxsize=512)(Twin)
+_binary_of = lru_cache(maxsize=512)(TracedBinary)
 
 
 def current_target() -> Target:
@@ -50,40 +51,24 @@ def target_of(is_interpreted: bool) -> Target:
     return replace(GPU, kind=found.backend, arch=arch, device=device, gpus=gpus, **versions)
 
 
-def map_tensors(function: Callable[[str, torch.Tensor], Any], name: str, value: Any) -> Any:
-    """An argument with each of its tensors replaced. `function` gets the tensor's name too, such as `pair[0]`."""
-    if isinstance(value, torch.Tensor):
-        return function(name, value)
-    if isinstance(value, tuple):
-        items = (map_tensors(function, f"{name}[{index}]", item) for index, item in enumerate(value))
-        return getattr(value, "_make", tuple)(items)
-    if isinstance(getattr(value, "base", None), torch.Tensor):  # a descriptor, or a reinterpreted tensor
-        holder = copy.copy(value)
-        vars(holder).update({key: list(each) for key, each in vars(value).items() if isinstance(each, list)})
-        holder.base = function(name, value.base)
-        if hasattr(holder, "data"):
-            holder.data = holder.base
-        return holder
-    if hasattr(value, "data_ptr"):
-        raise Unsupported(f"its argument {name} is no tensor of torch's, and cannot be copied")
-    return value
-
-
-def tuner_of(launch: Intercepted) -> Any:
-    return next((layer for layer in launch.layers if isinstance(layer, Autotuner)), None)
-
-
-def has_hooks(launch: Intercepted) -> bool:
+def has_hooks(launch: Launch) -> bool:
     """Whether something runs before each launch that a replay leaves out, and that may write to its tensors."""
     return bool(launch.layers[-1].pre_run_hooks) and not launch.is_handle
 
 
-def configs_of(launch: Intercepted) -> list[Any]:
+def has_bare_addresses(launch: Launch) -> bool:
+    """A compiled kernel takes an integer for a pointer too. A replay would then work on the program's own memory."""
+    kinds = tuple(launch.kernel.src.signature.values()) if launch.is_handle else ()
+    return any(isinstance(each, int) and each for each in leading_to_memory(kinds, launch.args))
+
+
+def configs_of(launch: Launch) -> list[Any]:
     """The config that the launch has just used, then the others that its tuner could have chosen; else `[None]`."""
     named = dict(launch.kwargs)
     for layer in launch.layers:
         if isinstance(layer, Heuristics):
-            _apply_heuristics(layer, launch.args, named)
+            for name, heuristic in layer.values.items():
+                named[name] = heuristic(dict(zip(layer.arg_names, launch.args, strict=False)) | named)
         if isinstance(layer, Autotuner):
             tuner = copy.copy(layer)
             tuner.nargs = dict(zip(tuner.arg_names, launch.args, strict=False))
@@ -98,53 +83,41 @@ def describe_config(config: Any) -> str:
     return " ".join(f"{name}={value}" for name, value in shown.items())
 
 
-def is_unusable(error: BaseException) -> bool:
-    """Whether a tuner passes over a config that raises this."""
-    unusable = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
-    return isinstance(error, unusable) or errors.is_interpreted_static_assert(error)
-
-
 class Replay:
     """Of one launch under one config."""
 
-    def __init__(self, launch: Intercepted, config: Any) -> None:
-        self._launch, self._config = launch, config
-        self._counts: dict[int, dict[Any, float]] = {}  # by the most records, what the twin has learnt of its trace
+    def __init__(self, launch: Launch, config: Any, *, may_forge: bool) -> None:
+        """`may_forge`: the addresses that the kernel is given as integers will lead into the other tensors too."""
+        self._launch, self._may_forge = replace(launch, config=config), may_forge
+        self._counts: dict[int, dict[Any, float]] = {}  # by the most records, what the binary has learnt of its trace
         self.grid: tuple[int, ...] = ()
 
-    def run(self, swap: Callable[[str, torch.Tensor], Any], launches: Launches, most_records: int) -> None:
-        """`swap` gives the tensor to be used for each of the launch's. `most_records` bounds a GPU's trace."""
+    def run(self, swap: Substitute, launches: Launches, most_records: int) -> None:
+        """`swap` gives what to use for each argument, or each item of one. `most_records` bounds a GPU's trace."""
         launch, kernel = self._launch, copy.copy(self._launch.layers[-1])
         kernel.pre_run_hooks = []
-        args = [map_tensors(swap, name, value) for name, value in zip(kernel.arg_names, launch.args, strict=False)]
-        named = self._supplied(args, {name: map_tensors(swap, name, value) for name, value in launch.kwargs.items()})
-        bound = inspect.signature(launch.function).bind(*args, **{k: named[k] for k in named if k in kernel.arg_names})
-        bound.apply_defaults()
-        sizes = launch.grid(dict(bound.arguments)) if callable(launch.grid) else launch.grid
+        positional = replace(launch, kwargs={}).arguments
+        args = [map_leaves(swap, name, value) for name, value in positional.items()]
+        if not launch.is_handle and len(args) > launch.function.__code__.co_argcount:
+            args += args.pop()  # `*args`
+        given = {name: map_leaves(swap, name, value) for name, value in launch.kwargs.items()}
+        supplied = replace(launch, args=tuple(args), kwargs=given).supplied(with_hooks=True)
+        named = {name: value for name, value in supplied.items() if name not in positional}
+        values = dict(zip(positional, args, strict=True)) if launch.is_handle else _bound(launch, args, named)
+        sizes = launch.grid(dict(values)) if callable(launch.grid) else launch.grid
         self.grid = (*map(int, sizes), 1, 1)[:3]
         if launch.is_interpreted:
             with _interpreting(launches):
                 kernel.run(*args, grid=self.grid, warmup=False, **named)
         else:
+            BACKEND.test_hooks(launches.target)
             compiled = launch.kernel if launch.is_handle else kernel.run(*args, grid=self.grid, warmup=True, **named)
-            self._run_compiled(compiled, list(bound.arguments.values()), launches, most_records)
-
-    def _supplied(self, args: list[Any], named: dict[str, Any]) -> dict[str, Any]:
-        """With what the decorators add."""
-        tuner = tuner_of(self._launch)
-        for layer in self._launch.layers:
-            if isinstance(layer, Heuristics):
-                _apply_heuristics(layer, args, named)
-            if isinstance(layer, Autotuner):
-                config = self._config if layer is tuner else layer.best_config
-                named |= config.all_kwargs()
-                if config.pre_hook:  # part of the config: it may clear an output, or shape a descriptor
-                    config.pre_hook(dict(zip(layer.arg_names, args, strict=False)) | named)
-        return named
+            self._run_compiled(compiled, list(values.values()), launches, most_records)
 
     def _run_compiled(self, compiled: Any, values: list[Any], launches: Launches, most_records: int) -> None:
-        if _FORGING_IR.search(compiled.asm.get("ttgir", "")):
-            raise Unsupported(_FORGES)
+        binaries.record(compiled, launches)
+        if not self._may_forge and _FORGING_IR.search(compiled.asm.get("ttgir", "")):
+            raise Unsupported(_FORGES, "forged-pointers")
         driver, launcher = triton.runtime.driver.active, compiled.run
         stream = driver.get_current_stream(driver.get_current_device())
         no_hooks = (None, None, None)
@@ -152,43 +125,44 @@ class Replay:
         if not (launches.traced and "ptx" in compiled.asm):
             launcher(*arguments)
             return
-        twin = _twin_of(compiled)
-        twin.counts = self._counts.setdefault(most_records, {})
+        binary = _binary_of(compiled)
+        binary.counts = self._counts.setdefault(most_records, {})
         with ExitStack() as stack:
             stack.enter_context(replaced(records, "MOST_RECORDS", most_records))
             for hook in ("kernel_load_start_hook", "kernel_load_end_hook"):
                 stack.enter_context(replaced(triton.knobs.runtime, hook, None))
-            Launch(compiled, twin, launches, arguments).trace(launcher)
+            recorder.run_traced(recorder.planned(binary, launches, arguments), launcher, arguments)
 
 
-def _apply_heuristics(layer: Any, args: Any, named: dict[str, Any]) -> None:
-    for name, heuristic in layer.values.items():
-        named[name] = heuristic(dict(zip(layer.arg_names, args, strict=False)) | named)
+def _bound(launch: Launch, args: list[Any], named: dict[str, Any]) -> dict[str, Any]:
+    """A value for each parameter, in their order."""
+    signature = inspect.signature(launch.function)
+    bound = signature.bind(*args, **{name: value for name, value in named.items() if name in signature.parameters})
+    bound.apply_defaults()
+    return dict(bound.arguments)
 
 
 @contextmanager
 def _interpreting(launches: Launches) -> Iterator[None]:
     """The interpreter as a case has it. The test's own launches get it back as it was."""
-    with patches_lifted_afterwards("audit"), switches.kept(), warnings.catch_warnings():
+    with hooks.active(hooks.REPLAY), switches.kept(), warnings.catch_warnings():
         try:
             BACKEND.begin_case(launches.target)
-            _refuse_forged_pointers()
             with BACKEND.watch(launches):
                 yield
         finally:
             BACKEND.end_case("")
 
 
-@cache
-def _refuse_forged_pointers() -> None:
-    from triton.runtime.interpreter import InterpreterBuilder
+def refuse_forging(original: Callable[..., Any], builder: Any, integers: Any, to: Any) -> Any:
+    """Unless they lead into the copies, or into their guard zones."""
+    addresses = np.asarray(integers.data).astype(np.int64)
+    if not bounds.current or not bounds.current.are_guarded(addresses[addresses != 0]).all():
+        raise Unsupported(_FORGES, "forged-pointers")
+    return original(builder, integers, to)
 
-    def refuse(*_: Any) -> None:
-        raise Unsupported(_FORGES)
 
-    def cast(original: Callable[..., Any], builder: Any, source: Any, to: Any) -> Any:
-        is_to_table = to.scalar.is_ptr() and to.scalar.element_ty.is_ptr()
-        return refuse() if is_to_table else original(builder, source, to)
-
-    wrap_while(lambda: True, InterpreterBuilder, "create_int_to_ptr", refuse)
-    wrap_while(lambda: True, InterpreterBuilder, "create_bitcast", cast)
+def refuse_table(original: Callable[..., Any], builder: Any, source: Any, to: Any) -> Any:
+    if to.scalar.is_ptr() and to.scalar.element_ty.is_ptr():
+        raise Unsupported(_FORGES, "forged-pointers")
+    return original(builder, source, to)

@@ -11,26 +11,21 @@ import triton.language as tl
 from triton.runtime import interpreter
 from triton.runtime.jit import _normalize_ty
 
-from specrun.backends.wrapping import patch
+from specrun.backends.triton.widening import widens_scalars
 
 _IN_NUMPY = {"fp16": np.float16, "fp32": np.float32, "fp64": np.float64} | {
     f"{letter}{bits}": np.dtype(f"{letter}{bits // 8}").type for letter in "iu" for bits in (8, 16, 32, 64)
 }
 
 
-def install() -> None:
-    patch(tl, "range", _loop)
-    patch(tl.core, "range", _loop)
-    patch(interpreter, "specrun_range", _loop)  # the interpreter lends its own globals to every kernel
-
-
 def typed_arguments(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
     """A float is a float32, as a default or in a tuple too, and an annotation such as `tl.int64` counts."""
     kinds, defaults = _declared(function.fn)
-    positional = [_typed(value, kinds.get(name)) for value, name in zip(args, function.arg_names, strict=False)]
+    names = function.arg_names[: min(len(args), function.fn.__code__.co_argcount)]
+    positional = [_typed(value, kinds.get(name)) for value, name in zip(args, names, strict=False)]
     given = defaults | kwargs
-    named = {name: _typed(given[name], kinds.get(name)) for name in function.arg_names[len(args) :] if name in given}
-    return (*positional, *args[len(positional) :]), kwargs | named
+    named = {name: _typed(given[name], kinds.get(name)) for name in function.arg_names[len(names) :] if name in given}
+    return (*positional, *map(_typed, args[len(names) :])), kwargs | named
 
 
 def typed_body(tree: ast.AST) -> ast.AST:
@@ -60,6 +55,8 @@ def _typed(value: Any, kind: str | None = None) -> Any:
         return _scalar(np.array([value]), tl.int1)
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(map(_typed, value))
+    if kind == "fp32" and widens_scalars():
+        kind = "fp64"
     if isinstance(value, int | float) and kind == "bf16":  # a GPU's launcher cuts the lower half off a float32
         return _scalar((np.array([value], np.float32).view(np.uint32) >> 16).astype(np.uint16), tl.bfloat16)
     if isinstance(value, int | float) and kind in _IN_NUMPY:
@@ -67,7 +64,7 @@ def _typed(value: Any, kind: str | None = None) -> Any:
     return _typed(value, "fp32") if isinstance(value, float) else value
 
 
-def _loop(arg1: Any, arg2: Any = None, step: Any = None, *_: Any, **__: Any) -> Iterator[Any]:
+def loop(arg1: Any, arg2: Any = None, step: Any = None, *_: Any, **__: Any) -> Iterator[Any]:
     """Only `tl.static_range` counts in constants."""
     bounds = [0 if arg2 is None else arg1, arg1 if arg2 is None else arg2, 1 if step is None else step]
     semantic = interpreter.interpreter_semantic
@@ -76,6 +73,15 @@ def _loop(arg1: Any, arg2: Any = None, step: Any = None, *_: Any, **__: Any) -> 
     if isinstance(step, tl.tensor) and indices.step < 0:  # the compiler counts down only by a constant
         return iter(())
     return (_scalar(np.array([index], in_numpy), dtype) for index in indices)
+
+
+def as_index(scalar: Any) -> int:
+    """NumPy 2.4 no longer turns an array of one element into an integer, as `range(n)` needs."""
+    return int(scalar.handle.data.item())
+
+
+def condition_holds(condition: Any) -> bool:
+    return bool(condition.condition)
 
 
 def _scalar(data: Any, dtype: Any) -> Any:

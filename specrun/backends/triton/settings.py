@@ -17,6 +17,14 @@ def read_environment() -> None:
     knobs.refresh_knobs()
 
 
+def drop_hooks() -> None:
+    """Those that the user's profiler or logger has on compiles and launches."""
+    for chain in _CHAINS:
+        chain.calls = []
+    for name in [name for name in vars(knobs.runtime) if name.endswith("_hook")]:
+        del vars(knobs.runtime)[name]
+
+
 def _knobs() -> dict[Any, Any]:
     return {(group, name): value for group in _GROUPS for name, value in vars(group).items()}
 

@@ -6,16 +6,10 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from triton.runtime import jit
 
-from specrun.backends.triton.state import wrap
-from specrun.backends.wrapping import patch
-
-
-def install() -> None:
-    wrap(inspect, "getsourcelines", _source_lines)
-    # For each kernel Triton writes a function that binds its arguments, and hands the text to `exec`.
-    patch(jit, "exec", lambda code, *names: exec(_compiled(code) if isinstance(code, str) else code, *names))
+def exec_cached(code: Any, *names: Any) -> None:
+    """For each kernel Triton writes a function that binds its arguments, and hands the text to `exec`."""
+    exec(_compiled(code) if isinstance(code, str) else code, *names)
 
 
 @lru_cache(maxsize=256)
@@ -23,7 +17,7 @@ def _compiled(text: str) -> CodeType:
     return compile(text, "<string>", "exec", dont_inherit=True)
 
 
-def _source_lines(original: Callable[[Any], Any], thing: Any) -> Any:
+def source_lines(original: Callable[[Any], Any], thing: Any) -> Any:
     """A case's module is named by its content, so what was found in it stays true."""
     if not inspect.isfunction(thing) or hasattr(thing, "__wrapped__") or not thing.__module__.startswith("specrun_"):
         return original(thing)

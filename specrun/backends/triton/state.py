@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from specrun.backends.protocol import Launches
-from specrun.backends.wrapping import wrap_while
 
 if TYPE_CHECKING:
-    from specrun.backends.triton.absent_gpu import AbsentGpu
-    from specrun.backends.triton.orders import Book
+    from specrun.backends.triton.devices import AbsentGpu
+    from specrun.backends.triton.precompiling import CompileQueue
 
 
 @dataclass
@@ -19,9 +17,12 @@ class State:
     in_case: bool = False  # outside a case Triton is as it was, for other tests in the same process
     launches: Launches | None = None  # set while the code under test runs
     offline: bool = False  # there is no device, so a launch only compiles
-    absent_gpu: "AbsentGpu | None" = None  # what is told of the device then
-    book: "Book | None" = None  # while it is set, a launch only leaves an order for its kernel
-    ahead: "Book | None" = None  # the orders of a run that compiles ahead
+    absent_gpu: "AbsentGpu | None" = None  # stands in for the device, then and in the interpreter
+    is_interpreting: bool = False  # a launch is under way in the interpreter
+    queue: "CompileQueue | None" = None  # while it is set, a launch only leaves its kernel there
+    ahead: "CompileQueue | None" = None  # that of a run that compiles ahead
+    variant: str = ""  # names the text that is compiled in place of the kernels' own, if there is any
+    stood_in_for: str = ""  # the latest thing in this case for which, without specrun, it would have needed a GPU
     compilers_at_work: int = 0
     in_jit_launch: bool = False  # as opposed to a launch through a compiled kernel
     borrowed: dict[int, tuple[object, dict[str, Any]]] = field(default_factory=dict)  # with their attributes
@@ -63,4 +64,13 @@ def give_back() -> None:
         vars(thing).update(attributes)
 
 
-wrap = partial(wrap_while, lambda: state.in_case)
+@contextmanager
+def set_aside() -> Iterator[None]:
+    """Meanwhile the state is that of a case which has just begun."""
+    before = dict(vars(state))
+    vars(state).update(vars(State(in_case=True, offline=state.offline, absent_gpu=state.absent_gpu)))
+    try:
+        yield
+    finally:
+        give_back()
+        vars(state).update(before)

@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import triton
 from triton._C.libtriton import ir
 from triton.compiler.compiler import make_backend
 
-from specrun.backends.triton.errors import TRITON_FOLDER
+from specrun.backends.triton.self_test import installation
 from specrun.util.files import write_whole
 
 CHECKS_PER_CONTEXT = 256
@@ -21,7 +21,7 @@ _checks = count()
 
 def first_ir(source: Any, target: Any, backend: Any, options: Any) -> str:
     """Kept in Triton's cache folder, so that a kernel is checked once."""
-    key = hashlib.sha256(f"{_installation()}{source.hash()}{target}{options}".encode()).hexdigest()
+    key = hashlib.sha256(f"{installation()}{source.hash()}{target}{options}".encode()).hexdigest()
     kept = Path(triton.knobs.cache.dir, "specrun", f"{key}.ttir")
     with suppress(OSError):
         return kept.read_text()
@@ -41,11 +41,3 @@ def _context(target: Any, generation: int) -> Any:
     ir.load_dialects(context)
     make_backend(target).load_dialects(context)
     return context
-
-
-@cache
-def _installation() -> str:
-    """From the files' sizes and times: Triton's own fingerprint takes as long as a hundred checks."""
-    patterns = ("_C/*.so", "language/**/*.py", "compiler/*.py", "backends/*/compiler.py")
-    files = sorted(file for pattern in patterns for file in Path(TRITON_FOLDER).glob(pattern))
-    return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])

@@ -6,22 +6,13 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from triton.compiler.compiler import CompiledKernel
-
-from specrun.backends.triton.state import wrap
-
 _unused: list[int] = []  # handles of CUDA modules
 
 
-def install() -> None:
-    if not hasattr(CompiledKernel, "__del__"):
-        wrap(CompiledKernel, "_init_handles", _load)
-
-
-def _load(original: Callable[[Any], None], kernel: Any) -> None:
+def load(original: Callable[[Any], None], kernel: Any) -> None:
     was_loaded = kernel.module is not None
     original(kernel)
-    if not was_loaded and kernel.metadata.target.backend == "cuda":
+    if not was_loaded and not hasattr(kernel, "__del__") and kernel.metadata.target.backend == "cuda":
         # Only noted: the collector may run at any moment, and in a thread that has no CUDA context.
         weakref.finalize(kernel, _unused.append, kernel.module).atexit = False
 

@@ -1,7 +1,5 @@
 """What a probe's failure adds: the input, the line that makes it an ordinary case, and the line that rules it out."""
 
-import json
-import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,11 +7,11 @@ import torch
 
 from specrun.engine.run import Run
 from specrun.model.change import Probe
+from specrun.model.notes import Advice, waiver
 from specrun.model.outcome import Finding, Kind
 from specrun.tensors.layouts import CONSTANT, EXPANDED
 
 SHOWN_VALUES = 6
-LONGEST_EXPRESSION = 600
 
 
 def advised(check: str | None, run: Run, findings: list[Finding]) -> Iterator[Finding]:
@@ -51,45 +49,33 @@ def _summary(content: torch.Tensor) -> str:
     return "; ".join(parts)
 
 
-def _hints(check: str | None, run: Run, probe: Probe) -> Iterator[str]:
-    if probe.twin:
-        yield "as an ordinary case: dtypes: [float32]"
+def _hints(check: str | None, run: Run, probe: Probe) -> Iterator[Advice]:
+    if probe.widening:
+        yield Advice("list-dtype", facts={"dtype": "float32"})
+    if probe.stale:
+        yield Advice("mask-the-load", "zero times NaN is NaN: mask the load, so that what lies there enters no sum")
+    elif probe.values:
+        yield Advice("list-values", facts={"values": dict(probe.values)})
     if probe.values:
-        yield f"as an ordinary case: {_tensors('values', dict(probe.values))}"
         usual = {
             name: "normal()" if run.tensors[name].dtype.is_floating_point else "typical()" for name, _ in probe.values
         }
-        yield f"if it need not be right there, state its domain: {_tensors('values', usual)}"
+        yield Advice("state-domain", facts={"values": usual})
         return
     for name, layout in probe.layouts:
-        yield _ordinary_layout(name, layout)
-        yield f"if it need not take that, raise an error for it, or state: {_tensors('layout', {name: 'contiguous'})}"
+        if layout == EXPANDED:
+            yield Advice("list-expanded", facts={"name": name})
+        else:
+            yield Advice("list-layout", facts={"name": name, "layout": layout})
+        yield Advice("refuse-layout", facts={"name": name})
         return
     if probe.cotangent in (CONSTANT, EXPANDED):
-        yield "`result.sum().backward()` gives a cotangent with strides of 0; call .contiguous() on it"
+        hint = "`result.sum().backward()` gives a cotangent with strides of 0; call .contiguous() on it"
+        yield Advice("expanded-cotangent", hint)
     elif probe.cotangent:
-        yield f"as an ordinary case: layouts: [{probe.cotangent}]"
+        yield Advice("list-cotangent-layout", facts={"layout": probe.cotangent})
     if probe.second_call:
-        yield "look for a cache whose key leaves out the values, or a workspace that is not cleared between calls"
+        hint = "look for a cache whose key leaves out the values, or a workspace that is not cleared between calls"
+        yield Advice("stale-state", hint)
     if check:
         yield waiver(check)
-
-
-def waiver(check: str) -> str:
-    return f"if that is meant: waive: {{check: {check}, reason: ...}}"
-
-
-def _ordinary_layout(name: str, layout: str) -> str:
-    if layout == EXPANDED:
-        return f"as an ordinary case: give the call and the reference {name}[:1].expand_as({name})"
-    return f"as an ordinary case: {_tensors('layout', {name: layout})}"
-
-
-def _tensors(key: str, texts: dict[str, str]) -> str:
-    quoted = {
-        name: text
-        if text.isidentifier()
-        else json.dumps(textwrap.shorten(text, LONGEST_EXPRESSION, placeholder=" ..."))
-        for name, text in texts.items()
-    }
-    return "tensors: {" + ", ".join(f"{name}: {{{key}: {text}}}" for name, text in quoted.items()) + "}"

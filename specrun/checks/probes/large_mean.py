@@ -6,7 +6,8 @@ from specrun.checks.probes.trial import open_floats, trials
 from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.model.change import Probe
+from specrun.model.backends import Ability
+from specrun.model.change import Probe, Widening
 
 MEAN, MEAN_IN_FLOAT64 = 1000, 30_000_000  # its square leaves about one digit of the variance
 
@@ -23,5 +24,5 @@ def _probes(subject: Subject) -> Iterator[Probe]:
         if size > 1:
             yield Probe(words, values, gradients=False)
         # In 16 bits, one rounding of such a value is as large as the spread, and excuses nearly any error.
-        if size == 2 and subject.makes("float32-twin") and not subject.names_16_bits:
-            yield Probe(f"{words}, in a float32 twin of the case", values, gradients=False, twin=True)
+        if size == 2 and subject.makes("logic") and Ability.WIDENS in subject.backend.abilities:
+            yield Probe(f"{words}, in float32", values, gradients=False, widening=Widening(32, redrawn=True))

@@ -7,12 +7,16 @@ from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.change import Probe
+from specrun.model.notes import Advice, NotChecked
 
 SCALE = 100
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
-    return trials(subject, run, "large-values", _probes(subject))
+    # This is the first probe of values, and speaks for all. No name is given, so that a whole run gets one line.
+    if subject.freedom.stated and subject.has_reference:
+        yield NotChecked("stated-values", "probes of float inputs whose values are fixed", Advice("open-values"))
+    yield from trials(subject, run, "large-values", _probes(subject))
 
 
 def _probes(subject: Subject) -> Iterator[Probe]:

@@ -4,11 +4,12 @@ import gc
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 
 from specrun.backends.locks import exclusively
+from specrun.backends.protocol import Launches
 from specrun.checks.probes.trial import trials
 from specrun.engine.check import Note
 from specrun.engine.run import Run
@@ -17,7 +18,7 @@ from specrun.model.case import Role
 from specrun.model.change import Probe
 from specrun.model.outcome import Finding
 from specrun.model.target import Mode
-from specrun.tensors.layouts import CONSTANT, EXPANDED, FARTHER, geometry
+from specrun.tensors.layouts import EXPANDED, FARTHER, geometry
 
 _ORDINARY = ("transposed", "padded", "strided", "misaligned")
 MOST_FAR_ROWS = 2**15  # each has guard zones of its own
@@ -27,21 +28,22 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
     notes = list(trials(subject, run, "layouts", [*_of_inputs(subject), *_of_cotangents(run)]))
     far = list(_far(subject))
     if far and not any(isinstance(note, Finding) for note in notes):
-        with _turn_for_gigabytes(subject, run):
+        with turn_for_gigabytes(subject, run.launches):
             notes += trials(subject, run, "layouts", far)
     yield from notes
 
 
 @contextmanager
-def _turn_for_gigabytes(subject: Subject, run: Run) -> Iterator[None]:
+def turn_for_gigabytes(subject: Subject, launches: Launches) -> Iterator[None]:
     """A far tensor spans tens of gigabytes. A few of them at once would leave every other runner short of memory."""
     if subject.runs_on.mode is not Mode.GPU:
         yield
         return
-    with exclusively(run.launches.lock_file, f"far tensors on GPU {os.environ.get('CUDA_VISIBLE_DEVICES')}"):
+    with exclusively(launches.lock_file, f"far tensors on GPU {os.environ.get('CUDA_VISIBLE_DEVICES')}"):
         yield
         gc.collect()
-        torch.cuda.empty_cache()
+        with suppress(RuntimeError):  # after a device fault, which is how a far row's wrong address mostly shows
+            torch.cuda.empty_cache()
 
 
 def _of_inputs(subject: Subject) -> Iterator[Probe]:
@@ -56,10 +58,9 @@ def _of_inputs(subject: Subject) -> Iterator[Probe]:
 
 
 def _of_cotangents(run: Run) -> Iterator[Probe]:
-    for layout in (*_ORDINARY, EXPANDED, CONSTANT):
+    for layout in (*_ORDINARY, EXPANDED):
         if any(_makes_a_difference(tuple(each.shape), layout) for each in run.cotangents.values()):
-            words = "a cotangent whose strides are 0" if layout == CONSTANT else f"the cotangent {layout}"
-            yield Probe(words, cotangent=layout)
+            yield Probe(f"the cotangent {layout}", cotangent=layout)
 
 
 def _far(subject: Subject) -> Iterator[Probe]:

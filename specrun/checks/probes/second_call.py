@@ -12,4 +12,8 @@ SECOND_CALL = Probe("other values, in a second call", second_call=True)
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
-    return trials(subject, run, "second-call", [SECOND_CALL])
+    probes = [SECOND_CALL]
+    # With fresh args, a module's weights change too. With the same module, what it keeps of a call shows.
+    if kept := subject.kept_between_calls(run):
+        probes.append(Probe(f"other values, in a second call of the same {kept[0]}", second_call=True, kept=kept))
+    return trials(subject, run, "second-call", probes)

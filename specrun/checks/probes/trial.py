@@ -6,26 +6,27 @@ from dataclasses import replace
 
 import torch
 
-from specrun.backends.steering import sources_of
 from specrun.checks.probes import advice, safety
-from specrun.compare.values import compare
-from specrun.engine import exceptions
-from specrun.engine.check import Decided, NotChecked, Note, RefusedOnTheDevice, checks_for, notes_of
+from specrun.compare.values import Known, compare
+from specrun.engine import exceptions, outputs
+from specrun.engine.check import Decided, Note, RefusedOnTheDevice, checks_for, notes_of
 from specrun.engine.counted import counted, defined
+from specrun.engine.granted import TIE, formats_in, nearest
 from specrun.engine.reference import Pair
+from specrun.engine.refusals import is_refusal
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.engine.verdict import confirm_poison
-from specrun.model.change import Change, Probe
-from specrun.model.checks import Level, Stage
+from specrun.model.change import Change, Probe, Widening
+from specrun.model.checks import Stage
+from specrun.model.notes import NotChecked
 from specrun.model.outcome import Finding
 from specrun.model.signals import Caught, DeviceFault, SpecError, Unsupported
-from specrun.model.target import Mode
 from specrun.tensors.convert import bits_of, rounded
 
 # The others, such as `assert`, were written for the author's own inputs.
 _HOLD_FOR_ANY_INPUT = ("bounds", "inputs")
-MOST_INTERPRETED = 2**19  # elements in all; each further run of so many takes the interpreter seconds
+_NOTHING_COUNTS = "the reference is not finite, not continuous or not exact enough for these inputs"
 Masks = dict[str, torch.Tensor]
 
 
@@ -36,19 +37,25 @@ def open_floats(subject: Subject) -> list[str]:
 
 def trials(subject: Subject, first: Run, check: str, probes: Iterable[Probe]) -> Iterator[Note]:
     """Up to the first that fails."""
+    is_judged = subject.has_reference and subject.makes("values")
     for probe in probes:
-        if not subject.has_reference or not subject.makes("values"):
-            yield NotChecked("probes: no reference says what is right for other inputs")
-            return
+        if not is_judged:
+            yield NotChecked("no-reference", "probes: no reference says what is right for other inputs")
+            if not probe.second_call:  # which must at least raise nothing
+                return
         try:
             # The author did not ask for these inputs, so what their code warns of is not theirs to see.
             with warnings.catch_warnings(action="ignore"):
                 run = attempt(subject, first, probe)
-                findings = _findings(subject, run)
+                findings = _findings(subject, run) if is_judged else []
+                if findings and _is_the_precision_of_a_dot(subject, first, run, findings):
+                    findings = []
         except Unsupported as why:
-            yield NotChecked(f"{check}: {why}")
+            yield NotChecked(why.code, f"{check}: {why}")
         except SpecError:
-            yield NotChecked(f"{check}: the spec's own Python fails on these inputs")
+            yield NotChecked(
+                "reference-fails", f"{check}: the reference, or what makes the inputs, fails on these values"
+            )
         else:
             if findings:
                 yield from advice.advised(check, run, findings)
@@ -58,12 +65,9 @@ def trials(subject: Subject, first: Run, check: str, probes: Iterable[Probe]) ->
 def attempt(subject: Subject, first: Run, probe: Probe) -> Run:
     """A run that raised nothing. Raises `Unsupported` if there can be none, and `Decided` if that is a failure."""
     if not subject.has_time_for_a_run():
-        raise Unsupported("too little of the case's `timeout` is left")
-    is_large = sum(tensor.geometry.count for tensor in first.tensors.values()) > MOST_INTERPRETED
-    if probe.values and is_large and subject.runs_on.mode is Mode.INTERPRETER and subject.level is Level.STANDARD:
-        raise Unsupported("the interpreter probes a case this large only at the level thorough")
+        raise Unsupported("too little of its timeout is left", "no-time")
     # One config is enough: tuning anew would launch them all, several times.
-    change = Change(config=next(iter(first.launches.configs), None), probe=probe)
+    change = Change(configs=tuple(first.launches.configs[:1]), probe=probe)
     if probe.values:
         safety.require_safe(subject, first, change)
     run = subject.run(change)
@@ -74,11 +78,51 @@ def attempt(subject: Subject, first: Run, probe: Probe) -> Run:
     if isinstance(run.error, DeviceFault) and exceptions.DEVICE_ASSERTION.search(run.printed.stderr):
         raise RefusedOnTheDevice
     if exceptions.met_a_limit(subject, run):
-        raise Unsupported("the interpreter cannot run it")
-    if not isinstance(run.error, Caught | DeviceFault | ZeroDivisionError | OverflowError):
-        raise Unsupported(f"the input was refused with {type(run.error).__name__}")
+        raise Unsupported("the interpreter cannot run it", "interpreter-limit")
+    if not isinstance(run.error, Caught | DeviceFault):
+        _require_a_valid_input(subject, first, run)
     outcome = exceptions.unexpected(subject, run)
     raise Decided(replace(outcome, findings=tuple(advice.advised(None, run, list(outcome.findings)))))
+
+
+def _require_a_valid_input(subject: Subject, first: Run, run: Run) -> None:
+    """For a run that raised. That is a failure, unless the input was refused on purpose or has no right answer."""
+    error, probe = run.error, run.change.probe
+    assert error
+    assert probe
+    if exceptions.is_out_of_memory(error) or isinstance(error, MemoryError) or "can't allocate memory" in str(error):
+        raise Unsupported("memory is short", "no-memory")
+    # A second call has values like the first's, which leave nothing to refuse. Only where they are shuffled from
+    # given ones may they break a rule, such as being sorted. Then the call before it, on the given ones, decides.
+    may_refuse = not probe.second_call or (subject.shuffles_values and run.earlier is not None)
+    if probe.widening or (may_refuse and is_refusal(error)):
+        raise Unsupported(f"the input was refused with {type(error).__name__}", "input-refused")
+    if subject.has_reference and (probe.values or (probe.second_call and run.earlier)):
+        foreseen = subject.foresee(run.change, first)
+        if not any(mask.any() for mask in defined(subject, foreseen).values()):
+            raise Unsupported(_NOTHING_COUNTS, "nothing-counts")
+
+
+def _is_the_precision_of_a_dot(subject: Subject, first: Run, run: Run, findings: list[Finding]) -> bool:
+    """A kernel may ask for coarse dots, and hard inputs may make much of their errors.
+
+    A run in float32 shows that. But it also cures an overflow, and the other faults of 16 bits that probes look for. So
+    in a 16-bit case it answers only for finite gradients, as of an attention whose backward pass reuses its output.
+    """
+    probe, roundings = run.change.probe, run.launches.roundings
+    assert probe
+    if not probe.values or not roundings.dots or roundings.totals:
+        return False
+    wrong = [finding.output or "" for finding in findings]
+    is_in_float32 = formats_in(run) == {"float32"} and roundings.dots <= {"tf32", "bfloat16"}
+    if not is_in_float32 and not all(
+        outputs.is_gradient(path, run.tensors) and run.produced[path].double().isfinite().all() for path in wrong
+    ):
+        return False
+    try:
+        return not _findings(subject, attempt(subject, first, replace(probe, widening=Widening(32))))
+    except Unsupported:
+        return False
 
 
 def _findings(subject: Subject, run: Run) -> list[Finding]:
@@ -91,44 +135,25 @@ def _findings(subject: Subject, run: Run) -> list[Finding]:
     for masks_of in (defined, counted):
         masks = masks_of(subject, run)
         if not any(mask.any() for mask in masks.values()):
-            raise Unsupported("the reference is not finite, not continuous or not exact enough for these inputs")
-        findings = list(_mismatches(subject, run, masks))
+            raise Unsupported(_NOTHING_COUNTS, "nothing-counts")
+        findings = list(mismatches(subject, run, masks))
         if not findings:
             return []
-    if run.change.probe and run.change.probe.twin and (excuse := _why_less_than_float32(subject, run, findings)):
-        raise Unsupported(excuse)
+    if run.change.widening and (run.launches.roundings.any or run.launches.roundings.on_bits):
+        raise Unsupported("in float32 the kernel still rounds to fewer bits", "still-rounds")
     return findings
 
 
-def _why_less_than_float32(subject: Subject, run: Run, findings: list[Finding]) -> str | None:
-    """What makes a twin as rough as 16 bits, with no fault of the kernel's."""
-    if run.launches.uses_tf32:
-        return "in float32 its dot is TF32"
-    sources = "".join(sources_of(kernel.function, set()) for kernel in run.kernels)
-    dtypes = {str(dtype) for kernel in run.kernels for _, dtype in kernel.dtypes}
-    if subject.names_16_bits or "float16" in f"{sources} {dtypes}":
-        return "its code names a 16-bit dtype, which stays in float32; give the entry a float32 case"
-    tolerances = [subject.tolerance(finding.output or "", run) for finding in findings]
-    if all(tolerance.exact or tolerance.ulp is not None or tolerance.atol == 0 for tolerance in tolerances):
-        return "its tolerance counts the digits of 16 bits"
-    return None
-
-
-def _mismatches(subject: Subject, run: Run, masks: Masks) -> Iterator[Finding]:
+def mismatches(subject: Subject, run: Run, masks: Masks) -> Iterator[Finding]:
     reference = subject.reference(run)
     for path, pair in reference.comparable(run).items():
         mask = masks[path]
         if path in run.poisoned and not subject.makes("unwritten"):
             mask = mask & ~run.poisoned[path]
-        got, want = _where_counted(pair, mask)
-        comparison = compare(
-            path,
-            got,
-            want,
-            subject.tolerance(path, run),
-            lambda path=path: reference.sensitivities.get(path),  # type: ignore[misc]
-            may_truncate=True,
-        )
+        tolerance, known = subject.tolerance(path, run), Known(may_truncate=True, may_accept_zeros=True)
+        if not pair.got.is_floating_point() and compare(path, *_where_counted(pair, mask), tolerance, known).finding:
+            pair = nearest(pair, (each.get(path) for each in reference.at_ties(TIE, halves=True)))
+        comparison = compare(path, *_where_counted(pair, mask), tolerance, known)
         if comparison.finding:
             yield comparison.finding
 

@@ -1,4 +1,12 @@
-"""NaN in the elements that no output depends on, such as slots past a length, reaches no result."""
+"""NaN in the elements that no output depends on, such as slots past a length, reaches no result.
+
+Most references multiply such slots by zero, and so would give NaN themselves. There the slots are found with zeros that
+absorb NaN, and the reference is given zeros in them. Since ordinary data is multiplied by zero too, only what looks
+like padding counts then: no triangle, nothing scattered, and nothing that a mask among the inputs switches off.
+
+Neither does the first or last step of a scan or a recurrence count, unless a length says that it is padding. It has no
+effect only because nothing comes before or after it, and right kernels treat it like any other step.
+"""
 
 import math
 from bisect import bisect_left
@@ -6,16 +14,20 @@ from collections.abc import Iterator
 from functools import partial
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from specrun.checks.probes.trial import trials
+from specrun.engine import outputs
 from specrun.engine.check import Note
 from specrun.engine.reference import Reference
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.change import Probe
+from specrun.tensors.absorbing import AbsorbingZeros
 
 # NaN alone does not show that an element is unused: a comparison or a maximum may drop it.
-_FILLS = (math.nan, math.inf, -math.inf, 1e4, -1e4, 0.0, None)  # None: other ordinary values
+_FINITE_FILLS = (1e4, -1e4, 0.0, None)  # None: other ordinary values
+_FILLS = (math.nan, math.inf, -math.inf, *_FINITE_FILLS)
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
@@ -28,11 +40,87 @@ def _probes(reference: Reference, run: Run, names: list[str]) -> Iterator[Probe]
     usual = {path: pair.want for path, pair in reference.comparable(run).items()}
     has_floats = any(want.is_floating_point() for want in usual.values())
     for name, candidates in reference.without_slope(names, lambda name, tensor: tensor).items():
-        unused = _unused(reference, usual, name, candidates) if candidates.any() else None
+        if not candidates.any() or _is_an_end_of_a_sequence(run, candidates):
+            continue
+        unused = _unused(reference, usual, name, candidates)
         # The argmax of one element is 0 whatever that holds, and yet no kernel need take a NaN there.
         if unused is not None and not _is_scattered(unused) and (has_floats or not unused.all()):
-            values = ((name, f"torch.where({_condition(unused)}, nan, normal())"),)
-            yield Probe(f"NaN in the elements of {name} that no output depends on", values)
+            yield _probe(name, unused, stale=False)
+        if (unused is None or not torch.equal(unused, candidates)) and _is_stale(reference, run, name, candidates):
+            yield _probe(name, candidates, stale=True)
+
+
+def _probe(name: str, unused: torch.Tensor, *, stale: bool) -> Probe:
+    values = ((name, f"torch.where({_condition(unused)}, nan, normal())"),)
+    return Probe(f"NaN in the elements of {name} that no output depends on", values, stale=stale)
+
+
+def _is_an_end_of_a_sequence(run: Run, marked: torch.Tensor) -> bool:
+    pattern = _without_repeats(marked)
+    if pattern.ndim != 1 or pattern.sum() != 1:
+        return False
+    if not pattern[-1]:
+        return bool(pattern[0])
+    length = len(pattern) - 1
+    integers = (each.content for each in run.tensors.values() if each.dtype in (torch.int32, torch.int64))
+    return not any(length in kernel.integers for kernel in run.kernels) and not any(length in each for each in integers)
+
+
+def _is_stale(reference: Reference, run: Run, name: str, marked: torch.Tensor) -> bool:
+    """Whether the marked elements are padding that the reference multiplies by zero."""
+    pattern = _without_repeats(marked)
+    if marked.all() or _is_scattered(pattern) or _is_banded(pattern):
+        return False
+    usual = {path: pair.want for path, pair in reference.comparable(run).items()}
+    # The softmax of one score has no slope either, but no zero keeps a NaN out of it.
+    with sdpa_kernel(SDPBackend.MATH), AbsorbingZeros():
+        amid_nans = reference.varied(partial(_filled, name, marked, math.nan)) or {}
+    for path, want in usual.items():
+        if outputs.is_gradient(path, run.tensors):  # torch's fused backward passes take no notice of the mode
+            continue
+        if path not in amid_nans or amid_nans[path].isnan().sum() > want.isnan().sum():
+            return False
+    is_unused = all(
+        _is_same(usual, reference.varied(partial(_filled, name, marked, fill)) or {}) for fill in _FINITE_FILLS
+    )
+    return is_unused and not _is_switched_off_by_data(reference, run, name, marked)
+
+
+def _is_switched_off_by_data(reference: Reference, run: Run, name: str, marked: torch.Tensor) -> bool:
+    """By a gate, a weight, a mask or a label. A length or a table of pages makes padding instead."""
+    inputs = {each: tensor.content for each, tensor in run.tensors.items()} | run.args
+    pattern, replaced = _without_repeats(marked).flatten(), {}
+    for each, tensor in inputs.items():
+        if not isinstance(tensor, torch.Tensor) or tensor.is_floating_point() or tensor.is_complex():
+            continue
+        values = tensor.cpu().flatten().long()
+        if torch.unique(values).tolist() == [0, 1]:
+            replaced[each] = (1 - values).view(tensor.shape).to(tensor.dtype)
+        elif len(values) == len(pattern):  # a label for each row, and now all have one that counts
+            replaced[each] = values[~pattern][0].expand(tensor.shape).to(tensor.dtype)
+
+    def with_other_data(fill: float, given: str, tensor: torch.Tensor) -> torch.Tensor:
+        if given == name:
+            return _filled(name, marked, fill, given, tensor)
+        return (tensor.double().nan_to_num(0, 0, 0).abs().clamp(max=1) + 0.5).to(tensor.dtype)
+
+    one, other = (reference.varied(partial(with_other_data, fill), replaced=replaced) for fill in (1.0, -2.0))
+    return one is None or other is None or not _is_same(one, other)
+
+
+def _without_repeats(marked: torch.Tensor) -> torch.Tensor:
+    """Without the dimensions along which nothing changes, such as heads and the width of a row."""
+    for dimension in reversed(range(marked.ndim)):
+        if (marked == marked.narrow(dimension, 0, 1)).all():
+            marked = marked.select(dimension, 0)
+    return marked
+
+
+def _is_banded(pattern: torch.Tensor) -> bool:
+    """As the triangle is that a causal mask takes out of a matrix of scores."""
+    return (
+        pattern.ndim > 1 and min(pattern.shape[-2:]) > 2 and torch.equal(pattern[..., 1:, 1:], pattern[..., :-1, :-1])
+    )
 
 
 def _unused(
@@ -58,13 +146,14 @@ def _unused(
 
 
 def _is_unused(reference: Reference, usual: dict[str, torch.Tensor], name: str, marked: torch.Tensor) -> bool:
-    def filled(fill: float | None, given: str, tensor: torch.Tensor) -> torch.Tensor:
-        if given != name:
-            return tensor
-        wide = tensor.double()
-        return torch.where(marked.to(tensor.device), 1 - 3 * wide if fill is None else fill, wide).to(tensor.dtype)
+    return all(_is_same(usual, reference.varied(partial(_filled, name, marked, fill)) or {}) for fill in _FILLS)
 
-    return all(_is_same(usual, reference.varied(partial(filled, fill)) or {}) for fill in _FILLS)
+
+def _filled(name: str, marked: torch.Tensor, fill: float | None, given: str, tensor: torch.Tensor) -> torch.Tensor:
+    if given != name:
+        return tensor
+    wide = tensor.double()
+    return torch.where(marked.to(tensor.device), 1 - 3 * wide if fill is None else fill, wide).to(tensor.dtype)
 
 
 def _is_same(usual: dict[str, torch.Tensor], varied: dict[str, torch.Tensor]) -> bool:

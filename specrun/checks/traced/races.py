@@ -1,12 +1,28 @@
-"""No two programs touch one byte, one of them with a plain store, unless atomics order them."""
+"""No two programs touch one byte, one of them with a plain store, unless atomics order them.
+
+Nor does a plain load beside atomics make an address, nor do two programs share an atomic of the scope `cta`.
+"""
 
 from collections.abc import Iterator
 
-from specrun.backends.sightings import Conflict, Lack
-from specrun.checks.traced.shared import affected, deed, gaps, named, program_of, quoted, seen_in_trace, trace_of
+from specrun.backends.trace_results import Conflict, Lack
+from specrun.checks.traced.shared import (
+    WAIT_IN_FULL,
+    affected,
+    conflicts_among,
+    deed,
+    gaps,
+    named,
+    program_of,
+    quoted,
+    seen_in_trace,
+    trace_of,
+    traced_run,
+)
 from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
+from specrun.model.notes import Advice
 from specrun.model.outcome import Finding, Kind
 
 _MENDS = {
@@ -21,7 +37,7 @@ _MENDS = {
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
     yield from gaps(subject, run, "races")
-    for race in trace_of(subject, run).races:
+    for race in conflicts_among(trace_of(subject, run).races, traced_run(subject, run)):
         store, other, tensor = race.store, race.other, race.element.tensor
         message = (
             f"{named(race.element)}: {program_of(store)} {deed(subject, store)} "
@@ -33,11 +49,23 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         yield seen_in_trace(finding, run)
 
 
-def _mend(race: Conflict) -> str:
+def _mend(race: Conflict) -> Advice:
+    if race.store.is_atomic and race.other.is_atomic:
+        return Advice(
+            "widen-scope", 'an atomic of the scope "cta" is atomic only within one program: keep the scope "gpu"'
+        )
+    if race.lack is Lack.COMPLETION:
+        return WAIT_IN_FULL
+    if race.store.is_atomic and race.lack in (Lack.ATOMICS, Lack.EARLIER_ACCESS):
+        hint = "the load may be stale: use the value that the atomic returns, or load only after acquiring"
+        return Advice("use-the-atomics-result", hint)
     if race.lack is not Lack.ATOMICS:
-        return _MENDS[race.lack]
+        return Advice("order-programs", _MENDS[race.lack])
     if race.other.is_atomic:
-        return "programs start in any order: set it before the launch, or change it with atomics only"
+        hint = "programs start in any order: set it before the launch, or change it with atomics only"
+        return Advice("set-before-launch", hint)
     if race.other.is_write:
-        return "they store different values: check the mask and the offsets, so that each element has one program"
-    return "programs run in any order: combine with an atomic, store to a second tensor, or make two launches"
+        hint = "they store different values: check the mask and the offsets, so that each element has one program"
+        return Advice("one-program-each", hint)
+    hint = "programs run in any order: combine with an atomic, store to a second tensor, or make two launches"
+    return Advice("combine-atomically", hint)

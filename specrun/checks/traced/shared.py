@@ -6,16 +6,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from specrun.backends.sightings import Access, Element, Trace
-from specrun.engine.check import NotChecked
+import numpy as np
+
+from specrun.backends.trace_results import MOST_REPORTED, Clashes, Conflict, Element, Trace, TracedAccess
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.change import Change
 from specrun.model.location import place
+from specrun.model.notes import Advice, NotChecked
 from specrun.model.outcome import Finding
 from specrun.model.signals import DeviceFault
 
 MOST_TRIES = 3  # a trace that does not fit is made again, of fewer addresses
+WAIT_IN_FULL = Advice(
+    "complete-the-store",
+    "before 3.8, and within a pipelined loop, Triton does not wait until a store by descriptor has reached memory: "
+    "store through pointers, or follow it with the inline PTX `cp.async.bulk.wait_group 0;` and tl.debug_barrier()",
+)
 _reruns: WeakKeyDictionary[Run, Run] = WeakKeyDictionary()
 
 
@@ -51,13 +58,36 @@ def gaps(subject: Subject, run: Run, check: str) -> Iterator[NotChecked]:
     """What the trace cannot tell this check."""
     traced = traced_run(subject, run)
     if traced.error:
-        yield NotChecked(f"the trace of memory accesses: the traced run raised {type(traced.error).__name__}")
+        yield NotChecked(
+            "traced-run-raised", f"the trace of memory accesses: the traced run raised {type(traced.error).__name__}"
+        )
     elif (trace := traced.launches.trace) is None:
-        yield NotChecked("the trace of memory accesses, which finds races: no launch was recorded on this backend")
+        yield NotChecked(
+            "no-trace", "the trace of memory accesses, which finds races: no launch was recorded on this backend"
+        )
     else:
         if trace.needs_run:
-            yield NotChecked("the trace of a launch: even a sample of its addresses did not fit")
-        yield from (NotChecked(text) for text, concerned in trace.unchecked.items() if concerned in (check, None))
+            yield NotChecked("trace-too-long", "the trace of a launch: even a sample of its addresses did not fit")
+        yield from (gap for gap in trace.unchecked if gap.check in (check, ""))
+
+
+def conflicts_among(found: list[Clashes], traced: Run) -> list[Conflict]:
+    """Each fault once. Stores to elements that a mask leaves out, and that no program reads, are none."""
+    if not found:
+        return []
+    left_out, distinct = _left_out(traced), dict[object, Conflict]()
+    for conflict in filter(None, (each.conflict(left_out) for each in found)):
+        lines = frozenset((each.file, each.line) for each in (conflict.store, conflict.other))
+        distinct.setdefault((conflict.element.tensor, lines), conflict)
+    return list(distinct.values())[:MOST_REPORTED]
+
+
+def _left_out(run: Run) -> np.ndarray:
+    """The addresses of the elements that masks leave out."""
+    addresses = [np.zeros(0, np.int64)]
+    for path, (start, steps) in run.masked_places.items():
+        addresses.append(start + np.argwhere(~run.masks[path].cpu().numpy()) @ np.array(steps, np.int64))
+    return np.concatenate(addresses)
 
 
 def named(element: Element) -> str:
@@ -74,11 +104,11 @@ def named(element: Element) -> str:
     )
 
 
-def program_of(access: Access) -> str:
+def program_of(access: TracedAccess) -> str:
     return f"program ({','.join(map(str, access.program))})"
 
 
-def deed(subject: Subject, access: Access) -> str:
+def deed(subject: Subject, access: TracedAccess) -> str:
     """Such as `stores it at norm.py:41`."""
     at = place(subject.locate(access.file, access.line))
     if access.is_atomic:

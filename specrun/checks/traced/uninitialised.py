@@ -8,19 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from specrun.backends.sightings import Element
+from specrun.backends.trace_results import Element
 from specrun.checks.traced.shared import affected, gaps, named, quoted, run_traced, seen_in_trace, trace_of, traced_run
-from specrun.compare.tolerance import Tolerance
-from specrun.compare.values import compare
-from specrun.engine.check import NotChecked, Note, Weak
+from specrun.engine.check import Note
+from specrun.engine.granted import differ
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.case import Role
 from specrun.model.change import Fill
 from specrun.model.location import place
+from specrun.model.notes import Advice, NotChecked, Weak
 from specrun.model.outcome import Finding, Kind
 
-_HINT = "mask the load, or start the tensor from `values` in the spec or from torch.zeros in a call"
+_HINT = Advice("initialise")
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
@@ -29,7 +29,9 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         return
     second = run_traced(subject, replace(run.change, filling=replace(run.change.filling, poison=Fill.HIGH)))
     if second.error:
-        yield NotChecked("loads of unwritten memory: the run with a second poison raised an exception")
+        yield NotChecked(
+            "second-poison-raised", "loads of unwritten memory: the run with a second poison raised an exception"
+        )
         return
     again = second.launches.trace.poison_loads if second.launches.trace else {}
     for (tensor, file, line), loads in suspects.items():
@@ -45,10 +47,10 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
         if output := _output_that_differs(traced_run(subject, run), second):
             details = (*quoted(subject, (file, line)), affected(offsets.size, tensor))
             message = f"{what}, and {output} depends on it"
-            finding = Finding(Kind.UNINITIALISED, message, output, at, details=details, hints=(_HINT,))
+            finding = Finding(Kind.UNINITIALISED, message, output, at, details=details, hints=(_HINT,), source=tensor)
             yield seen_in_trace(finding, run)
         else:
-            yield Weak(f"{what}, though no result depends on it here; {_HINT}")
+            yield Weak("idle-load", f"{what}, though no result depends on it here", _HINT)
 
 
 def _output_that_differs(first: Run, second: Run) -> str | None:
@@ -56,4 +58,4 @@ def _output_that_differs(first: Run, second: Run) -> str | None:
     scratch = {name for name, tensor in first.tensors.items() if tensor.role is Role.SCRATCH}
     mine, theirs = first.produced, second.produced
     paths = (path for path in mine if path in theirs and path not in scratch and path not in second.poisoned)
-    return next((path for path in paths if compare(path, theirs[path], mine[path], Tolerance()).finding), None)
+    return next((path for path in paths if differ(first, path, mine[path], theirs[path])), None)

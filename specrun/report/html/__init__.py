@@ -16,6 +16,7 @@ from specrun.report.merge import gaps
 from specrun.report.records import CaseRecord, FindingRecord, Report, describe_target, restored_axis
 
 HTML_MARK = '<meta name="generator" content="specrun">'
+_RERUN: dict[str, list[str]] = {"bench": ["specrun bench"], "audit": [], "grade": []}  # what takes the id of a case
 
 
 def page(report: Report) -> str:
@@ -58,7 +59,8 @@ def _data(report: Report) -> dict[str, Any]:
         "seeds": sorted({str(run.seed) for run in report.runs if run.seed}),
         "gaps": [] if report.complete else list(gaps(report.runs)) or ["the run did not finish"],
         "problems": [vars(problem) for problem in report.problems],
-        "isBench": any(run.command == "bench" for run in report.runs),
+        "commands": _RERUN.get(report.runs[0].command if report.runs else "", ["pytest", "specrun repro"]),
+        "unchecked": [note.text for run in report.runs for note in run.notes],
         "timingHeadings": timings.HEADINGS,
         "entries": entries,
         "texts": list(texts.numbers),
@@ -120,6 +122,7 @@ def _case(case: CaseRecord, axes: list[str], texts: _Texts) -> dict[str, Any]:
         ],
         "binaries": [[texts(each.label), each.registers, each.spills, each.shared] for each in case.binaries],
         "notes": [texts(each) for each in dict.fromkeys(_timing_notes(case))]
+        + [texts(f"torch does {share:.0%} of the work") for share in [case.torch_share] if share is not None]
         + [texts(f"weak check: {each}") for each in case.weaknesses]
         + [texts(f"not checked: {each}") for each in case.unchecked]
         + [texts(f"waived {check}: {reason}") for check, reason in case.waived.items()],

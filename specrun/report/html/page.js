@@ -173,7 +173,6 @@ function showCases(tests, title) {
 function drawCase(test) {
   const quoted = `'${test.id.replaceAll("'", "'\\''")}'`;
   const seed = report.seeds.length === 1 ? ` --spec-seed=${report.seeds[0]}` : "";
-  const commands = report.isBench ? ["specrun bench"] : ["pytest", "specrun repro"];
   const where = [...settings(test), report.targets[test.target], `${test.seconds} s`].filter(Boolean).join(" · ");
   return make("div", {},
     make("h2", {}, make("b", { className: `badge ${test.verdict}` }, test.verdict), ` ${test.id}`),
@@ -186,7 +185,7 @@ function drawCase(test) {
       test.binaries.map(([label, ...amounts]) => [text(label), ...amounts.map(number)])),
     ...(test.notes ?? []).map((note) => make("p", { className: "faint" }, text(note))),
     test.kernel && make("div", {}, make("h3", {}, "Kernel"), make("pre", { className: "kernel" }, text(test.kernel))),
-    make("pre", {}, commands.map((command) => `${command} ${quoted}${seed}`).join("\n")));
+    report.commands[0] && make("pre", {}, report.commands.map((command) => `${command} ${quoted}${seed}`).join("\n")));
 }
 
 function drawFinding(finding) {
@@ -227,6 +226,7 @@ function warn(title, message) {
 
 byId("about").textContent = [...report.targets, report.started].join(" · ");
 if (report.gaps.length) warn("This report is incomplete", report.gaps.join("\n"));
+if (report.unchecked.length) warn("Not checked", report.unchecked.join("\n"));
 for (const problem of report.problems) warn(`${problem.file} is broken, and none of its cases ran`, problem.message);
 for (const [verdict, count] of tally(cases)) {
   const button = make("button", { className: verdict }, `${SIGNS[verdict]} ${number(count)} ${verdict}`);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from specrun.model.case import Kernel, Source
 from specrun.model.location import Location, display_path
-from specrun.spec.build.family import AxisValues, Family, Table
+from specrun.spec.build.family import AxisValues, Family, PerCase
 from specrun.spec.build.syntax import PARSE_ERRORS, Function, Outline, outline, syntax_problem
 from specrun.spec.files import absolute, read_bytes
 from specrun.spec.problems import Invalid
@@ -77,7 +77,7 @@ class PythonFiles:
         return str(path), self._outlines[path]
 
 
-def setup_piece(family: Family, written: Scalar, files: PythonFiles) -> Table[Piece]:
+def setup_piece(family: Family, written: Scalar, files: PythonFiles) -> PerCase[Piece]:
     def compute(axes: AxisValues) -> Piece:
         text = family.renderer.text(written, axes)
         if _FILE.fullmatch(name := text.strip()):
@@ -88,7 +88,7 @@ def setup_piece(family: Family, written: Scalar, files: PythonFiles) -> Table[Pi
     return family.rendered(written, compute)
 
 
-def kernel_piece(family: Family, written: Scalar, files: PythonFiles) -> Table[Piece]:
+def kernel_piece(family: Family, written: Scalar, files: PythonFiles) -> PerCase[Piece]:
     def compute(axes: AxisValues) -> Piece:
         text = (plain := family.renderer.text(written, axes)).strip()
         if text.endswith(".py") and _FILE.fullmatch(text):

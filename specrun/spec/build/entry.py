@@ -16,6 +16,7 @@ from specrun.spec.build.ranges import check_unlisted, plan_ranges
 from specrun.spec.build.rules import label_mistake, tried_condition
 from specrun.spec.build.tensors import is_result, output_mistake
 from specrun.spec.jinja.rendering import Renderer
+from specrun.spec.lint.generators import check_generators
 from specrun.spec.lint.kernels import check_sources
 from specrun.spec.lint.names import check_expressions
 from specrun.spec.matrix.axes import Row
@@ -24,7 +25,7 @@ from specrun.spec.matrix.matrices import SHORTHANDS, Matrix
 from specrun.spec.matrix.vary import Varied
 from specrun.spec.problems import Invalid, Problems
 from specrun.spec.yaml.nodes import Map
-from specrun.spec.yaml.writer import node_of, yaml_text
+from specrun.spec.yaml.writer import Block, yaml_text
 from specrun.util.wording import closest
 
 _CHECKS = ("expect", "assert", "raises", "ir", "resources")
@@ -68,9 +69,9 @@ class CaseRef:
     def source(self) -> "Entry":
         return self._origin.entry
 
-    def alone(self, sizes: Sizes) -> Matrix:
-        """A matrix of just this case, with `sizes` for some of its axes."""
-        return self._origin.matrix.only(self._rows, sizes)
+    def alone(self, axes: Mapping[str, object]) -> Matrix:
+        """A matrix of just this case, with other values for some of its axes."""
+        return self._origin.matrix.only(self._rows, axes)
 
     def resize(self, sizes: Sizes) -> Resized:
         """The entry is rendered and checked anew, since anything in it may read a size. `exclude` is not applied."""
@@ -83,7 +84,7 @@ class CaseRef:
         for problem in problems.sorted():
             raise SpecError(problem.message, problem.at)
         keys = listing(matrix, sizes, entry.keys).items()
-        lines = [f"{key}: {yaml_text(node_of(value, entry.at), block_levels=0).strip()}" for key, value in keys]
+        lines = [yaml_text(Block({key: value})).strip() for key, value in keys]
         return Resized(plan.build(_case_name(entry, labels), axes), " and ".join(lines))
 
 
@@ -95,6 +96,7 @@ class Entry:
     matrices: Sequence[Matrix]
     vary: Mapping[str, Varied]
     unlisted: tuple[str, ...]  # axes that only `vary` gives
+    is_problem: bool = False  # a candidate supplies what its call uses and its setup lacks
 
     @property
     def axes(self) -> list[str]:
@@ -183,7 +185,9 @@ def _same_values(first: AxisValues, second: AxisValues) -> bool:
 def _checked_plan(entry: Entry, family: Family, hidden: frozenset[str], files: PythonFiles) -> Plan:
     keys = entry.keys
     plan = make_plan(family, keys, entry.written, files)
-    check_expressions(family, plan, [name for name in keys.map("tensors").items if not (plan.call and is_result(name))])
+    declared = [name for name in keys.map("tensors").items if not (plan.call and is_result(name))]
+    check_expressions(family, plan, declared, entry.is_problem)
+    check_generators(family, plan)
     check_sources(family, plan, keys)
     _check_outputs(entry, family)
     if not entry.vary.keys().isdisjoint(family.names):

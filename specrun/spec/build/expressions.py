@@ -10,12 +10,12 @@ from functools import lru_cache
 from specrun.conditions.comparisons import equalities
 from specrun.model.case import Expression
 from specrun.model.location import Location
-from specrun.spec.build.family import AxisValues, Family, Table
+from specrun.spec.build.family import AxisValues, Family, PerCase
 from specrun.spec.build.syntax import PARSE_ERRORS, find_name, syntax_problem
 from specrun.spec.jinja.rendering import has_jinja
 from specrun.spec.problems import Invalid
 from specrun.spec.yaml.nodes import List, Node, Scalar, children
-from specrun.util.python import free_names
+from specrun.util.python import as_tuple, free_names
 
 Rewrite = Callable[[str, Location], str]
 
@@ -32,7 +32,7 @@ class Leaf:
     """One string of an expression that may be a nested list of them."""
 
     written: Scalar
-    parsed: Table[Parsed]
+    parsed: PerCase[Parsed]
 
     def locate(self, name: str) -> Location:
         if has_jinja(self.written.text) or name not in self.written.text:
@@ -45,7 +45,7 @@ class Leaf:
 class Formula:
     """An expression for each case of a family."""
 
-    table: Table[Expression]
+    table: PerCase[Expression]
     leaves: tuple[Leaf, ...] = ()
 
     def __call__(self, axes: AxisValues) -> Expression:
@@ -58,14 +58,14 @@ class Formula:
 
 
 def fixed(text: str, at: Location) -> Formula:
-    return Formula(Table((), {(): Expression(text, at)}))
+    return Formula(PerCase((), {(): Expression(text, at)}))
 
 
 def formula(family: Family, node: Node, what: str, rewrite: Rewrite | None = None) -> Formula:
     """`rewrite` turns rendered words, such as a dtype's name, into Python."""
     leaves = {text: _leaf(family, text, what, rewrite, text is not node) for text in _strings(node)}
     if any(leaf.parsed.failed for leaf in leaves.values()):
-        return Formula(Table((), {}), tuple(leaves.values()))
+        return Formula(PerCase((), {}), tuple(leaves.values()))
     reads = [name for leaf in leaves.values() for name in leaf.parsed.reads]
     table = family.table(reads, lambda axes: Expression(_source(node, leaves, axes), node.at))
     result = Formula(table, tuple(leaves.values()))
@@ -113,6 +113,5 @@ def _source(node: Node, leaves: dict[Scalar, Leaf], axes: AxisValues) -> str:
             return f"float('{node.value}')"
         return leaves[node].parsed(axes).text if node in leaves else repr(node.value)
     if isinstance(node, List):
-        items = [_source(item, leaves, axes) for item in node.items]
-        return f"({', '.join(items)}{',' if len(items) == 1 else ''})"
+        return as_tuple([_source(item, leaves, axes) for item in node.items])
     return "{" + ", ".join(f"{key!r}: {_source(value, leaves, axes)}" for key, value in node.items.items()) + "}"

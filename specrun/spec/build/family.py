@@ -23,7 +23,7 @@ def key_of(reads: Iterable[str], axes: AxisValues) -> Key:
 
 
 @dataclass(frozen=True)
-class Table(Generic[T]):
+class PerCase(Generic[T]):
     """A value for each combination of the axes that it depends on. It is empty if a problem was found."""
 
     reads: tuple[str, ...]
@@ -68,7 +68,7 @@ class Family:
             self._samples[names] = {key_of(names, axes): axes for axes in (self.cases if names else self.cases[:1])}
         return self._samples[names]
 
-    def table(self, reads: Iterable[str], compute: Callable[[AxisValues], T]) -> Table[T]:
+    def table(self, reads: Iterable[str], compute: Callable[[AxisValues], T]) -> PerCase[T]:
         """Calls `compute` for one case of each combination, up to the first that raises `Invalid`."""
         names = self._axes_among(reads)
         samples, start = self._keyed_samples(names), self.renderer.spent
@@ -80,29 +80,29 @@ class Family:
                 self.report(invalid.at, invalid.message, {name: axes[name] for name in names})
                 if isinstance(invalid, TooLarge):
                     raise
-                return Table(names, {})
+                return PerCase(names, {})
             self._check_work(start + (self.renderer.spent - start) * len(samples) // len(values))
-        return Table(names, values)
+        return PerCase(names, values)
 
     def _check_work(self, projected: int) -> None:
         if projected > limits.FILE_RENDER_STEPS:
             message = f"rendering the file's cases takes more than the limit of {limits.FILE_RENDER_STEPS:,} steps"
             raise TooLarge(self.entry_at, f"{message}; split it")
 
-    def rendered(self, text: Scalar, compute: Callable[[AxisValues], T]) -> Table[T]:
+    def rendered(self, text: Scalar, compute: Callable[[AxisValues], T]) -> PerCase[T]:
         """A table over the axes that the Jinja in `text` reads."""
         try:
             reading = self.renderer.reading(text)
         except Invalid as invalid:
             self.report(invalid.at, invalid.message)
-            return Table((), {})
+            return PerCase((), {})
         for name, value, at in reading.equalities:
             if name in self.names and (mistake := axis_mistake(name, value)):
                 self.report(at, mistake)
         self.read |= reading.names
         return self.table(reading.names, compute)
 
-    def text(self, text: Scalar, convert: Callable[[str], T]) -> Table[T]:
+    def text(self, text: Scalar, convert: Callable[[str], T]) -> PerCase[T]:
         return self.rendered(text, lambda axes: convert(self.renderer.text(text, axes)))
 
     def report(self, at: Location, message: str, axes: AxisValues | None = None) -> None:

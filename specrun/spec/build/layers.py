@@ -1,14 +1,16 @@
 """Merging an entry with the file's defaults and its template. Axes have rules of their own, in `matrix`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from specrun.model.location import Location
 from specrun.spec import limits
 from specrun.spec.problems import Invalid
 from specrun.spec.yaml.nodes import List, Map, Node, Scalar, as_list, children, is_null
 from specrun.util.wording import shorten
 
 _NAMED = ("tensors", "args", "options", "env", "expect", "vary")
+_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")  # a comma
 
 
 def merge(layers: Sequence[Map]) -> Map:
@@ -30,16 +32,18 @@ def merge(layers: Sequence[Map]) -> Map:
 def _merge_named(key: str, lower: Map, upper: Map) -> Map:
     if len(upper.items) > limits.NAMES:
         raise Invalid(upper.at, f"'{key}' has more than the limit of {limits.NAMES:,} names")
-    merged = Map(upper.at, dict(lower.items), dict(lower.key_at))
+    merged = Map(upper.at, dict(lower.items), dict(lower.key_at), parts=dict(lower.parts))
     written_before: dict[str, list[str]] = {}
-    for written, node in upper.items.items():
-        name, at = _spelling(key, written), upper.key_at[written]
+    for name, at, node, part in _named_items(key, upper):
         if name in written_before:
             raise Invalid(at, f"the key '{shorten(name)}' is repeated; it is first on line {merged.key_at[name].line}")
         written_before[name] = list(written_before) if name in lower.items else []
         if isinstance(node, Scalar) and node.is_blank and name not in lower.items:
             hint = f"write '{shorten(name)}: {{}}' for a tensor with defaults" if key == "tensors" else "give it one"
             raise Invalid(at, f"'{shorten(name)}' in {key} has no value; {hint}")
+        merged.parts.pop(name, None)
+        if part:
+            merged.parts[name] = part
         if is_null(node) and (key != "args" or name in lower.items):
             merged.items.pop(name, None)
         elif key == "tensors" and isinstance(node, Map):
@@ -49,6 +53,16 @@ def _merge_named(key: str, lower: Map, upper: Map) -> Map:
     if lower.items and key == "args":
         merged.items = _needs_first(merged, written_before)
     return merged
+
+
+def _named_items(key: str, written: Map) -> Iterator[tuple[str, Location, Node, tuple[int, int] | None]]:
+    """`expect: {"a, b": ...}` gives two, so that each can be replaced or removed alone."""
+    for text, node in written.items.items():
+        names = [name.strip() for name in _OUTSIDE_BRACKETS.split(text[:1000])] if key == "expect" else [text]
+        if "" in names and len(names) > 1:
+            raise Invalid(written.key_at[text], f"'{shorten(text)}' has a comma with no output beside it")
+        for index, name in enumerate(names):
+            yield _spelling(key, name), written.key_at[text], node, (index, len(names)) if len(names) > 1 else None
 
 
 def _spelling(key: str, name: str) -> str:

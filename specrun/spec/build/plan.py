@@ -1,24 +1,36 @@
 """All that the cases of a family need, rendered and ready to be put together."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from specrun.model.case import Argument, Case, IrRule, RaisesRule, ReasonRule, ResourcesRule, ToleranceRule, WaiveRule
+from specrun.model.backends import BUILT_IN
+from specrun.model.case import (
+    Argument,
+    Case,
+    Expression,
+    IrRule,
+    Part,
+    RaisesRule,
+    ReasonRule,
+    ResourcesRule,
+    ToleranceRule,
+    WaiveRule,
+)
+from specrun.model.change import Labels
 from specrun.model.location import Location
 from specrun.model.sizes import Range
 from specrun.spec.build import rules
 from specrun.spec.build.code import Piece, PythonFiles, kernel_piece, setup_piece
 from specrun.spec.build.expressions import Formula, formula
-from specrun.spec.build.family import AxisValues, Family, Table
+from specrun.spec.build.family import AxisValues, Family, PerCase
 from specrun.spec.build.tensors import ResultPlan, TensorPlan, no_mappings, plan_masks, plan_tensors, sizes
 from specrun.spec.matrix.axes import split_names
 from specrun.spec.matrix.labels import seed_of
 from specrun.spec.problems import Invalid
-from specrun.spec.yaml.nodes import List, Map, Node, Scalar
+from specrun.spec.yaml.nodes import List, Map, Node, Scalar, to_data
+from specrun.util.python import values_read
 from specrun.util.wording import did_you_mean, shorten
-
-# The built-in backends, each with the names that need no import under it.
-BACKEND_NAMES = {"triton": (), "jax": ("jax", "jnp"), "tilelang": ("T", "tilelang")}
 
 
 @dataclass(kw_only=True)
@@ -26,16 +38,16 @@ class Plan:
     entry: str
     at: Location
     marks: tuple[str, ...]
-    backend: Table[str]
-    setups: list[Table[Piece]]
-    kernel: Table[Piece] | None
+    backend: PerCase[str]
+    setups: list[PerCase[Piece]]
+    kernel: PerCase[Piece] | None
     call: Formula | None
     tensors: list[TensorPlan]
     results: dict[str, ResultPlan]
     args: list[tuple[tuple[str, ...], Formula]]
     grid: Formula | None
     options: dict[str, Formula]
-    env: dict[str, Table[str]]
+    env: dict[str, PerCase[str]]
     expect: dict[str, Formula]
     masks: dict[str, Formula]
     asserts: list[Formula]
@@ -53,15 +65,18 @@ class Plan:
     guard_allocations: bool
     timeout: float
     config: str | None
-    vary: Table[tuple[Range, ...]] | None = None
+    vary: PerCase[tuple[Range, ...]] | None = None
     unread_axes: tuple[str, ...] = ()
 
     @property
-    def pieces(self) -> list[Table[Piece]]:
+    def pieces(self) -> list[PerCase[Piece]]:
         return [*self.setups, self.kernel] if self.kernel else self.setups
 
     def build(self, name: str, axes: AxisValues) -> Case:
         kernel = self.kernel(axes).kernel if self.kernel else None
+        args = tuple([Argument(names, value(axes)) for names, value in self.args])
+        expect = {output: value(axes) for output, value in self.expect.items()}
+        read = _old_values_read(expect.values(), args, self.tensors)
         return Case(
             name=name,
             entry=self.entry,
@@ -73,13 +88,13 @@ class Plan:
             sources=tuple([source for piece in self.pieces if (source := piece(axes).traced)]),
             kernel=None if self.call and kernel and kernel.name is None else kernel,
             call=self.call(axes) if self.call else None,
-            tensors=tuple([tensor(axes) for tensor in self.tensors]),
+            tensors=tuple([tensor(axes, read) for tensor in self.tensors]),
             results={output: result(axes) for output, result in self.results.items()},
-            args=tuple([Argument(names, value(axes)) for names, value in self.args]),
+            args=args,
             grid=self.grid(axes) if self.grid else None,
             options={option: value(axes) for option, value in self.options.items()},
             env={variable: value(axes) for variable, value in self.env.items()},
-            expect={output: value(axes) for output, value in self.expect.items()},
+            expect=expect,
             masks={output: mask(axes) for output, mask in self.masks.items()},
             upcast=self.upcast,
             asserts=tuple([check(axes) for check in self.asserts]),
@@ -93,10 +108,19 @@ class Plan:
             xfail=tuple([rule(axes) for rule in self.xfail]),
             waive=tuple([rule(axes) for rule in self.waive]),
             vary=self.vary(axes) if self.vary else (),
-            config=self.config,
+            configs=_labels(self.config),
             guard_allocations=self.guard_allocations,
             timeout=self.timeout,
         )
+
+
+def _old_values_read(expect: Iterable[Expression], args: Sequence[Argument], tensors: list[TensorPlan]) -> set[str]:
+    """By the references, themselves or through args. An arg that is named like a tensor means nothing to them."""
+    read = {name for each in expect for name in values_read(each.text)}
+    for argument in reversed(args):
+        if any(name in read and all(name != tensor.name for tensor in tensors) for name in argument.names):
+            read |= values_read(argument.value.text)
+    return read
 
 
 def make_plan(family: Family, keys: Map, own_keys: Map, files: PythonFiles) -> Plan:
@@ -119,9 +143,7 @@ def make_plan(family: Family, keys: Map, own_keys: Map, files: PythonFiles) -> P
         grid=_grid(family, grid) if grid else None,
         options={name: formula(family, node, f"option '{name}'") for name, node in keys.map("options").items.items()},
         env=_env(family, keys.map("env")),
-        expect={
-            name: _value(family, keys.map("expect"), name, "the reference for") for name in keys.map("expect").items
-        },
+        expect=_references(family, keys.map("expect")),
         masks=plan_masks(family, keys, tensors),
         asserts=[formula(family, node, "the assert") for node in keys.scalars("assert")],
         tolerance=[rule for rule, _ in tolerance],
@@ -144,6 +166,26 @@ def make_plan(family: Family, keys: Map, own_keys: Map, files: PythonFiles) -> P
 def _value(family: Family, written: Map, name: str, kind: str) -> Formula:
     what = f"{kind} '{shorten(name)}'"
     return formula(family, no_mappings(family, written.items[name], what), what)
+
+
+def _references(family: Family, written: Map) -> dict[str, Formula]:
+    references: dict[str, Formula] = {}
+    wholes: dict[Node, Formula] = {}  # made once, or each problem would be reported for each part
+    for name, node in written.items.items():
+        if name not in written.parts:
+            references[name] = _value(family, written, name, "the reference for")
+            continue
+        index, count = written.parts[name]
+        if node not in wholes:
+            wholes[node] = _value(family, written, name, "the reference for")
+            if isinstance(node, List) and len(node.items) != count and "*" not in str(to_data(node)):
+                family.report(node.at, f"{len(node.items)} references for {count} outputs")
+        table = wholes[node].table
+        parts = {
+            key: Part(f"[*({each.text})][{index}]", each.at, each, index, count) for key, each in table.values.items()
+        }
+        references[name] = Formula(PerCase(table.reads, parts), wholes[node].leaves)
+    return references
 
 
 def _grid(family: Family, written: Node) -> Formula:
@@ -170,7 +212,7 @@ def _args(family: Family, written: Map) -> list[tuple[tuple[str, ...], Formula]]
     return args
 
 
-def _env(family: Family, written: Map) -> dict[str, Table[str]]:
+def _env(family: Family, written: Map) -> dict[str, PerCase[str]]:
     for name, at in written.key_at.items():
         if not name or "=" in name or "\0" in name + (written.text(name) or ""):
             family.report(at, f"'{shorten(name)}' cannot be set in the environment; write NAME: value")
@@ -193,7 +235,7 @@ def _marks(keys: Map) -> tuple[str, ...]:
     return tuple(dict.fromkeys(mark.text for mark in keys.scalars("marks")))
 
 
-def _backend(family: Family, keys: Map) -> Table[str]:
+def _backend(family: Family, keys: Map) -> PerCase[str]:
     if written := keys.scalar("backend"):
         return family.text(written, lambda name: _known_backend(name.strip(), written.at))
     family.read.add("backend")
@@ -201,13 +243,18 @@ def _backend(family: Family, keys: Map) -> Table[str]:
 
 
 def _known_backend(name: str, at: Location) -> str:
-    if name in BACKEND_NAMES or name in _installed_backends():
+    if name in BUILT_IN or name in _installed_backends():
         return name
-    hint = did_you_mean(name, [*BACKEND_NAMES, *_installed_backends()], or_list=True)
+    hint = did_you_mean(name, [*BUILT_IN, *_installed_backends()], or_list=True)
     raise Invalid(at, f"unknown backend '{shorten(name)}'{hint}")
 
 
 def _installed_backends() -> list[str]:
     from importlib.metadata import entry_points
 
-    return sorted(entry_points(group="specrun.backends").names - BACKEND_NAMES.keys())
+    return sorted(entry_points(group="specrun.backends").names - BUILT_IN.keys())
+
+
+def _labels(config: str | None) -> Labels:
+    """The key `config` names the configs of several kernels with `and` between them."""
+    return tuple(re.split(r"(?<=\)) and (?=config )", config)) if config else ()

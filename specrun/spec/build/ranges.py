@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from specrun.conditions.language import ConditionError, names_in
 from specrun.model.sizes import Condition, Range
-from specrun.spec.build.family import AxisValues, Family, Table
+from specrun.spec.build.family import AxisValues, Family, PerCase
 from specrun.spec.build.plan import Plan
 from specrun.spec.build.rules import condition_text, tried_condition
 from specrun.spec.matrix.vary import Varied
@@ -15,7 +15,7 @@ from specrun.spec.yaml.nodes import Map
 from specrun.util.wording import counted, did_you_mean
 
 
-def plan_ranges(family: Family, vary: Mapping[str, Varied], keys: Map) -> Table[tuple[Range, ...]]:
+def plan_ranges(family: Family, vary: Mapping[str, Varied], keys: Map) -> PerCase[tuple[Range, ...]]:
     """What `exclude` says of a varied axis is one more condition on it."""
     own = {name: varied for name, varied in vary.items() if name in family.names}
     for when in (each.when for varied in own.values() for each in varied.ranges):

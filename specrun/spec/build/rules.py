@@ -8,11 +8,12 @@ from specrun.conditions import language
 from specrun.conditions.comparisons import equalities
 from specrun.conditions.language import ConditionError
 from specrun.model.case import RESOURCES, IrRule, RaisesRule, ReasonRule, ResourcesRule, ToleranceRule, WaiveRule
-from specrun.model.checks import CHECK_NAMES
+from specrun.model.checks import CHECK_NAMES, FORMER_NAMES
+from specrun.model.exploring import EXPLORE_NAMES
 from specrun.model.sizes import SIZES_CHECK
 from specrun.model.target import TARGET_NAMES, Mode, Target
 from specrun.spec.build.expressions import Formula, formula
-from specrun.spec.build.family import AxisValues, Family, Table
+from specrun.spec.build.family import AxisValues, Family, PerCase
 from specrun.spec.problems import Invalid
 from specrun.spec.yaml.nodes import Map, Scalar
 from specrun.util.wording import did_you_mean, shorten
@@ -33,14 +34,14 @@ def condition_text(written: Scalar) -> str:
     return str(written.value).strip()
 
 
-def tried_condition(family: Family, written: Scalar, *, sees_target: bool) -> Table[bool]:
+def tried_condition(family: Family, written: Scalar, *, sees_target: bool) -> PerCase[bool]:
     """Whether the condition holds on any of the sample targets."""
     text = condition_text(written)
     try:
         language.check(text, family.entry_axes, sees_target=sees_target)
     except ConditionError as error:
         family.report(written.locate(), str(error))
-        return Table((), {})
+        return PerCase((), {})
     names = language.names_in(text)
     targets: list[dict[str, object]] = _SAMPLE_TARGETS if sees_target and names.intersection(TARGET_NAMES) else [{}]
 
@@ -88,12 +89,21 @@ def tolerance_rule(
     if "max_mismatched_error" in numbers and "max_mismatched_ratio" not in numbers:
         message = "'max_mismatched_error' limits the outliers that 'max_mismatched_ratio' admits; give that too"
         family.report(rule.key_at["max_mismatched_error"], message)
+    precision = rule.text("precision")
+    if precision and (exact or any(not key.startswith("max_mismatched") for key in numbers)):
+        family.report(rule.key_at["precision"], "'precision' narrows the default rule, which a stated bound replaces")
     output = (rule.text("output") or "").replace('"', "'") or None
 
     def build(axes: AxisValues) -> ToleranceRule:
         values = {key: number(axes) for key, number in numbers.items()}
         return ToleranceRule(
-            at=rule.at, when=when, output=output, numbers=values, exact=exact, is_inherited=is_inherited
+            at=rule.at,
+            when=when,
+            output=output,
+            numbers=values,
+            exact=exact,
+            precision=precision,
+            is_inherited=is_inherited,
         )
 
     return build, list(numbers.values())
@@ -145,20 +155,20 @@ def reason_rule(family: Family, rule: Map) -> Callable[[AxisValues], ReasonRule]
 
 def waive_rule(family: Family, rule: Map) -> Callable[[AxisValues], WaiveRule]:
     when, reason, names = _when(family, rule), _reason(family, rule), rule.scalars("check")
-    known = (*CHECK_NAMES, SIZES_CHECK)
+    known = (*CHECK_NAMES, SIZES_CHECK, *EXPLORE_NAMES)
     for name in names:
-        if name.text not in known:
+        if name.text not in known and name.text not in FORMER_NAMES:
             hint = did_you_mean(name.text, known, or_list=True)
             family.report(name.at, f"unknown check '{shorten(name.text)}'{hint}")
-    checks = tuple(name.text for name in names)
+    checks = tuple(FORMER_NAMES.get(name.text, name.text) for name in names)
     return lambda axes: WaiveRule(at=rule.at, when=when, checks=checks, reason=reason(axes))
 
 
-def _reason(family: Family, rule: Map) -> Table[str]:
+def _reason(family: Family, rule: Map) -> PerCase[str]:
     return family.text(rule.scalars("reason")[0], str.strip)
 
 
-def _class_name(family: Family, written: Scalar) -> Table[str]:
+def _class_name(family: Family, written: Scalar) -> PerCase[str]:
     def convert(text: str) -> str:
         if not all(part.isidentifier() for part in text.strip().split(".")):
             raise Invalid(
@@ -169,7 +179,7 @@ def _class_name(family: Family, written: Scalar) -> Table[str]:
     return family.text(written, convert)
 
 
-def _regex(family: Family, written: Scalar) -> Table[str]:
+def _regex(family: Family, written: Scalar) -> PerCase[str]:
     def convert(text: str) -> str:
         text = text.rstrip("\n") if written.body else text  # the line break that ends a block is not meant
         if mistake := regex_mistake(text):

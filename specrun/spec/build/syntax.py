@@ -14,7 +14,7 @@ from specrun.util.wording import grouped_number_hint
 BUILTINS = frozenset(dir(builtins)) | {"__file__", "__builtins__", "__annotations__", "__class__"}
 # With one of these a module's names cannot be known.
 _DYNAMIC = frozenset(("globals", "locals", "vars", "exec", "__getattr__"))
-Locate = Callable[[int, int], Location]  # from a line (from 1) and an offset (from 0) in the text
+LocateInText = Callable[[int, int], Location]  # from a line (from 1) and an offset (from 0) in the text
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Outline:
     only_functions: bool
 
 
-def syntax_problem(error: Exception, locate: Locate, what: str) -> Invalid:
+def syntax_problem(error: Exception, locate: LocateInText, what: str) -> Invalid:
     if isinstance(error, SyntaxError):
         at = locate(error.lineno or 1, max((error.offset or 1) - 1, 0))
         reason = error.msg.split(" (detected at line")[0].split(" on line ")[0].rstrip(".")

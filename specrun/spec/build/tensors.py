@@ -1,10 +1,12 @@
 """An entry's `tensors`, and the outputs that `expect` names."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from specrun.model.case import LAYOUTS, VALUES_NAMES, DeclaredResult, Role, TensorSpec
+from specrun.model.case import LAYOUTS, DeclaredResult, Role, TensorSpec
 from specrun.model.dtypes import DTYPES, GROUPS, DType
+from specrun.model.generators import GENERATORS, YIELDING
 from specrun.model.location import Location
 from specrun.spec.build.expressions import Formula, fixed, formula
 from specrun.spec.build.family import AxisValues, Family
@@ -25,10 +27,12 @@ class TensorPlan:
     name: str
     at: Location
     role: Role
-    fields: dict[str, Formula]  # shape, dtype and layout; values and grad if given
+    fields: dict[str, Formula]  # shape, dtype and layout; values, live and grad if given
+    may_be_in_place: bool = False  # nothing but its place in `expect` says that it is an output
 
-    def __call__(self, axes: AxisValues) -> TensorSpec:
-        return TensorSpec(self.name, self.at, role=self.role, **{key: one(axes) for key, one in self.fields.items()})
+    def __call__(self, axes: AxisValues, read_by_reference: Collection[str]) -> TensorSpec:
+        role = Role.INOUT if self.may_be_in_place and self.name in read_by_reference else self.role
+        return TensorSpec(self.name, self.at, role=role, **{key: one(axes) for key, one in self.fields.items()})
 
 
 @dataclass(frozen=True)
@@ -93,15 +97,18 @@ def _tensor(family: Family, name: str, at: Location, fields: Map, keys: Map) -> 
             planned[key] = fixed(text, at)
     if (grad := fields.scalar("grad")) and grad.value is True and not keys.get("call"):
         raise Invalid(grad.at, "'grad' needs a 'call': a kernel that is launched directly has no backward pass")
-    return TensorPlan(name, at, _role(name, fields, keys.map("expect")), planned)
+    role = _role(name, fields, keys.map("expect"))
+    if role is Role.OUT and fields.get("live"):
+        raise Invalid(fields.key_at["live"], "an 'out' tensor starts poisoned; 'mask' says which of its elements count")
+    return TensorPlan(name, at, role, planned, may_be_in_place=role is Role.OUT and not fields.scalar("role"))
 
 
 def _values_have_a_shape(family: Family, fields: Map, planned: dict[str, Formula]) -> bool:
-    """A constant fills any shape, and `normal()` and its kin need to be told one."""
+    """A constant fills any shape, and `normal()` and its kin need to be told one. Linting judges the yielding ones."""
     values = fields.get("values")
     if values is None or (isinstance(values, Scalar) and not isinstance(values.value, str)):
         return False
-    generators = set(VALUES_NAMES) - {"lowest", "highest", *family.names}
+    generators = GENERATORS.keys() - {*YIELDING, *family.names}
     return not planned["values"].names & generators
 
 
@@ -112,7 +119,7 @@ def _role(name: str, fields: Map, expect: Map) -> Role:
         return Role(role.text)
     if name not in expect.items:
         return Role.IN
-    return Role.INOUT if fields.get("values") else Role.OUT
+    return Role.INOUT if fields.get("values") or fields.get("live") else Role.OUT
 
 
 def _written_fields(family: Family, name: str, fields: Map, keys: Map) -> dict[str, Formula]:
@@ -122,7 +129,7 @@ def _written_fields(family: Family, name: str, fields: Map, keys: Map) -> dict[s
         "layout": lambda text, at: repr(text) if text in LAYOUTS and text not in own_names else text,
     }
     planned = {}
-    for key in ("shape", "dtype", "layout", "values", "grad"):
+    for key in ("shape", "dtype", "layout", "values", "live", "grad"):
         if node := fields.get(key):
             what = f"'{key}' of tensor '{name}'"
             node = sizes(family, node, what) if key == "shape" else no_mappings(family, node, what)

@@ -11,7 +11,7 @@ from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
 _MARKER = re.compile("\ue000([0-9]+):([^\ue001]*)\ue001")
-Origin = tuple[str, int]  # the name of an included file (empty for the text itself), and a line
+LineOrigin = tuple[str, int]  # the name of an included file (empty for the text itself), and a line
 
 
 class Marker(NodeTransformer):
@@ -41,7 +41,7 @@ class Marker(NodeTransformer):
         return "\n".join(lines)
 
 
-def trace(plain: str, marked: str) -> list[tuple[str, Origin]]:
+def trace(plain: str, marked: str) -> list[tuple[str, LineOrigin]]:
     """The lines of `plain` with their origins, less the blank ones that tags left."""
     filled = [line for line in plain.split("\n") if line.strip()]
     traced, origin, used = [], ("", 1), 0

@@ -145,6 +145,8 @@ class Renderer:
         if name not in self._included:
             path = next((folder / name for folder in self.folders if (folder / name).is_file()), None)
             if path is None:
+                for folder in self.folders:  # so that `watch` sees it appear
+                    self.note_file(folder / name)
                 others = [path.name for folder in self.folders for path in folder.glob("*.j2")]
                 raise Invalid(at, f"no template folder holds '{name}'{did_you_mean(name, others)}")
             self.note_file(path)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from specrun.model.backends import BUILT_IN, Ability
 from specrun.spec.build.code import Piece
 from specrun.spec.build.family import AxisValues, Family
 from specrun.spec.build.plan import Plan
@@ -53,7 +54,8 @@ def _check_kernel(family: Family, plan: Plan, keys: Map, axes: AxisValues, scope
     if kernel.name and not (kernel.file or kernel.module) and scope is not None and kernel.name not in scope:
         hint = did_you_mean(kernel.name, scope) or "; write module:name or file.py:name"
         family.report(kernel.at, f"setup does not define the kernel '{kernel.name}'{hint}")
-    if plan.call or plan.backend(axes) != "triton" or not piece.outline:
+    backend = BUILT_IN.get(plan.backend(axes) or "")  # a third party's is not loaded to validate a spec
+    if plan.call or not (backend and Ability.PLAIN_JIT in backend.abilities and piece.outline):
         return
     if piece.source and piece.outline.only_functions and not any(one.decorators for one in piece.outline.functions):
         family.report(kernel.at, "the source defines no kernel; a kernel is a function under @triton.jit")

@@ -5,18 +5,20 @@ from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from specrun.conditions.comparisons import Group, axis_mistake, is_dtype_axis, target_mistake
-from specrun.model.case import ASSERT_NAMES, EXPECT_NAMES, EXPRESSION_NAMES, LAYOUTS, MODULE_NAMES, VALUES_NAMES, Role
+from specrun.model.backends import BUILT_IN
+from specrun.model.case import ASSERT_NAMES, EXPECT_NAMES, EXPRESSION_NAMES, LAYOUTS, MODULE_NAMES, Role
 from specrun.model.dtypes import DTYPE_NAMES, DTYPES, GROUPS, DType
+from specrun.model.generators import PACKERS, VALUES_NAMES
 from specrun.model.target import TARGET_NAMES
 from specrun.spec.build.expressions import Formula, Leaf
 from specrun.spec.build.family import AxisValues, Family
-from specrun.spec.build.plan import BACKEND_NAMES, Plan
+from specrun.spec.build.plan import Plan
 from specrun.spec.build.syntax import BUILTINS
 from specrun.spec.matrix.axes import PLACEHOLDER
 from specrun.util.wording import did_you_mean
 
 _PREDEFINED = BUILTINS.union(MODULE_NAMES, EXPRESSION_NAMES, TARGET_NAMES, DTYPE_NAMES)
-_SUGGESTED = (*MODULE_NAMES, *DTYPES, *GROUPS, "True", "False", "None")
+_SUGGESTED = (*MODULE_NAMES, *PACKERS, *DTYPES, *GROUPS, "True", "False", "None")
 _ONLY_IN = {
     **dict.fromkeys(VALUES_NAMES, "a tensor's values"),
     **dict.fromkeys(EXPECT_NAMES, "expect"),
@@ -29,7 +31,7 @@ _ONLY_IN = {
 def module_scope(plan: Plan, axes: AxisValues) -> set[str] | None:
     """The names that the case's module holds, or None if they cannot be known."""
     backend = plan.backend(axes)
-    names = {*MODULE_NAMES, *BACKEND_NAMES.get(backend, ())}
+    names = {*MODULE_NAMES, *(BUILT_IN[backend].names if backend in BUILT_IN else ())}
     for piece in (table(axes) for table in plan.pieces):
         if piece.source and piece.outline:
             if piece.outline.is_open:
@@ -37,7 +39,7 @@ def module_scope(plan: Plan, axes: AxisValues) -> set[str] | None:
             names |= piece.outline.defines
         elif piece.kernel and piece.kernel.name and (piece.kernel.file or piece.kernel.module):
             names.update(piece.kernel.name.split("."))
-    return names if backend in BACKEND_NAMES else None
+    return names if backend in BUILT_IN else None
 
 
 def module_reads(plan: Plan) -> list[str] | None:
@@ -47,13 +49,14 @@ def module_reads(plan: Plan) -> list[str] | None:
     return [*plan.backend.reads, *(name for piece in plan.pieces for name in piece.reads)]
 
 
-def check_expressions(family: Family, plan: Plan, declared: Collection[str]) -> None:
+def check_expressions(family: Family, plan: Plan, declared: Collection[str], is_problem: bool) -> None:
     """`declared` names the entry's tensors, those with a problem too."""
     args = [name for names, _ in plan.args for name in names]
     own = {*declared, *args}
     for formula, visible, words in _scopes(plan, list(declared), args):
         for leaf in formula.leaves:
-            _check_names(family, plan, leaf, {*visible, *family.entry_axes}, own, words)
+            if not (is_problem and formula is plan.call):
+                _check_names(family, plan, leaf, {*visible, *family.entry_axes}, own, words)
             _check_equalities(family, plan, leaf, declared, own)
     _check_cycles(family, plan)
     _check_references(family, plan, args)
@@ -64,7 +67,11 @@ def _scopes(plan: Plan, tensors: list[str], args: list[str]) -> Iterator[tuple[F
     for tensor in plan.tensors:
         visible = [*(name for name in tensors if name != tensor.name), *args]
         for key, formula in tensor.fields.items():
-            yield formula, [*visible, *(VALUES_NAMES if key == "values" else ())], LAYOUTS if key == "layout" else ()
+            yield (
+                formula,
+                [*visible, *(VALUES_NAMES if key in ("values", "live") else ())],
+                LAYOUTS if key == "layout" else (),
+            )
     earlier: list[str] = []
     for names, formula in plan.args:
         yield formula, [*tensors, *earlier], ()
@@ -176,11 +183,13 @@ def _always_read(formula: Formula) -> set[str]:
 
 
 def _check_references(family: Family, plan: Plan, args: list[str]) -> None:
-    poisoned = {tensor.name for tensor in plan.tensors if tensor.role is Role.OUT}.difference(args)
+    read = {name for formula in plan.expect.values() for name in formula.names}
+    outs = [tensor for tensor in plan.tensors if tensor.role is Role.OUT]
+    poisoned = {tensor.name for tensor in outs if not (tensor.may_be_in_place and tensor.name in read)}.difference(args)
     for leaf in (leaf for formula in (*plan.expect.values(), *plan.masks.values()) for leaf in formula.leaves):
         for text in {parsed.text for parsed in leaf.parsed if parsed.names & poisoned}:
             for name in poisoned.intersection(_operands(ast.parse(text.lstrip("*"), mode="eval").body)):
-                hint = f"give it 'values' to start from, or read after.{name}"
+                hint = f"give it the role inout, or read after.{name}"
                 family.report(leaf.locate(name), f"the reference reads '{name}', which starts poisoned; {hint}")
 
 

@@ -1,13 +1,12 @@
 """From the axes of an entry, its file's defaults and its template to the entry's cases."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
 from specrun.conditions.comparisons import is_dtype_axis, is_layout_axis
 from specrun.model.location import Location
-from specrun.model.sizes import Sizes
 from specrun.spec import limits
 from specrun.spec.matrix.axes import Axes, Cell, Row, read_axes, split_names
 from specrun.spec.matrix.labels import label_of
@@ -38,7 +37,7 @@ class Matrix:
         kept = tuple(rest for key in lower.keys if (rest := key.without(own)))
         return Matrix((*kept, *self.keys) if lower_first else (*self.keys, *kept), self.hidden | (lower.hidden - own))
 
-    def only(self, rows: Sequence[Row], sizes: Sizes) -> "Matrix":
+    def only(self, rows: Sequence[Row], sizes: Mapping[str, object]) -> "Matrix":
         """The one case that `expand` made of these rows, as if it listed `sizes`."""
         chosen = {key.names: row for key, row in zip(self._keys_by_rank(), rows, strict=True)}
         keys = tuple(replace(key, rows=(_resized(key.names, chosen[key.names], sizes),)) for key in self.keys)
@@ -64,7 +63,7 @@ class Matrix:
             yield axes, "-".join(labels), rows
 
 
-def _resized(names: tuple[str, ...], row: Row, sizes: Sizes) -> Row:
+def _resized(names: tuple[str, ...], row: Row, sizes: Mapping[str, object]) -> Row:
     if sizes.keys().isdisjoint(names):
         return row
     cells = (

@@ -6,7 +6,7 @@ from itertools import pairwise
 from specrun.spec.yaml.nodes import Node, Scalar
 from specrun.util.wording import GROUPED_NUMBER
 
-Pair = tuple[Node, Node]
+KeyAndValue = tuple[Node, Node]
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
 
 
@@ -50,7 +50,7 @@ def rejoin_items(items: list[Node]) -> list[Node]:
     return mended
 
 
-def rejoin_pairs(pairs: list[Pair]) -> list[Pair]:
+def rejoin_pairs(pairs: list[KeyAndValue]) -> list[KeyAndValue]:
     """Mend `{values: f(a, b)}`, in which YAML reads `b)` as a key without a value."""
     followers = [_plain(key) if isinstance(value, Scalar) and value.is_blank else None for key, value in pairs]
     mended, index = [], 0

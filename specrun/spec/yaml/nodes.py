@@ -40,6 +40,8 @@ class Map:
     items: dict[str, "Node"] = field(default_factory=dict)
     key_at: dict[str, Location] = field(default_factory=dict)
     flawed: bool = False
+    # Of a merged `expect`: for a key that was one of several, as in `a, b:`, its place among them and their number.
+    parts: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     def put(self, key: str, at: Location, value: "Node") -> None:
         self.items[key], self.key_at[key] = value, at

@@ -1,1 +1,1 @@
-"""A Python function as a subject. It is made into a case with a `call`, and so gets all that such a case gets."""
+"""A Python function and its reference as a subject, for `specrun.check`."""

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from specrun.engine import outputs
+from specrun.tensors import nested
 
 
 class OtherLeaves:
@@ -28,7 +28,7 @@ class OtherLeaves:
 
 def leaves_behind(result: Any, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Those that the result depends on, other than through its inputs."""
-    nodes, leaves = [each.grad_fn for each in outputs.tensors_in("", result).values()], []
+    nodes, leaves = [each.grad_fn for each in nested.tensors_in(result)], []
     seen = {None, *(each.grad_fn for each in inputs)}
     while nodes:
         if (node := nodes.pop()) is None or node in seen:
@@ -49,7 +49,7 @@ def kept(things: Iterable[object]) -> Iterator[OtherLeaves]:
     parts = [part for module in modules for part in module.modules()]
     buffers = [dict(part._buffers) for part in parts]
     for part, own in zip(parts, buffers, strict=True):
-        part._buffers.update(outputs.map_tensors(torch.clone, own))
+        part._buffers.update(nested.map_tensors(torch.clone, own))
     try:
         yield others
     finally:

@@ -2,25 +2,30 @@
 
 Such a tensor starts with a mark in each element. Whoever writes it, torch, a kernel or an extension, wipes that out.
 A float's mark is next to zero, as fresh memory is: NaN would change the result of a test that is lucky.
+
+This module is loaded with torch, so it must not import Triton: the program may yet set TRITON_INTERPRET.
 """
 
 import functools
 import os
-import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import torch
-import torch.utils._device
 
 import specrun
-from specrun.backends.wrapping import hidden_from_dynamo, replaced
+from specrun.backends.wrapping import hidden_from_dynamo
 from specrun.model.location import Location
 from specrun.subjects.launch.quiet import is_capturing, unobserved
 from specrun.tensors.convert import bits_of, integer_like
+from specrun.tensors.living import has_plain_memory
+from specrun.tensors.operators import watch_registrations
+from specrun.util import builtin_calls
+from specrun.util.tracebacks import caller_outside
 
-MOST_BYTES = 2**30  # of the tensors that one launch reaches; a larger one needs no mark either
+MOST_BYTES = 2**30  # of the tensors that one launch reaches, if they are to be copied; a larger one needs no mark
 _MARKS = {
     torch.float16: 0x8155 - 2**16,
     torch.bfloat16: 0x8055 - 2**16,
@@ -33,7 +38,9 @@ _SMALLEST_NORMAL = {torch.float16: 0x400, torch.bfloat16: 0x80}
 _FEW = 1024  # elements, among which a single mark is no chance
 _RUN = 4
 _CHANCE = 16  # a value that is broadcast makes runs too, but then hardly one subnormal in so many is the mark
-_NOT_THE_TESTS = tuple(os.path.dirname(str(package.__file__)) + os.sep for package in (torch, specrun))
+_IN_BETWEEN = (__file__, builtin_calls.__file__)
+_thread = threading.local()
+_NOT_THE_PROGRAMS = tuple(os.path.dirname(str(package.__file__)) + os.sep for package in (torch, specrun))
 _C: Any = torch._C
 
 
@@ -44,46 +51,54 @@ class Allocation(NamedTuple):
 
 @contextmanager
 def marking() -> Iterator[None]:
-    # torch knows its functions by identity, and lists them on first use: let it list the real ones.
-    torch.utils._device._device_constructors()
-    torch.jit._builtins._get_builtin_table()  # type: ignore[no-untyped-call]
+    """Also lets the audit's own work get past the operators that a library replaces from now on."""
+    watch_registrations()
+    functions = [getattr(_C._VariableFunctions, f"empty{end}") for end in ("", "_like", "_strided", "_permuted")]
+    functions += [_C.TensorBase.new_empty, _C.TensorBase.new_empty_strided]
     with ExitStack() as undo:
-        for name in ("empty", "empty_like", "empty_strided"):
-            stand_in = _marking(getattr(torch, name))
-            torch.jit._builtins._register_builtin(stand_in, f"aten::{name}")
-            stand_in.__qualname__ = name  # by which pickle finds it
-            undo.enter_context(replaced(torch, name, stand_in))
-        for name in ("new_empty", "new_empty_strided"):
-            undo.enter_context(replaced(torch.Tensor, name, _marking(getattr(torch.Tensor, name))))
+        for function in functions:
+            undo.enter_context(builtin_calls.calls_through(_allocate, function))
+        undo.enter_context(builtin_calls.calls_through(_new, _C.TensorBase.new))
+        hidden_from_dynamo(type(functions[0]).__call__)  # whose code they all share
         yield
 
 
-def _marking(original: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(original)
-    def allocate(*args: Any, **kwargs: Any) -> Any:
+def _new(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`x.new` takes sizes, or else values."""
+    __tracebackhide__ = True
+    has_sizes = "size" in kwargs or (args[1:] and all(isinstance(each, int | torch.Size) for each in args[1:]))
+    return _allocate(original, *args, **kwargs) if has_sizes else original(*args, **kwargs)
+
+
+def _allocate(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A subclass or a function mode may give what it likes. If it passes the call on, that comes here again."""
+    __tracebackhide__ = True
+    outer = getattr(_thread, "caller", None)
+    caller = _thread.caller = outer or caller_outside(_IN_BETWEEN)
+    try:
         tensor = original(*args, **kwargs)
-        if not torch.compiler.is_compiling() and kwargs.get("out") is None:
-            caller = sys._getframe(1)
-            _mark(tensor, Location(caller.f_code.co_filename, caller.f_lineno))
-        return tensor
+    finally:
+        _thread.caller = outer
+    is_overridden = torch.overrides.has_torch_function((None, *args, *kwargs.values()))
+    if not is_overridden and kwargs.get("out") is None and not caller.file.startswith(_NOT_THE_PROGRAMS):
+        _mark(tensor, caller)
+    return tensor
 
-    return hidden_from_dynamo(allocate)
 
-
-def _mark(tensor: Any, at: Location) -> None:
+def _mark(tensor: torch.Tensor, at: Location) -> None:
     is_traced = _C._len_torch_dispatch_stack() or _C._is_tracing() or _C._are_functorch_transforms_active()
-    if type(tensor) is not torch.Tensor or is_traced or at.file.startswith(_NOT_THE_TESTS):
+    if is_traced or torch.compiler.is_compiling():
         return
     if torch.are_deterministic_algorithms_enabled() or is_capturing():  # torch has filled it; a graph would do so later
         return
-    with unobserved(), suppress(RuntimeError):  # after a device fault, which is the test's to meet
-        if tensor.layout != torch.strided or tensor.device.type not in ("cpu", "cuda"):
+    with unobserved(), suppress(RuntimeError):  # after a device fault, which is the program's to meet
+        if not has_plain_memory(tensor) or tensor.device.type not in ("cpu", "cuda"):
             return
         storage = tensor.untyped_storage()
         if not 0 < storage.nbytes() <= MOST_BYTES:
             return
         if tensor.dtype in _MARKS:
-            whole = _C._VariableFunctions.empty(0, dtype=integer_like(tensor.dtype), device=tensor.device)
+            whole = torch.empty(0, dtype=integer_like(tensor.dtype), device=tensor.device)
             whole.set_(storage).fill_(_MARKS[tensor.dtype])
             if tensor.is_cuda:  # the first write may come on another stream
                 torch.cuda.current_stream(tensor.device).synchronize()

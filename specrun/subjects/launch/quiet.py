@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from specrun.tensors.operators import native_in_this_thread
 from specrun.util.capture import Capture
 
 _C: Any = torch._C
@@ -13,12 +14,12 @@ _C: Any = torch._C
 
 @contextmanager
 def unobserved() -> Iterator[None]:
-    """No mode of the test's sees an operation, no graph records it, and waiting for the GPU is no error."""
+    """No mode or library sees an operation, no graph records it, and waiting for the GPU is no error."""
     strictness = torch.cuda.get_sync_debug_mode() if is_gpu_open() else 0
     if strictness:
         torch.cuda.set_sync_debug_mode(0)
     try:
-        with _C.DisableTorchFunction(), _C._DisableTorchDispatch(), torch.no_grad():
+        with _C.DisableTorchFunction(), _C._DisableTorchDispatch(), torch.no_grad(), native_in_this_thread():
             yield
     finally:
         if strictness:
@@ -27,7 +28,7 @@ def unobserved() -> Iterator[None]:
 
 @contextmanager
 def unheard() -> Iterator[None]:
-    """What a kernel prints is printed once."""
+    """What a kernel prints is printed once. What other threads print meanwhile is lost."""
     capture = Capture.on_new_files()
     try:
         with capture.redirected():

@@ -11,32 +11,36 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from specrun.engine import outputs
 from specrun.engine.run import Run
 from specrun.engine.subject import Assertion
-from specrun.model.case import Expression
+from specrun.model.case import Expression, Role, is_within
 from specrun.model.signals import SpecError
 from specrun.subjects.device import seed_torch
-from specrun.subjects.spec.launcher import Launcher
-from specrun.subjects.spec.names import ExpressionNames, Moment
-from specrun.subjects.spec.scope import Names, Scope
+from specrun.subjects.executor.copies import Copies
+from specrun.subjects.executor.executor import Executor
+from specrun.subjects.spec.names import Moment, layers
+from specrun.subjects.spec.scope import Scope
+from specrun.tensors import nested
 from specrun.tensors.convert import as_tensor, bits_of
+from specrun.util.python import FORM_AND_STRIDES, Names, names_beyond_form
 
 _ASKS_ABOUT_MEMORY = re.compile(r"stride|contiguous|data_ptr|storage|is_set_to|\bis\b(?! +(not +)?None)")
+NAMED_OUTPUT = re.compile(r"\w+(?:\.grad\b|\[-?\d+\]|\['[^']*'\])*")
+_SELECTIONS = ("masked_select", "nonzero", "argwhere", "index_select", "__index__")
 _OVER_ELEMENTS = ("all", "any", "equal", "allclose", "sum", "count_nonzero")
 
 
-def evaluate_assertions(launcher: Launcher, run: Run) -> Iterator[Assertion]:
-    if launcher.case.asserts:
+def evaluate_assertions(scope: Scope, executor: Executor, run: Run) -> Iterator[Assertion]:
+    if scope.case.asserts:
         _put_back(run)
-    for expression in launcher.case.asserts:
+    for expression in scope.case.asserts:
         try:
-            assertion = _evaluate(launcher, run, expression, launcher.context.device, real=True)
+            assertion = _evaluate(scope, executor, run, expression, executor.context.device, real=True)
         except SpecError:
             if _ASKS_ABOUT_MEMORY.search(expression.text):
                 raise
             # It may use NumPy, or a table on the host. Only values matter to it, so copies will do.
-            assertion = _evaluate(launcher, run, expression, torch.device("cpu"), real=False)
+            assertion = _evaluate(scope, executor, run, expression, torch.device("cpu"), real=False)
         yield assertion
 
 
@@ -44,7 +48,7 @@ def _put_back(run: Run) -> None:
     """A backward pass may have reused the memory of an output, and gradients collect elsewhere."""
     if not run.cotangents:
         return
-    real = outputs.tensors_in("result", run.returned) | {name: run.live[name] for name in run.after}
+    real = nested.tensors_by_path("result", run.returned) | {name: run.live[name] for name in run.after}
     for path, kept in run.produced.items():
         if path not in real or real[path].layout != torch.strided or kept.is_complex():
             continue
@@ -54,30 +58,49 @@ def _put_back(run: Run) -> None:
         run.live[name].grad = None if gradient is None else gradient.to(run.live[name].device)
 
 
-def _evaluate(launcher: Launcher, run: Run, expression: Expression, device: torch.device, *, real: bool) -> Assertion:
-    copies, witness = ExpressionNames(launcher, run, device, upcast=False), _Witness()
-    layers = copies.layers(copies.after)
+def _evaluate(
+    scope: Scope, executor: Executor, run: Run, expression: Expression, device: torch.device, *, real: bool
+) -> Assertion:
+    copies, witness = Copies(run, device, upcast=False), _Witness()
+    names = layers(scope, copies, copies.after)
     if real:
-        layers = copies.layers(run.live, after=Moment(run.live, lambda: run.returned), result=run.returned)
-    if "all" not in launcher.scope.module.names and "all" not in launcher.scope.axes:
-        layers = (*layers, {"all": witness.all})
-    seed_torch(launcher.seed, launcher.context)
+        names = layers(scope, copies, run.live, after=Moment(run.live, lambda: run.returned), result=run.returned)
+    if "all" not in scope.module.names and "all" not in scope.axes:
+        names = (*names, {"all": witness.all})
+    seed_torch(executor.seed, executor.context)
     with nullcontext() if device.type == "cpu" else device, witness:
-        truths = launcher.scope.evaluate("assert", expression, *layers, into=witness.truths)
+        truths = scope.evaluate("assert", expression, *names, into=witness.truths)
     is_empty_by_design = any(not tensor.geometry.count for tensor in run.tensors.values())
     emptiness = witness.oddity
     if witness.sizes and not any(witness.sizes) and not is_empty_by_design:
         emptiness = "is over no elements"
-    operands = partial(_operands, launcher.scope, expression, layers, device)
-    return Assertion(" ".join(expression.text.split()), expression.at, truths, emptiness, operands)
+    operands = partial(_operands, scope, expression, names, device)
+    text, named = " ".join(expression.text.split()), _outputs_read(expression, run)
+    return Assertion(text, expression.at, truths, emptiness, operands, named, witness.selects, bool(witness.oddity))
 
 
-def _operands(scope: Scope, expression: Expression, layers: tuple[Names, ...], device: torch.device) -> dict[str, Any]:
+def _outputs_read(expression: Expression, run: Run) -> tuple[str, ...]:
+    read = names_beyond_form(expression.text, FORM_AND_STRIDES)
+    written = {"result", "stdout", *(name for name, tensor in run.tensors.items() if tensor.role is not Role.IN)}
+    written |= {name for name, value in run.args.items() if nested.tensors_by_path(name, value) or callable(value)}
+    written |= {*run.views, *(f"{name}.grad" for name in run.gradients)}
+    written = {name for name in written if {name.removesuffix(".grad"), "after"} & read}
+    named = NAMED_OUTPUT.findall(expression.text.replace('"', "'"))
+    return tuple(each for each in named if any(is_within(each, name) for name in written))
+
+
+def _operands(scope: Scope, expression: Expression, names: tuple[Names, ...], device: torch.device) -> dict[str, Any]:
     tree = ast.parse(expression.text, mode="eval").body
     sides = [tree.left, *tree.comparators] if isinstance(tree, ast.Compare) else []
     texts = [ast.unparse(side) for side in sides if not isinstance(side, ast.Constant)]
     with nullcontext() if device.type == "cpu" else device:
-        return {text: scope.evaluate("assert", Expression(text, expression.at), *layers) for text in texts}
+        return {text: scope.evaluate("assert", Expression(text, expression.at), *names) for text in texts}
+
+
+def _has_a_tensor(index: Any) -> bool:
+    parts = index if isinstance(index, tuple) else (index,)
+    bounds = [bound for part in parts if isinstance(part, slice) for bound in (part.start, part.stop)]
+    return any(isinstance(each, torch.Tensor) for each in (*parts, *bounds))
 
 
 class _Witness(TorchFunctionMode):
@@ -87,9 +110,12 @@ class _Witness(TorchFunctionMode):
         super().__init__()
         self.sizes: list[int] = []
         self.oddity: str | None = None
+        self.selects = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") in _OVER_ELEMENTS and args and isinstance(args[0], torch.Tensor):
+        name = getattr(func, "__name__", "")
+        self.selects |= name in _SELECTIONS or (name == "__getitem__" and _has_a_tensor(args[1]))
+        if name in _OVER_ELEMENTS and args and isinstance(args[0], torch.Tensor):
             self.sizes.append(args[0].numel())
         return func(*args, **(kwargs or {}))
 

@@ -9,7 +9,8 @@ from typing import Any
 from specrun.backends import Backend, Parameter
 from specrun.model.case import Expression
 from specrun.model.signals import SpecError
-from specrun.subjects.spec.scope import Names, Scope
+from specrun.subjects.spec.scope import Scope
+from specrun.util.python import Names
 from specrun.util.tracebacks import spec_error
 
 

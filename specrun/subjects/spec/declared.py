@@ -1,18 +1,24 @@
 """Works out each tensor's shape, dtype and layout. It uses nothing of torch but its dtypes."""
 
+import inspect
 import operator
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from specrun.model.case import LAYOUTS, TensorSpec
-from specrun.model.dtypes import DTYPES, DType
+from specrun.model.case import LAYOUTS, Case, TensorSpec
+from specrun.model.dtypes import CODED, DTYPES, DType
+from specrun.model.location import Location
 from specrun.model.signals import SpecError
-from specrun.subjects.spec.scope import Lazy, Names, Scope
+from specrun.subjects.spec.scope import Scope
 from specrun.tensors.layouts import Geometry, geometry
 from specrun.tensors.operand import Operand
 from specrun.tensors.strides import with_strides
+from specrun.util.python import FORM_AND_STRIDES, Lazy, Names, names_beyond_form
+
+SURELY_FITS = 2**30  # bytes
 
 
 def declare_tensors(scope: Scope, content_of: Callable[[TensorSpec, Operand, Names], Any]) -> dict[str, Operand]:
@@ -58,7 +64,7 @@ def _declare(spec: TensorSpec, scope: Scope, names: Names) -> Operand:
         shape = scope.evaluate(f"{key}.shape", spec.shape, names, into=as_shape)
     placed = scope.evaluate(f"{key}.layout", spec.layout, names, into=partial(as_geometry, shape))
     grad = spec.grad is not None and scope.evaluate(f"{key}.grad", spec.grad, names, into=bool)
-    if grad and not dtype.is_floating_point:
+    if grad and (not dtype.is_floating_point or DType.parse(str(dtype)) in CODED):
         raise SpecError(f"{key}.grad: a tensor of {dtype} has no gradient", spec.at)
     return Operand(spec.name, spec.role, dtype, placed, grad, content)
 
@@ -91,3 +97,42 @@ def as_geometry(shape: tuple[int, ...], value: Any) -> Geometry:
     if value not in LAYOUTS:
         raise ValueError(f"{value!r} is not one of the layouts {', '.join(LAYOUTS)}")
     return geometry(shape, str(value))
+
+
+def values_may_shape_the_kernel(case: Case, kernel: Any) -> bool:
+    """If not, the tensors' forms alone decide which kernel is compiled."""
+    if case.call or not inspect.isfunction(getattr(kernel, "fn", None)) or getattr(kernel, "pre_run_hooks", None):
+        return True  # a wrapper, a heuristic or a hook sees the tensors
+    expressions = [
+        *(argument.value for argument in case.args),
+        *case.options.values(),
+        case.grid,
+        *(part for each in case.tensors for part in (each.shape, each.dtype, each.layout, each.grad)),
+        *(each.values for each in case.tensors if has_the_shape_of_its_values(each)),
+    ]
+    names = {tensor.name for tensor in case.tensors}
+    return any(names & names_beyond_form(each.text, FORM_AND_STRIDES) for each in expressions if each)
+
+
+def require_room(tensor: Operand, at: Location, *, on_gpu: bool) -> None:
+    """Refuses a tensor that no free memory could make room for, before anything is allocated."""
+    # Gaps do not count: a case in the layout `far` is skipped where memory is short.
+    size = min(tensor.geometry.count, tensor.geometry.span) * tensor.dtype.itemsize
+    if size > SURELY_FITS and size > (memory := _gpu_memory() if on_gpu else _host_memory()):
+        what = f"shape {list(tensor.geometry.shape)} of {str(tensor.dtype).removeprefix('torch.')}"
+        room = f"{'the GPU' if on_gpu else 'this machine'} has {_in_gib(memory)}"
+        raise SpecError(f"tensors.{tensor.name}: {what} needs {_in_gib(size)}, and {room}", at)
+
+
+def _host_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _gpu_memory() -> int:
+    import torch
+
+    return int(torch.cuda.get_device_properties(0).total_memory)
+
+
+def _in_gib(size: int) -> str:
+    return f"{round(size / 2**30):,} GiB"

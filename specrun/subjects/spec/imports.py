@@ -12,6 +12,7 @@ from types import ModuleType
 
 from specrun.backends import switches
 from specrun.model.case import Case, Kernel
+from specrun.util.modules import fresh_module
 from specrun.util.packages import import_root
 
 # Two folders may each hold a `kernels.py`; each folder's modules are in sys.modules only for its own cases.
@@ -66,10 +67,8 @@ def _module_at(file: Path) -> ModuleType:
     name = f"specrun_file_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
     with switches.importing(name):
         if name not in sys.modules:
-            module = sys.modules[name] = ModuleType(name)
-            module.__file__ = str(file)
             try:
-                exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+                fresh_module(name, file)
             except BaseException:
                 del sys.modules[name]
                 raise

@@ -1,6 +1,7 @@
 """A case's setup and kernel source, run as one fresh module from a real file."""
 
 import ast
+import builtins
 import hashlib
 import linecache
 import math
@@ -13,12 +14,13 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from specrun.backends import Backend, switches
-from specrun.model.case import Case, Source
+from specrun.model.case import MODULE_NAMES, Case, Source
 from specrun.model.location import Location
 from specrun.model.signals import SpecError
 from specrun.subjects.context import Context
 from specrun.subjects.spec import imports
 from specrun.util.files import write_whole
+from specrun.util.python import free_names
 from specrun.util.tracebacks import spec_error
 
 
@@ -30,6 +32,7 @@ class CaseModule:
         self.name, self.file = f"specrun_{digest}", str(context.settings.work_folder / "kernels" / f"{digest}.py")
         self.names: dict[str, Any] = {}
         self.kernel: Any = None
+        self.supplied: dict[str, Any] = {}  # by a candidate, and seen by the call alone
 
     def locate(self, file: str, line: int) -> Location:
         """Where a line was written, if it is one of this module's."""
@@ -48,12 +51,32 @@ class CaseModule:
         try:
             with switches.kept_around_case(), imports.neighbours_importable(self.case):
                 vars(module).update(_common_names(context), **backend.begin_case(context.runs_on))
-                self._run(module, backend)
+                with backend.loading():
+                    self._run(module, backend)
+                    if context.settings.candidate:
+                        self.supplied = self._from_the_candidate(context)
                 yield
         finally:
             sys.modules.pop(self.name, None)
             linecache.cache.pop(self.file, None)
             backend.end_case(self.name)
+
+    def _from_the_candidate(self, context: Context) -> dict[str, Any]:
+        """The names that the call lacks. If it lacks none, the candidate replaces what the setup has for it to call."""
+        from specrun.subjects import candidate  # these need all of torch
+        from specrun.subjects.spec.scope import predefined
+
+        case = self.case
+        assert case.call
+        own = {*case.axes, *(each.name for each in case.tensors), *(name for each in case.args for name in each.names)}
+        given = own.union(vars(builtins), MODULE_NAMES, context.target.names, predefined())
+        read = free_names(case.call.text) - given
+        names = candidate.load(context.settings)
+        wanted = read - self.names.keys()
+        if not wanted:
+            called = {name for name in read if callable(self.names[name])}
+            wanted = frozenset(called & names.keys() or called)
+        return candidate.supplied(names, wanted, context.settings)
 
     def _run(self, module: ModuleType, backend: Backend) -> None:
         names, kernel = vars(module), self.case.kernel

@@ -2,47 +2,28 @@
 
 import ast
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, lru_cache, reduce
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache, partial, reduce
 from types import CodeType
 from typing import Any, TypeVar
 
 from specrun.model.case import Argument, Case, Expression
 from specrun.model.dtypes import DTYPE_NAMES, DType
+from specrun.model.generators import PACKERS
 from specrun.model.record import Record, fields_of
 from specrun.model.target import Target
 from specrun.subjects.spec.module import CaseModule
-from specrun.util.python import free_names
+from specrun.util.python import Names, free_names
 from specrun.util.tracebacks import EXPRESSION_FILE, spec_error
 
 T = TypeVar("T")
-Names = Mapping[str, Any]
-
-
-class Lazy(Mapping[str, Any]):
-    """Names whose values are made each time they are asked for."""
-
-    def __init__(self, names: Iterable[str], make: Callable[[str], Any]) -> None:
-        self._names, self._make = dict.fromkeys(names), make
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names
-
-    def __getitem__(self, name: str) -> Any:
-        return self._make(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
 
 
 class Scope:
     def __init__(self, case: Case, module: CaseModule, target: Target, **replaced: Any) -> None:
         self.case, self.module = case, module
         self.axes = {name: in_torch(value) for name, value in case.axes.items()}
-        self._layers: tuple[Names, ...] = (self.axes, replaced, module.names, target.names, _predefined())
+        self._layers: tuple[Names, ...] = (self.axes, replaced, module.names, target.names, predefined())
 
     def evaluate(self, key: str, expression: Expression, *layers: Names, into: Callable[[Any], T] = lambda x: x) -> T:
         """Earlier layers hide later ones. What goes wrong, in `into` too, is the spec's fault, in the key `key`."""
@@ -100,10 +81,17 @@ def with_parameters(module: Any, named: Names | None = None, /, **parameters: An
     return module
 
 
+def _packer(name: str, /, *args: Any, **keywords: Any) -> Any:
+    from specrun.tensors import packing  # which needs all of torch
+
+    return getattr(packing, name)(*args, **keywords)
+
+
 @cache
-def _predefined() -> dict[str, object]:
+def predefined() -> dict[str, object]:
     dtypes = {name: in_torch(value) for name, value in DTYPE_NAMES.items()}
-    return dtypes | {"inf": math.inf, "nan": math.nan, "with_parameters": with_parameters}
+    packers = {name: partial(_packer, name) for name in PACKERS}
+    return dtypes | packers | {"inf": math.inf, "nan": math.nan, "with_parameters": with_parameters}
 
 
 @lru_cache(maxsize=1024)

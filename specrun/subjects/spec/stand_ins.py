@@ -12,7 +12,7 @@ from specrun.backends.protocol import Depth, Launches
 from specrun.backends.registry import backend_named
 from specrun.conditions.rules import waivers
 from specrun.model.case import Case
-from specrun.model.dtypes import DTYPES, DType
+from specrun.model.dtypes import CODED, DTYPES, DType
 from specrun.model.outcome import Outcome, Verdict
 from specrun.model.signals import Signal
 from specrun.subjects.context import Context
@@ -69,6 +69,10 @@ class _Tensor:
     zero_ = clone = copy_ = _unchanged  # for autotune's hooks
 
 
+def _for_a_kernel(dtype: _TorchDType) -> _TorchDType:
+    return _TorchDType(DTYPES["uint8"]) if DType.parse(repr(dtype)) in CODED else dtype
+
+
 def stand_in_for_torch() -> None:
     torch = ModuleType("torch")
     vars(torch).update({name: _TorchDType(dtype) for name, dtype in DTYPES.items()})
@@ -88,7 +92,9 @@ def compile_without_torch(case: Case, context: Context) -> Outcome:
             return Outcome(Verdict.SKIPPED)
         with module.loaded(context, backend):
             scope = Scope(case, module, context.target)
-            declared = declare_tensors(scope, lambda spec, tensor, names: _Tensor(tensor.dtype, tensor.geometry))
+            declared = declare_tensors(
+                scope, lambda spec, tensor, names: _Tensor(_for_a_kernel(tensor.dtype), tensor.geometry)
+            )
             tensors = {name: tensor.content for name, tensor in declared.items()}
             binding = bind(scope, backend, scope.arguments(tensors), tensors)
             with backend.watch(launches):

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from specrun.backends.registry import can
 from specrun.conditions.rules import first_applying
+from specrun.model.backends import Ability
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome, Verdict
 from specrun.pool.abridging import abridged
@@ -50,13 +52,13 @@ def benchmark(
                 yield position, with_timings(passed[position], cases[position], done[position])
             else:
                 del done[position]
-                yield position, _failed_while_timed(outcome)
+                yield position, abridged(failed_while_timed(outcome))
 
 
 def _why_untimed(case: Case, outcome: Outcome) -> str | None:
     assert outcome.target
-    if case.backend != "triton":
-        return f"its backend is {case.backend}, and bench times only triton"
+    if not can(case.backend, Ability.TIMED):
+        return f"its backend is {case.backend}, which bench cannot time"
     return "it is expected to raise" if first_applying(case.raises, case, outcome.target) else None
 
 
@@ -80,6 +82,6 @@ def _time_case(case: Case, context: Context, clock: Clock | None, with_baseline:
     return time_case(case, context, clock, with_baseline)
 
 
-def _failed_while_timed(outcome: Outcome) -> Outcome:
+def failed_while_timed(outcome: Outcome) -> Outcome:
     findings = tuple(replace(each, message=f"{each.message}; while it was timed") for each in outcome.findings)
-    return abridged(replace(outcome, findings=findings))
+    return replace(outcome, findings=findings)

@@ -4,22 +4,22 @@ from typing import Any
 
 import torch
 
-from specrun.engine import outputs
 from specrun.model.case import Role
-from specrun.subjects.spec.gradients import Leaves
-from specrun.subjects.spec.launcher import Launcher
+from specrun.subjects.executor.gradients import Leaves
+from specrun.subjects.spec.subject import SpecSubject
+from specrun.tensors import nested
 from specrun.tensors.convert import bits_of
 from specrun.tensors.operand import Operand
 from specrun.tensors.probed import stored_part
 from specrun.util.python import free_names
 
 
-class Inputs:
+class TimedInputs:
     """Every run starts from the same values: a kernel that counts, locks or works in place may need that to end."""
 
-    def __init__(self, launcher: Launcher) -> None:
-        self._scope, self._operands = launcher.scope, launcher.tensors
-        self._memory = {name: _plain(operand, launcher.device) for name, operand in self._operands.items()}
+    def __init__(self, subject: SpecSubject) -> None:
+        self._scope, self._operands = subject.scope, subject.tensors
+        self._memory = {name: plain_tensor(operand, subject.context.device) for name, operand in self._operands.items()}
         self._originals = [
             (bits_of(tensor), bits_of(tensor).clone())
             for name, tensor in self._memory.items()
@@ -53,7 +53,7 @@ class Inputs:
 
     def _keep(self, values: dict[str, Any]) -> None:
         self._kept |= values
-        for tensor in outputs.tensors_in("", values).values():
+        for tensor in nested.tensors_in(values):
             if type(tensor) is torch.Tensor and tensor.layout == torch.strided:
                 memory = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
                 self._originals.append((memory, memory.clone()))
@@ -64,7 +64,7 @@ class Inputs:
         return tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() in addresses
 
 
-def _plain(operand: Operand, device: torch.device) -> torch.Tensor:
+def plain_tensor(operand: Operand, device: torch.device) -> torch.Tensor:
     geometry = operand.geometry.stored
     memory = torch.empty(geometry.misalignment + geometry.span, dtype=operand.dtype, device=device)
     tensor = memory.as_strided(geometry.shape, geometry.strides, geometry.misalignment)

@@ -30,7 +30,7 @@ def with_timings(checked: Outcome, case: Case, rounds: Sequence[Round]) -> Outco
 
 
 def _timing(direction: str, case: Case, rounds: Sequence[Round]) -> Timing:
-    first, time = rounds[0], _duration([each.own[direction] for each in rounds])
+    first, time = rounds[0], duration_of([each.own[direction] for each in rounds])
 
     def rate(key: str, unit: float) -> float | None:
         amount = first.work.get((key, direction))
@@ -42,11 +42,11 @@ def _timing(direction: str, case: Case, rounds: Sequence[Round]) -> Timing:
     )
     if direction not in first.baseline:
         return timing
-    baseline, name = _duration([first.baseline[direction]]), case.baseline.text if case.baseline else "the reference"
+    baseline, name = duration_of([first.baseline[direction]]), case.baseline.text if case.baseline else "the reference"
     return replace(timing, baseline=baseline, baseline_name=name, speedup=baseline.median / time.median)
 
 
-def _duration(rounds: Sequence[Samples]) -> Duration:
+def duration_of(rounds: Sequence[Samples]) -> Duration:
     seconds = [each for samples in rounds for each in samples.seconds]
     low, *_, high = statistics.quantiles(seconds, n=5, method="inclusive")
     medians = [_rounded(statistics.median(samples.seconds)) for samples in rounds]

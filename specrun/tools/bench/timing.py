@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from specrun.backends.protocol import Launches
-from specrun.backends.triton.timing import GpuClock, chosen_configs
+from specrun.backends.triton.timing import chosen_configs
 from specrun.engine import exceptions, outputs
 from specrun.engine.run import Run
 from specrun.model.case import Case
@@ -23,12 +23,15 @@ from specrun.model.signals import SpecError
 from specrun.model.target import Mode
 from specrun.subjects.context import Context
 from specrun.subjects.device import device_fault
+from specrun.subjects.replacements import replacements_in_force
 from specrun.subjects.spec.binding import bind
 from specrun.subjects.spec.front import judge_case
 from specrun.subjects.spec.subject import SpecSubject
-from specrun.tools.bench.inputs import Inputs
+from specrun.tensors import nested
+from specrun.tools.bench.inputs import TimedInputs
 from specrun.tools.bench.rounds import BACKWARD, FORWARD, Round
 from specrun.tools.bench.sampling import Clock, Samples, sample
+from specrun.tools.bench.streams import AllStreamsClock
 from specrun.util.python import free_names
 from specrun.util.tracebacks import spec_error
 from specrun.util.wording import shorten
@@ -40,7 +43,7 @@ Work = Callable[[], Any]
 
 def time_case(case: Case, context: Context, clock: Clock | None, with_baseline: bool) -> Outcome:
     def timed(subject: SpecSubject) -> Outcome:
-        return _Timer(subject, clock or GpuClock()).round(with_baseline)
+        return _Timer(subject, clock or AllStreamsClock()).round(with_baseline)
 
     return judge_case(replace(case, level=Level.BASIC), context, timed)
 
@@ -48,15 +51,17 @@ def time_case(case: Case, context: Context, clock: Clock | None, with_baseline: 
 class _Timer:
     def __init__(self, subject: SpecSubject, clock: Clock) -> None:
         self.subject, self.clock, self.case, self.scope = subject, clock, subject.case, subject.scope
-        self.inputs = Inputs(subject.launcher)
+        with replacements_in_force():
+            self.inputs = TimedInputs(subject)
 
     def round(self, with_baseline: bool) -> Outcome:
         work = {key: self._amount(*key) for key in self.case.work}
-        change = Change(config=self.case.config)
-        launches = replace(self.subject.launcher.new_launches(change, None), timed=True)
+        change = Change(configs=self.case.configs)
+        launches = replace(self.subject.executor.new_launches(change, None), timed=True)
         with self.subject.backend.watch(launches):
             try:
-                own = self._passes(self._under_test(launches), self._compared)
+                with replacements_in_force():
+                    own = self._passes(self._under_test(launches), self._compared)
             except Exception as error:
                 return exceptions.unexpected(self.subject, Run(change, self.subject.tensors, launches, error))
             configs = tuple(chosen_configs())
@@ -95,7 +100,7 @@ class _Timer:
 
         def roots() -> list[torch.Tensor]:
             """Those of a new forward pass, since a backward pass may overwrite what it saved."""
-            tensors = outputs.tensors_in("", outputs_of(forward()())).values()
+            tensors = nested.tensors_in(outputs_of(forward()()))
             return [each for each in tensors if each.requires_grad]
 
         def backward() -> Work:
@@ -125,7 +130,7 @@ class _Timer:
             return {}, "the reference reads the kernel's results"
         try:
             self.inputs.reset()
-            if all(map(self.inputs.owns, outputs.tensors_in("", self._reference()).values())):
+            if all(map(self.inputs.owns, nested.tensors_in(self._reference()))):
                 return {}, "the reference computes no tensor"
             return self._passes(lambda: self._reference, lambda result: result), ""
         except (SpecError, RuntimeError) as error:  # it was written for wider dtypes, or for the host

@@ -8,8 +8,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from specrun.backends.triton.describing import TRITON_DTYPE, jitted_function, unwrapped
-from specrun.tools.record.seen import Origin
+from specrun.backends.kernel_code import unwrapped
+from specrun.backends.triton.describing import TRITON_DTYPE, jitted_function
+from specrun.tools.record.seen import KernelOrigin
+from specrun.util.python import as_tuple
 
 _GIVEN_TO_SPECS = {"torch": "torch", "triton": "triton", "tl": "triton.language", "np": "numpy", "math": "math"}
 
@@ -22,10 +24,10 @@ def global_name(kernel: Any, function: Any) -> str | None:
     return function.__name__ if function.__name__ in names else next(iter(names), None)
 
 
-def origin_of(function: Any, name: str | None) -> Origin:
+def origin_of(function: Any, name: str | None) -> KernelOrigin:
     file = Path(function.__code__.co_filename).absolute()
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-    return Origin(
+    return KernelOrigin(
         str(file), function.__qualname__, name or function.__name__, function.__module__ if is_installed else ""
     )
 
@@ -47,10 +49,6 @@ def literal(value: Any) -> str | None:
     if isinstance(value, float):
         return repr(float(value)) if abs(value) < float("inf") else f"float('{value}')"
     return None
-
-
-def as_tuple(items: list[str]) -> str:
-    return f"({', '.join(items)}{',' if len(items) == 1 else ''})"
 
 
 def definitions(name: str, value: Any, known: set[str]) -> Iterator[str]:

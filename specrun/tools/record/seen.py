@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from specrun.tensors.layouts import Geometry
 
 
-class Origin(NamedTuple):
+class KernelOrigin(NamedTuple):
     """Where a kernel is defined."""
 
     file: str
@@ -22,12 +22,14 @@ class SeenTensor:
     is_output: bool
     values: str | None = None  # an expression, where the default values will not do
     span: tuple[float, float] | None = None  # of floats that all have one sign
+    packed: dict[str, str] = field(default_factory=dict)  # what `values` needs in the file of values, by its key
+    remark: str = ""  # why `values` is left to do
 
 
 @dataclass(frozen=True)
 class SeenLaunch:
     tensors: dict[str, SeenTensor]
-    constants: dict[str, str]  # numbers, flags, words and dtypes, as YAML
+    constants: dict[str, object]  # numbers, flags, words and the names of dtypes
     expressions: dict[str, str]  # for the other parameters, in Python
     options: dict[str, str]  # those that no axis binds, in Python
     grids: list[tuple[dict[str, Any], tuple[int, ...]]]  # under each autotune config
@@ -44,9 +46,12 @@ class SeenKernel:
     """What its source tells, and its launches."""
 
     strides: dict[str, str] = field(default_factory=dict)  # the parameters that are strides, each with its pointer
-    sizes: set[str] = field(default_factory=set)  # those that are sizes of a tensor
-    blocks: list[tuple[str, str]] = field(default_factory=list)  # each size that programs divide, with its block
-    may_use_tf32: bool = False
+    sizes: set[str] = field(default_factory=set)  # those that are sizes of any tensor
+    shapes: dict[str, list[str]] = field(default_factory=dict)  # by pointer, its sizes in order, where those are proved
+    bounds: dict[str, set[str]] = field(default_factory=dict)  # by pointer, the sizes that its indices run up to
+    gathered_by: dict[str, str] = field(default_factory=dict)  # by pointer, the one whose values index it
+    # By axis of the grid, each size that its programs count or divide, with its block.
+    counted: dict[int, list[tuple[str, str | None]]] = field(default_factory=dict)
     launches: dict[str, SeenLaunch] = field(default_factory=dict)  # by a key that is the same in any process
     left_out: set[str] = field(default_factory=set)  # likewise
     errors: set[str] = field(default_factory=set)  # why launches could not be recorded

@@ -4,7 +4,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from specrun.backends.registry import can
 from specrun.conditions.rules import outcome_by_skip
+from specrun.model.backends import Ability
 from specrun.model.case import Case
 from specrun.model.change import Change, Fill, Filling
 from specrun.model.outcome import Kind, Outcome, Verdict
@@ -29,7 +31,7 @@ def reproduce(case: Case, title: str, settings: Settings, project: Project, *, g
 
 
 def script_of(case: Case, title: str, children: Children, *, guards: bool = True) -> Script:
-    if case.backend != "triton":
+    if not can(case.backend, Ability.PLAIN_JIT):
         raise CannotRun(f"{case.name} has the backend {case.backend}, and repro writes scripts only for triton")
     asked, here = children.settings.target, children.target
     skipped = outcome_by_skip(case, here)
@@ -48,7 +50,7 @@ def script_of(case: Case, title: str, children: Children, *, guards: bool = True
         here.mode is Mode.INTERPRETER
         and not lacks_gpu
         and not compiler
-        and re.search("bf16|bfloat16|float8", repr(case))
+        and re.search("bf16|bfloat16|float8(?!_e8m0)", repr(case))
     ):
         notes = (NARROW,)
     if not runs_on and RANDOM.search(f"{users_source(case)} {case.args} {case.call}"):
@@ -63,13 +65,17 @@ def script_of(case: Case, title: str, children: Children, *, guards: bool = True
     script = replaying(change)
     if outcome.verdict in (Verdict.TIMEOUT, Verdict.SKIPPED) or (lacks_gpu and compiler):
         return script
+    if (beyond := script.recording.needs_a_gpu_for) and here.mode is Mode.INTERPRETER and not compiler:
+        return replace(script, runs_on=GPU).noting(f"the script needs a GPU: Triton's interpreter cannot run {beyond}")
     # Only running the script shows whether it sees what specrun found, whichever check that was.
     failure = None if change.traced else children.failure_of(script, compiler)
     if not finding:
-        return script.noting(f"the case passes, but its script fails here: {failure}") if failure else script
+        return script.noting(f"the case passes, but its script fails here: {failure.message}") if failure else script
     if failure:
-        is_alike = failure.startswith("AssertionError") or finding.kind in _MAY_END_A_SCRIPT
-        return script if is_alike else script.noting(f"the script fails here, but not as the case does: {failure}")
+        is_alike = failure.code == "AssertionError" or finding.kind in _MAY_END_A_SCRIPT
+        return (
+            script if is_alike else script.noting(f"the script fails here, but not as the case does: {failure.message}")
+        )
     if guards and not change.traced and not compiler:  # a maximum drops a stray NaN, but not the highest value
         for fill in (Fill.HIGH, Fill.LOW):
             if children.failure_of(other := replaying(replace(change, filling=Filling(fill, fill))), None):

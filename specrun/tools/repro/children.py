@@ -20,7 +20,8 @@ from specrun.pool.settings import CONFIRMING_COMPILER
 from specrun.pool.slot import ChildSlot
 from specrun.spec.project import Project
 from specrun.subjects.context import Context
-from specrun.tools.repro.script import Recording, Script
+from specrun.tools.dependencies import may_keep_state
+from specrun.tools.repro.script import RecordedRun, Script
 from specrun.tools.repro.source import roots
 
 
@@ -72,7 +73,7 @@ class Children:
         *,
         guards: bool,
         for_absent_gpu: bool,
-    ) -> Recording:
+    ) -> RecordedRun:
         """From the real run if it ends; else from one that launches nothing; else from one that makes no call."""
         real = dry = self._slot(self._machine, self.absent_gpu if for_absent_gpu else None)
         if self.target.mode is Mode.INTERPRETER and (for_absent_gpu or compiler):
@@ -82,15 +83,16 @@ class Children:
         record = partial(_record, change=change, findings=outcome.findings, guards=guards)
         for makes, slot in attempts.items():
             tool = partial(record, makes=makes, compiler=None if for_absent_gpu else compiler)
-            if slot and isinstance(outcome := _performed(slot, case, tool), Recording):
+            if slot and isinstance(outcome := _performed(slot, case, tool), RecordedRun):
                 return outcome
         raise CannotRun(f"{case.name}: {outcome.findings[0].message if outcome.findings else outcome.reason}")
 
-    def failure_of(self, script: Script, compiler: Target | None) -> str | None:
+    def failure_of(self, script: Script, compiler: Target | None) -> Finding | None:
+        """Its code is the type of the exception that ended the script."""
         runs_on = compiler or self._machine
         tool = partial(_run_script, replace(script, runs_on=runs_on).text())
         findings = _performed(self._slot(runs_on, for_scripts=True), script.case, tool).findings
-        return findings[0].message if findings else None
+        return findings[0] if findings else None
 
 
 def _performed(slot: ChildSlot, case: Case, tool: Callable[[Case, Context], Outcome]) -> Outcome:
@@ -104,12 +106,21 @@ def _record(case: Case, context: Context, **how: Any) -> Outcome:
 
 
 def _run_script(text: str, case: Case, context: Context) -> Outcome:
-    findings = []
+    findings, patched = [], _patchable()
+    spoils_process = context.runs_on.mode is Mode.GPU or may_keep_state(case)
     with tempfile.NamedTemporaryFile("w", suffix=".py", encoding="utf-8") as file:
         print(text, file=file, flush=True)
         try:
             runpy.run_path(file.name, run_name="__main__")
         except Exception as error:
-            findings.append(Finding(Kind.EXCEPTION, f"{type(error).__name__}: {error}".partition("\n")[0]))
-    leaves_a_trace = ".run = " in text or bool(findings and "Assertion" not in findings[0].message)
-    return Outcome(Verdict.PASSED, tuple(findings), spoils_process=leaves_a_trace or context.runs_on.mode is Mode.GPU)
+            kind = type(error).__name__
+            findings.append(Finding(Kind.EXCEPTION, f"{kind}: {error}".partition("\n")[0], code=kind))
+            spoils_process |= not isinstance(error, AssertionError)
+    return Outcome(Verdict.PASSED, tuple(findings), spoils_process=spoils_process or _patchable() != patched)
+
+
+def _patchable() -> tuple[object, ...]:
+    """What a script may replace for good."""
+    import triton  # only a child may
+
+    return triton.JITFunction.run, triton.runtime.Autotuner.run

@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 
+from specrun.checks import logic, values
+from specrun.compare.default import for_rounding
+from specrun.compare.errors import Bounds, Rule
 from specrun.compare.integers import NEARLY_WHOLE
-from specrun.compare.tolerance import THROUGHOUT_ELEMENTS, THROUGHOUT_SHARE, Scale, Tolerance, bound
+from specrun.compare.tolerance import Tolerance
 from specrun.engine import outputs
 from specrun.engine.counted import counted
-from specrun.engine.reference import Pair
+from specrun.engine.granted import TIE
+from specrun.engine.reference import Pair, Reference
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.engine.untouched import left_alone
 from specrun.model.case import Role, is_within
-from specrun.tensors.convert import as_tensor, rounded
-from specrun.tools.repro.data import literal
-from specrun.tools.repro.lines import Lines
+from specrun.tensors import nested
+from specrun.tensors.coded import as_bytes
+from specrun.tensors.convert import as_tensor, is_coded, rounded
+from specrun.tools.repro.lines import Lines, literal
 from specrun.util.python import free_names
 
 
@@ -29,7 +35,7 @@ def wanted(subject: Subject, run: Run) -> dict[str, Any]:
     pairs = {each.path: each for each in reference.pairs(run) if isinstance(each, Pair)}
     found: dict[str, Any] = {}
     for key, value in reference.values.items():  # for what the run failed to give
-        for path, want in outputs.leaves(key, value):
+        for path, want in nested.leaves(key, value):
             if not any(is_within(path, known) for known in pairs) and not outputs.is_gradient(path, run.tensors):
                 found[path] = Pair(path, want, want) if isinstance(want, torch.Tensor) else want
     for path, pair in (pairs | found).items():
@@ -48,21 +54,22 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
     if dtype.is_complex:
         got, dtype = f"torch.view_as_real({got}.resolve_conj())", dtype.to_real()
         exact = torch.view_as_real(exact.to(torch.complex128).resolve_conj())
+    coded = dtype if is_coded(dtype) else run.tensors[path].coded if path in run.tensors else None
+    if coded:
+        got, dtype, exact = f"_bytes({got}, {coded})", torch.uint8, as_bytes(exact)
     allowed, limit = None, None
     if dtype.is_floating_point:
         if path in run.masks and not pair.got.is_complex():  # what does not count has no part in the bound
             exact = exact.double().masked_fill(~run.masks[path].cpu(), math.nan)
         want = rounded(exact, dtype)
-        finite = want.double()[want.double().isfinite()]
-        scale = Scale(dtype, count, float(finite.norm()) / math.sqrt(max(len(finite), 1)))
-        slopes = subject.reference(run).sensitivities.get(path) if tolerance.is_default else None
-        slopes = slopes.cpu().expand(want.shape) if slopes is not None and not pair.got.is_complex() else None
+        rule = _rule(subject, run, pair.path, tolerance, dtype)
+        bounds = Bounds(rule, want, exact)
         if not tolerance.exact:
-            allowed = bound(tolerance, want.double().nan_to_num(0, 0, 0).abs(), scale, slopes)
+            allowed = bounds.of(slice(0, want.numel())).view(want.shape)
         if tolerance.rms is not None:
-            limit = repr(tolerance.rms * scale.rms)
-        elif tolerance == Tolerance() and dtype.itemsize == 2 and len(finite) >= THROUGHOUT_ELEMENTS:
-            limit = f"{THROUGHOUT_SHARE} * _bound"
+            limit = repr(tolerance.rms * bounds.scale.rms)
+        elif rule.tolerance.is_default and not tolerance.max_mismatched_ratio and rule.allowance.typical < math.inf:
+            limit = f"{rule.allowance.typical_of(int(want.double().isfinite().sum())):.3f} * _bound"
     elif tolerance.atol and dtype != torch.bool:
         got, want, allowed = f"{got}.double()", exact.double(), as_tensor(float(tolerance.atol))
     else:
@@ -72,14 +79,18 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
             up = torch.where((wide - wide.round()).abs() <= NEARLY_WHOLE, wide.round() - wide.trunc(), 0)
             if up.any():
                 got, want, allowed = f"{got}.double()", want.double() + up / 2, up.abs() / 2
+        if allowed is None and dtype != torch.bool and not tolerance.exact and run.inspected and not run.error:
+            allowed = _room_at_ties(subject.reference(run), path, want)
     counts = None if pair.got.is_complex() or not run.inspected else counted(subject, run).get(path)
     if counts is not None and allowed is None:
         allowed = as_tensor(-1.0)  # the bits must match
     arguments = [repr(path), got, "_want"]
     if (live := _live_reference(lines, run, path)) and not pair.got.is_complex():
+        live = f"_bytes({live}, {coded})" if coded else live
         yield f"_want = {live}.to({want.dtype}).expand({tuple(want.shape)})"
     else:
-        yield f"_want = {lines.tensor(f'{path}, want', want)}"
+        stored = lines.tensor(f"{path}, want", want)
+        yield f"_want = _bytes({stored}, {coded})" if coded else f"_want = {stored}"
     if allowed is not None:
         kept_as = torch.float64 if want.dtype == torch.float64 else torch.float32
         allowed = (allowed * (1 + 2.0**-23)).clamp_max(torch.finfo(kept_as).max).to(kept_as)
@@ -95,6 +106,36 @@ def comparison(lines: Lines, subject: Subject, run: Run, pair: Pair, got: str) -
     yield f"_check({', '.join(arguments)})"
     if limit:
         yield f"_check_rms({path!r}, {got}, _want, {limit})"
+
+
+def _room_at_ties(reference: Reference, path: str, want: torch.Tensor) -> torch.Tensor | None:
+    """An integer may lie as far off as a tie that goes the other way would put it."""
+    others = (each.get(path) for each in reference.at_ties(TIE, halves=True))
+    gaps = [
+        (each.cpu().double() - want.double()).abs() for each in others if each is not None and each.shape == want.shape
+    ]
+    room = torch.stack(gaps).amax(0).nan_to_num(0, 0) if gaps else torch.zeros(())
+    return torch.where(room >= 1, room, -1) if (room >= 1).any() else None
+
+
+def _rule(subject: Subject, run: Run, path: str, tolerance: Tolerance, dtype: torch.dtype) -> Rule:
+    """The one that this output was judged by."""
+    reference = subject.reference(run)
+    pair = reference.comparable(run).get(path) if run.inspected and not run.error else None
+    allowance, origin = for_rounding(dtype, at_most=tolerance.precision), None
+    if pair is None or not pair.got.is_floating_point():
+        return Rule(tolerance, allowance)
+    if run.change.widening and tolerance.is_default:
+        floats = [each.dtype for each in subject.tensors.values() if each.dtype.is_floating_point]
+        narrow = subject.tensors[path].dtype if path in subject.tensors else min(floats, key=lambda each: each.itemsize)
+        allowance, origin = logic.allowance_of(subject, run, run, narrow, pair.got.numel()), logic.origin_of(pair, run)
+        allowance = replace(allowance, worst=min(allowance.worst, allowance.common_factor))
+    elif not run.change.probe and (judged := values.judged(subject, run, pair, tolerance)).rule:
+        tolerance, allowance = judged.rule.tolerance, judged.rule.allowance
+        if judged.finding and judged.finding.code == "one-sided":
+            allowance = for_rounding(dtype, at_most="float32")
+    slopes = reference.sensitivities.get(path) if tolerance.is_default else None
+    return Rule(tolerance, allowance, None if slopes is None else slopes.cpu().expand(pair.got.shape), origin)
 
 
 def _must_be_left_alone_in_part(subject: Subject, run: Run, path: str) -> bool:

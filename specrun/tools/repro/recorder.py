@@ -8,27 +8,32 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-import triton
 
 from specrun.backends.protocol import Depth
-from specrun.backends.triton.backend import as_triton_argument
+from specrun.backends.triton import hooks
+from specrun.backends.triton.absent_gpu import OnTheHost
+from specrun.backends.triton.backend import as_triton_argument, star_parameter
+from specrun.backends.triton.state import state
 from specrun.engine import outputs
 from specrun.engine.reference import Pair
 from specrun.engine.run import Run
 from specrun.model.case import Case, Expression, Role
 from specrun.model.change import Change
+from specrun.model.config_label import ConfigLabel
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
 from specrun.model.target import Mode, Target
 from specrun.subjects.context import Context
 from specrun.subjects.spec import front
 from specrun.subjects.spec.subject import SpecSubject
+from specrun.tensors import nested
+from specrun.tensors.convert import is_coded
 from specrun.tensors.fills import guard_bits, poison_bits
 from specrun.tensors.memory import Memory
+from specrun.tools.dependencies import foreign_modules
 from specrun.tools.repro import expectations
-from specrun.tools.repro.data import filled, literal
-from specrun.tools.repro.lines import Lines
-from specrun.tools.repro.script import Recording
-from specrun.tools.repro.source import foreign_modules, users_source
+from specrun.tools.repro.lines import Lines, filled, literal
+from specrun.tools.repro.script import RecordedRun
+from specrun.tools.repro.source import users_source
 from specrun.util.python import free_names
 
 _ADDRESS = re.compile(r"data_ptr|(?<![\d.])\d{12}")
@@ -42,20 +47,8 @@ def record(case: Case, context: Context, *, makes: str, compiler: Target | None,
 
     made = replace(case, call=Expression("None", case.at)) if makes == "nothing" else case
     stands_in_for_a_gpu = context.target.mode is Mode.COMPILE and not compiler
-    with _OnTheHost() if stands_in_for_a_gpu else nullcontext():
+    with OnTheHost() if stands_in_for_a_gpu else nullcontext():
         return front._outcome(made, context, Depth.RUN, recording)
-
-
-class _OnTheHost(torch.overrides.TorchFunctionMode):
-    """Lets code that names the GPU make its tensors where there is none."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        def moved(value: Any) -> Any:
-            return "cpu" if isinstance(value, str | torch.device) and str(value).startswith("cuda") else value
-
-        if func is torch.Tensor.cuda:
-            return args[0]
-        return func(*map(moved, args), **{name: moved(value) for name, value in (kwargs or {}).items()})
 
 
 class _Recorder:
@@ -67,16 +60,18 @@ class _Recorder:
             placed = stack.enter_context(patch.object(Memory, "place", autospec=True, side_effect=Memory.place))
             launch = stack.enter_context(patch.object(subject.backend, "launch", wraps=subject.backend.launch))
             if dry:
-                stack.enter_context(patch.object(triton.KernelInterface, "__getitem__", lambda *_: _launch_nothing))
+                stack.enter_context(hooks.active(hooks.DRY))
+                stack.enter_context(patch.object(state, "variant", "dry"))  # the self-test's kernels could not run
             self.run = subject.run(change)
         self.launched = launch.call_args.args if launch.called else ()
-        blocks = placed.call_args.args[0].blocks if placed.called else []
-        self.blocks = {block.name: (number, block) for number, block in enumerate(blocks)}
-        self.lines = Lines(subject.launcher_of(change).scope, self.run.tensors)
+        memory = placed.call_args.args[0] if placed.called else Memory(change.filling)
+        self.allocated = memory.allocated
+        self.blocks = {block.name: (number, block) for number, block in enumerate(memory.blocks)}
+        self.lines = Lines(subject.scope_of(change), self.run.tensors)
         self.source = users_source(case)
 
     def recording(self, compiles_for: Target | None) -> Outcome:
-        """It is no `Recording` if the run left too little behind."""
+        """It is no `RecordedRun` if the run left too little behind."""
         run, lines = self.run, self.lines
         if run.error and not self.dry and not self.subject.raises:
             return Outcome(Verdict.FAILED, spoils_process=self.subject.runs_on.mode is Mode.GPU)
@@ -104,18 +99,26 @@ class _Recorder:
             lines += ["if _KERNELS or not triton.knobs.runtime.interpret:"]
             lines += [f"    {line}" for line in expectations.instructions(self.subject)]
         preparations = tuple(self._preparations(compiles_for, bool(judges_ir)))
-        return Recording(Verdict.PASSED, preparations=preparations, main=lines.function(), packed=lines.packed)
+        return RecordedRun(
+            Verdict.PASSED,
+            preparations=preparations,
+            main=lines.function(),
+            packed=lines.packed,
+            needs_a_gpu_for=state.stood_in_for,
+        )
 
     def _preparations(self, compiles_for: Target | None, judges_ir: bool) -> Iterator[str]:
         if target := compiles_for:
             warp = 64 if target.arch.startswith("gfx9") else 32
             yield f"_compile_only({target.kind!r}, {target.sm or target.arch!r}, {warp})"
+        elif self.subject.runs_on.mode is Mode.INTERPRETER and self.subject.runs_on.triton_version < (3, 8):
+            yield "_mend_the_interpreter()"
         if fills := self._fills():
             yield f"_FILLS = {{{fills}}}  # guard and poison"
         if judges_ir:
             yield "_keep_kernels()"
-        if pinned := re.findall(r"config (\d+) of (\w+)", self.run.change.config or ""):
-            yield f"_autotune_untimed({', '.join(f'{kernel}={number}' for number, kernel in pinned)})"
+        if pinned := [label for label in map(ConfigLabel.read, self.run.change.configs) if label.number]:
+            yield f"_autotune_untimed({', '.join(f'{label.kernel}={label.number}' for label in pinned)})"
         elif self.run.launches.configs or "autotune" in self.source or (self.dry and foreign_modules(self.source)):
             yield "_autotune_untimed()"
         if not self.case.call and re.search("make_tensor_descriptor|import", self.source):
@@ -149,6 +152,8 @@ class _Recorder:
             else:
                 content = self.lines.tensor(name if run is self.run else f"{name}, earlier", tensor.content)
                 placed = self._placed(name, content, tensor.role is Role.IN)
+            if tensor.coded:
+                placed += f".view({tensor.coded})"
             if tensor.grad and tensor.role is Role.IN:
                 yield f"{name} = torch.nn.Parameter({placed})"
                 continue
@@ -161,7 +166,7 @@ class _Recorder:
         texts = {name: literal(value) for name, value in self.run.args.items()}
         if self.case.call or not all(texts.values()):
             texts = {}  # the order of random draws must stay
-            yield f"torch.manual_seed({self.subject.launcher_of(self.run.change).seed})"
+            yield f"torch.manual_seed({self.subject.executor_of(self.run.change).seed})"
         for argument in self.case.args:
             values = {name: text for name in argument.names if (text := texts.get(name))}
             if len(values) < len(argument.names) or _ADDRESS.search(f"{argument.value.text} {values}"):
@@ -196,10 +201,9 @@ class _Recorder:
 
     def _fills(self) -> str:
         filling, pairs = self.run.change.filling, {}
-        for name, (_, block) in self.blocks.items():
-            if self.guards and name.startswith("the tensor from"):
-                guard, poison = guard_bits(block.dtype, filling.guards, 11), poison_bits(block.dtype, filling.poison)
-                pairs[block.dtype] = f"{block.dtype}: ({guard:#x}, {poison:#x})"
+        for block in self.allocated if self.guards else ():
+            guard, poison = guard_bits(block.dtype, filling.guards, 11), poison_bits(block.dtype, filling.poison)
+            pairs[block.dtype] = f"{block.dtype}: ({guard:#x}, {poison:#x})"
         return ", ".join(pairs.values())
 
     def _kernel_launch(self) -> str:
@@ -215,14 +219,28 @@ class _Recorder:
             elif not is_local:
                 lines.parameters.setdefault(parameter, str(literal(value)))
                 text = parameter if text == literal(value) else text
+            if parameter in self._coded_names():
+                text = f"{parameter}.view(torch.uint8)"
             in_order = list(arguments)[: position + 1] == kernel.arg_names[: position + 1]
-            words.append(str(text) if in_order else f"{parameter}={text}")
+            is_after_a_star = star_parameter(kernel) in kernel.arg_names[:position]
+            if parameter == star_parameter(kernel):
+                words.append(f"*{text}")
+            else:
+                words.append(str(text) if in_order and not is_after_a_star else f"{parameter}={text}")
         for option, value in options.items():
             if option not in arguments:
                 words.append(f"{option}={literal(value) or lines.expression(self.case.options[option])}")
         if self.case.grid and callable(grid):
             grid = f"lambda _meta: _grid(({lines.expression(self.case.grid)})(_meta))"
         return f"{name}[{grid}]({', '.join(words)})"
+
+    def _coded_names(self) -> set[str]:
+        """The tensors and args that a kernel gets as bytes."""
+        run, args = self.run, {name for argument in self.case.args for name in argument.names}
+        tensors = {name for name, tensor in run.tensors.items() if tensor.coded}
+        given = {name for name, value in self.launched[1].items() if getattr(value, "dtype", None) == torch.uint8}
+        has_any = tensors or any(is_coded(each.dtype) for each in nested.tensors_in(run.args))
+        return given & (tensors | args) if has_any else set()
 
     def _judging(self) -> Iterator[str]:
         run, subject = self.run, self.subject
@@ -269,7 +287,7 @@ class _Recorder:
     def _backward(self) -> Iterator[str]:
         run = self.run
         for finding in self.findings:
-            if finding.kind is Kind.MISSING and "cut from the graph" in finding.message:
+            if finding.code == "cut-from-graph":
                 yield f"assert {finding.output}.requires_grad, {finding.message!r}"
         if run.cotangents:
             named = {f"the cotangent of {path}": values for path, values in run.cotangents.items()}
@@ -287,7 +305,3 @@ class _Recorder:
                     yield "_roots = filter(torch.is_tensor, torch.utils._pytree.tree_leaves(result))"
                     yield "torch.autograd.backward([each.sum() for each in _roots if each.requires_grad])"
                 yield f"assert {self._output(path)} is not None, {finding.message!r}"
-
-
-def _launch_nothing(*args: Any, **named: Any) -> None:
-    pass

@@ -10,7 +10,8 @@ from pathlib import Path
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome
 from specrun.model.target import Mode, Target
-from specrun.tools.repro.source import RANDOM, foreign_modules, needed_parts, users_source
+from specrun.tools.dependencies import foreign_modules
+from specrun.tools.repro.source import RANDOM, needed_parts, users_source
 from specrun.util.python import module_names
 from specrun.util.wording import printable
 
@@ -21,16 +22,18 @@ _STANDARD = (
     *("base64", "builtins", "collections", "contextlib", "ctypes", "faulthandler", "gc", "io", "json", "math", "os"),
     *("pathlib", "re", "runpy", "sys", "tempfile", "traceback", "types", "zlib"),
 )
+_PACKING = Path(__file__).parents[2] / "tensors" / "packing.py"
 _FUTURE = re.compile(r"^from __future__ import .*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Recording(Outcome):
+class RecordedRun(Outcome):
     """A child's answer: one run as source."""
 
     preparations: tuple[str, ...] = ()  # statements that come before the user's source
     main: str = ""
     packed: Mapping[str, str] = field(default_factory=dict)  # tensors that are too long to read
+    needs_a_gpu_for: str = ""  # what only specrun's interpreter can run
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Script:
     case: Case
     title: str
     outcome: Outcome  # the case's own, whatever its `xfail` says
-    recording: Recording
+    recording: RecordedRun
     seed: int
     runs_on: Target | None  # None: the GPU if there is one, else the interpreter
     search_path: str  # source for `sys.path`, if it needs another
@@ -57,7 +60,8 @@ class Script:
         source = "\n\n".join(needed_parts(_FUTURE.sub("", whole), module_names(recording.main)[0]))
         seeding = [f"torch.manual_seed({self.seed})"] if foreign_modules(source) or RANDOM.search(source) else []
         start = "\n".join([*recording.preparations, *seeding])
-        available = Path(__file__).with_name("helpers.py.in").read_text()
+        packing = _PACKING.read_text().replace("import torch\n", "")  # which every script imports at its top
+        available = Path(__file__).with_name("helpers.py.in").read_text() + packing
         wanted = module_names(f"{start}\n{recording.main}")[0] - module_names(source)[1]
         helpers = "\n".join(needed_parts(available, wanted))
         for name in module_names(source)[1] & vars(builtins).keys():  # such as a kernel that is called `sum`

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from specrun.model.case import Case, Kernel, Source
 from specrun.spec.project import Project
+from specrun.tools.dependencies import foreign_modules
 from specrun.util.packages import import_root
 from specrun.util.python import module_names
 
@@ -25,14 +26,6 @@ def users_source(case: Case) -> str:
     if case.kernel and (case.kernel.module or case.kernel.file):
         pieces.append(_import_of(case.kernel))
     return _IMPORTED_ANYWAY.sub("", "\n\n".join(pieces))
-
-
-def foreign_modules(source: str) -> set[str]:
-    """The packages that it imports, beyond Python's own, torch, Triton and NumPy."""
-    nodes = list(ast.walk(ast.parse(source)))
-    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
-    return {module.partition(".")[0] for module in modules} - {*sys.stdlib_module_names, "torch", "triton", "numpy"}
 
 
 def roots(project: Project, working_folder: Path) -> list[Path]:

@@ -1,62 +1,50 @@
-"""The text that `specrun new` writes."""
+"""What `specrun new` writes. A kernel or a function is found in its Python file, which is read and never imported."""
 
-import json
-import re
-import textwrap
+import ast
+import os
+from pathlib import Path
 
-from specrun.spec.yaml.nodes import List, Node, Scalar
-from specrun.spec.yaml.scalars import plain_value
-
-SIZES_REMARK = "# The sizes that catch bugs: 1, 3, and a block plus one."
-VARY_REMARK = "# Where each size is valid. specrun picks more sizes from there, around the kernel's blocks."
-HIGHEST_SIZE = 5000
-HIGHEST_OF_SEVERAL = 300  # work grows with their product
-
-
-def quoted(text: str) -> str:
-    """As YAML that reads back as this very text."""
-    if re.fullmatch(r"[\w./][\w./-]*(:\w+)?", text) and isinstance(plain_value(text), str):
-        return text
-    return json.dumps(text, ensure_ascii=not text.isprintable())
+from specrun.model.location import Location, display_path
+from specrun.spec.build.syntax import PARSE_ERRORS, syntax_problem
+from specrun.spec.files import read_bytes
+from specrun.spec.jinja.rendering import has_jinja
+from specrun.spec.yaml.writer import Block
+from specrun.tools.scaffold.function import function_entry
+from specrun.tools.scaffold.kernel import kernel_entry
+from specrun.tools.scaffold.source.kernel import ReadKernel, is_kernel
+from specrun.util.errors import CommandError
+from specrun.util.wording import did_you_mean
 
 
-def flow(node: Node) -> str:
-    """A value on one line."""
-    if isinstance(node, Scalar):
-        return quoted(node.text) if isinstance(node.value, str) else node.text or "null"
-    if isinstance(node, List):
-        return f"[{', '.join(map(flow, node.items))}]"
-    return "{" + ", ".join(f"{quoted(key)}: {flow(value)}" for key, value in node.items.items()) + "}"
+def file_entry(file: Path, name: str, folder: Path) -> tuple[str, Block]:
+    """The entry's name, and its other keys. `folder` will hold the spec."""
+    module = _parsed(file)
+    function = _function(module, name, file)
+    keys = kernel_entry(ReadKernel.read(function, module)) if is_kernel(function) else function_entry(function, module)
+    return function.name, Block({"kernel": kernel_in(file, function.name, folder), **keys})
 
 
-def comment(text: str) -> list[str]:
-    printable = "".join(character if character.isprintable() else " " for character in text)
-    return [f"# {line}" for line in textwrap.wrap(printable, 100)]
+def kernel_in(file: Path, name: str, folder: Path) -> str:
+    path = Path(os.path.relpath(file, folder)).as_posix()
+    return (path.replace("{", "{{ '{' }}") if has_jinja(path) else path) + f":{name}"
 
 
-def indented(key: str, lines: list[str]) -> list[str]:
-    return [f"{key}:", *(f"  {line}" for line in lines)] if lines else []
+def _parsed(file: Path) -> ast.Module:
+    if file.suffix != ".py":
+        raise CommandError(f"'{file.name}' is not a .py file; name the file that defines the kernel")
+    data = read_bytes(file)
+    try:
+        return ast.parse(data)
+    except PARSE_ERRORS as error:
+        raise syntax_problem(error, lambda line, offset: Location(str(file), line, offset + 1), "the file") from None
 
 
-def vary_lines(ranges: dict[str, object]) -> list[str]:
-    text = ", ".join(f"{quoted(axis)}: {bounds}" for axis, bounds in ranges.items())
-    return [VARY_REMARK, f"vary: {{{text}}}"] if ranges else []
-
-
-def size_ranges(names: list[str], block: int) -> dict[str, object]:
-    """Several blocks fit in each."""
-    highest = max(HIGHEST_SIZE if len(names) == 1 else HIGHEST_OF_SEVERAL, 4 * block)
-    return {name: [1, highest] for name in names}
-
-
-def size_axes(names: list[str], block: int) -> str:
-    sizes = [1, 3, block + 1]
-    return f"{', '.join(names)}: {sizes if len(names) == 1 else [[size] * len(names) for size in sizes]}"
-
-
-def spec_text(entries: dict[str, list[str]]) -> str:
-    """`entries` has each entry's name, and its other lines."""
-    lines = ["specrun: 1", "tests:"]
-    for name, rest in entries.items():
-        lines += [f"  - name: {quoted(name)}", *(f"    {line}".rstrip() for line in rest)]
-    return "\n".join(lines) + "\n"
+def _function(module: ast.Module, name: str, file: Path) -> ast.FunctionDef:
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    obvious = [key for key, node in functions.items() if is_kernel(node)] or list(functions)
+    if name in functions or (not name and len(obvious) == 1):
+        return functions[name or obvious[0]]
+    if not functions:
+        raise CommandError(f"{display_path(file)} has no kernel or function at its top level")
+    what = f"has no kernel or function '{name}'" if name else "needs ':NAME' after it"
+    raise CommandError(f"{display_path(file)} {what}{did_you_mean(name, functions, or_list=True)}")

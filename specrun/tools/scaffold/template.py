@@ -15,7 +15,9 @@ from specrun.spec.project import Project
 from specrun.spec.templates import KernelTemplate, Templates
 from specrun.spec.yaml.document import read_document
 from specrun.spec.yaml.nodes import List, Map, Node, Scalar, children, has_flaw
-from specrun.tools.scaffold import SIZES_REMARK, comment, flow, indented, quoted, size_axes, size_ranges, vary_lines
+from specrun.spec.yaml.writer import Block, comment
+from specrun.tools.scaffold.entry import SIZES_REMARK, section, size_rows, vary_keys
+from specrun.tools.scaffold.source.sizes import HIGHEST_OF_SEVERAL, HIGHEST_SIZE, Axis
 from specrun.util.errors import CommandError
 from specrun.util.resources import data_folder
 from specrun.util.wording import did_you_mean
@@ -26,8 +28,8 @@ _HIGHEST_ROWS = 8
 _AXIS_KEYS = {"name", "description", "marks", "template", "matrix", *SHORTHANDS}
 
 
-def template_entry(name: str, folder: Path, project: Project) -> list[str]:
-    """The entry's lines after its name. `folder` will hold the spec."""
+def template_entry(name: str, folder: Path, project: Project) -> Block:
+    """The entry's keys after its name. `folder` will hold the spec."""
     folders = template_folders(folder, project.template_dirs)
     template = _read(name, folders)
     own = _first_values(template.keys)
@@ -38,17 +40,22 @@ def template_entry(name: str, folder: Path, project: Project) -> list[str]:
     given = {key: node for key in ("ops", "dtypes") if example and (node := example.get(key))}
     blocks = [value for axis, value in own.items() if "block" in axis.lower() and isinstance(value, int)]
     block = max(blocks, default=_UNKNOWN_BLOCK)
-    lines = [*comment(template.keys.text("description") or ""), f"template: {quoted(name)}"]
-    lines += [f"{key}: {flow(_first_few(node, key))}" for key, node in given.items()]
     covered = _first_values(Map(template.source.at, given, dict.fromkeys(given, template.source.at)))
-    matrix = [f"{axis}: {_start(axis)}" for axis in needed if axis not in covered]
-    matrix += [SIZES_REMARK, size_axes(sizes, block)] if sizes else []
+    matrix = {axis: _start(axis) for axis in needed if axis not in covered}
     rank = _free_rank(template.keys, own)
-    lines += [*_shapes(rank, block), *indented("matrix", matrix)]
-    ranges = _shape_range(rank, block) | size_ranges(sizes, block)
-    lines += vary_lines({axis: bounds for axis, bounds in ranges.items() if not template.keys.map("vary").get(axis)})
+    ranges = _shape_range(rank, block) | {name: _range(len(sizes), block) for name in sizes}
     others = [f"{axis} ({value})" for axis, value in own.items() if axis not in {*sizes, *covered, "shape"}]
-    return lines + comment(f"More axes for 'matrix', with their defaults: {', '.join(others)}." if others else "")
+    return Block(
+        {
+            **comment(template.keys.text("description") or ""),
+            "template": name,
+            **{key: _first_few(node, key) for key, node in given.items()},
+            **_shapes(rank, block),
+            **section("matrix", {**matrix, **size_rows(dict.fromkeys(sizes, Axis((1, 3, block + 1), None)))}),
+            **vary_keys({axis: bounds for axis, bounds in ranges.items() if not template.keys.map("vary").get(axis)}),
+            **comment(f"More axes for 'matrix', with their defaults: {', '.join(others)}." if others else ""),
+        }
+    )
 
 
 def _read(name: str, folders: list[Path]) -> KernelTemplate:
@@ -124,8 +131,8 @@ def _required_names(template: KernelTemplate, folders: list[Path]) -> list[str]:
     return sorted(names.difference(re.findall(guard, whole), assigned))
 
 
-def _start(axis: str) -> str:
-    return "[float16, float32]" if axis.partition("_")[0] == "dtype" else f"[{PLACEHOLDER}]"
+def _start(axis: str) -> list[str]:
+    return ["float16", "float32"] if axis.partition("_")[0] == "dtype" else [PLACEHOLDER]
 
 
 def _is_tiled(keys: Map, own: dict[str, object]) -> bool:
@@ -143,12 +150,16 @@ def _free_rank(keys: Map, own: dict[str, object]) -> int:
     return len(shape) if isinstance(shape := own.get("shape"), tuple) else 1
 
 
-def _shapes(rank: int, block: int) -> list[str]:
-    return [SIZES_REMARK, f"shapes: {[[1] * rank, [3] * rank, [*[3] * (rank - 1), block + 1]]}"] if rank else []
+def _shapes(rank: int, block: int) -> dict[str, object]:
+    return {**SIZES_REMARK, "shapes": [[1] * rank, [3] * rank, [*[3] * (rank - 1), block + 1]]} if rank else {}
 
 
 def _shape_range(rank: int, block: int) -> dict[str, object]:
-    last = size_ranges(["shape"], block)
     if rank > 1:
-        return {"shape": [*[[1, _HIGHEST_ROWS]] * (rank - 1), last["shape"]]}
-    return last if rank else {}
+        return {"shape": [*[[1, _HIGHEST_ROWS]] * (rank - 1), _range(1, block)]}
+    return {"shape": _range(1, block)} if rank else {}
+
+
+def _range(sizes: int, block: int) -> list[int]:
+    """Of one of so many sizes. Several blocks fit in it."""
+    return [1, max(HIGHEST_SIZE if sizes == 1 else HIGHEST_OF_SEVERAL, 4 * block)]

@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from specrun.tools.score.model import Gap, Kernel, Saw
+from specrun.tools.score.model import Gap, Saw, ScoredKernel
 from specrun.tools.score.sites import Watched, sites_of
 from specrun.tools.score.syntax import names_in, parsed, statements
 from specrun.util.wording import shorten
 
 
 @dataclass
-class Point:
+class MergedSite:
     """A site in all the renderings of its kernel."""
 
     kind: Watched
@@ -23,7 +23,7 @@ class Point:
     counts: dict[Saw, int] = field(default_factory=lambda: dict.fromkeys(Saw, 0))
 
 
-def lines_of(kernel: Kernel) -> dict[int, int]:
+def lines_of(kernel: ScoredKernel) -> dict[int, int]:
     """For each line on which a statement starts, the number of cases that reach it."""
     reaching: dict[int, set[int]] = defaultdict(set)
     for function in kernel.functions:
@@ -35,15 +35,15 @@ def lines_of(kernel: Kernel) -> dict[int, int]:
     return {line: len(cases) for line, cases in sorted(reaching.items())}
 
 
-def points_of(kernel: Kernel) -> list[Point]:
-    points: dict[tuple[Watched, int, str], Point] = {}
+def points_of(kernel: ScoredKernel) -> list[MergedSite]:
+    points: dict[tuple[Watched, int, str], MergedSite] = {}
     for function in kernel.functions:
         numbers = defaultdict(list)
         for number, site in enumerate(sites := sites_of(function.text).all):
             if site.kind is not Watched.BLOCK:
                 numbers[site.kind, function.lines[site.line - 1], site.text].append(number)
         for key, alike in numbers.items():
-            point = points.setdefault(key, Point(*key, sites[alike[0]].has_else))
+            point = points.setdefault(key, MergedSite(*key, sites[alike[0]].has_else))
             for sample in kernel.samples:
                 point.reached += any(sample.saw(function, sites[number].block) for number in alike)
                 for what in Saw:
@@ -51,7 +51,7 @@ def points_of(kernel: Kernel) -> list[Point]:
     return sorted(points.values(), key=lambda point: point.line)
 
 
-def gaps_of(kernel: Kernel) -> list[Gap]:
+def gaps_of(kernel: ScoredKernel) -> list[Gap]:
     """What lies within a gap is not listed again."""
     if not any(lines_of(kernel).values()):
         return [Gap(kernel.line, "helper", f"{kernel.name} was never called")]
@@ -59,7 +59,7 @@ def gaps_of(kernel: Kernel) -> list[Gap]:
     return [*_constant_parameters(kernel), *gaps]
 
 
-def _gaps_at(point: Point) -> Iterator[Gap]:
+def _gaps_at(point: MergedSite) -> Iterator[Gap]:
     text, (was_true, was_false, was_constant) = f"`{shorten(point.text, 80)}`", point.counts.values()
     never = "compiled" if was_constant else "taken"
     if point.kind is Watched.LOOP and not was_true:
@@ -81,7 +81,7 @@ def _gaps_at(point: Point) -> Iterator[Gap]:
         yield Gap(point.line, "grid", f"grid axis {point.text} never had two programs")
 
 
-def _constant_parameters(kernel: Kernel) -> Iterator[Gap]:
+def _constant_parameters(kernel: ScoredKernel) -> Iterator[Gap]:
     """Of a launched kernel, those that it reads."""
     values: dict[str, set[str]] = defaultdict(set)
     for function in kernel.functions:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from specrun.tools.score.faults import Fault, Slip, in_constant, number, slips
-from specrun.tools.score.flow import Flow
+from specrun.tools.score.faults import Fault, Roles, Slip, in_constant, number, slips
 from specrun.tools.score.syntax import REMARKS, called, heading, mask_of, names_in, parsed, replaced, statements
 
 # Of a call: how many of its first arguments are values. The rest are axes, shapes, dtypes and hints.
@@ -36,11 +35,11 @@ class Edit(NamedTuple):
 @lru_cache(maxsize=256)
 def edits_of(text: str) -> list[Edit]:
     function = parsed(text)
-    flow, listed = Flow(function), list(statements(function.body))
+    roles, listed = Roles(function), list(statements(function.body))
     looped = {each for loop in listed if isinstance(loop, ast.For | ast.While) for each in statements(loop.body)}
     edits: dict[tuple[int, str], Edit] = {}
     for position, statement in enumerate(listed):
-        for node, slip in _slips_in(statement, flow, listed, in_loop=statement in looped):
+        for node, slip in _slips_in(statement, roles, listed, in_loop=statement in looped):
             after, mutated = _applied(function, statement, node, slip.new)
             bolder = _applied(function, statement, node, slip.bolder)[1] if slip.bolder else ""
             mask = ast.unparse(mask_of(node) or node) if bolder else ""
@@ -63,27 +62,27 @@ def _applied(function: ast.AST, statement: ast.stmt, node: ast.AST, new: str | a
 
 
 def _slips_in(
-    statement: ast.stmt, flow: Flow, listed: list[ast.stmt], *, in_loop: bool
+    statement: ast.stmt, roles: Roles, listed: list[ast.stmt], *, in_loop: bool
 ) -> Iterator[tuple[ast.AST, Slip]]:
-    if isinstance(statement, ast.Assert | ast.AnnAssign) and not flow.is_data(statement):
+    if isinstance(statement, ast.Assert | ast.AnnAssign) and not roles.is_data(statement):
         return  # a `constexpr` is mostly a size or a dtype
-    yield from ((statement, slip) for slip in slips(statement, flow, in_loop=in_loop))
+    yield from ((statement, slip) for slip in slips(statement, roles, in_loop=in_loop))
     own = [child for child in ast.iter_child_nodes(statement) if isinstance(child, ast.expr)]
-    nodes = [node for child in own for node in _values_in(child, flow)]
+    nodes = [node for child in own for node in _values_in(child, roles)]
     for node in nodes:
         value = number(node)
-        found = slips(node, flow, in_loop=in_loop) if value is None else in_constant(value)
+        found = slips(node, roles, in_loop=in_loop) if value is None else in_constant(value)
         if isinstance(statement, ast.While) and node is statement.test:  # one more trip is mostly masked
             found = (slip for slip in found if not _widens(slip.new))
         yield from ((node, slip) for slip in found)
-    yield from _swapped_strides(statement, nodes, flow, listed)
+    yield from _swapped_strides(statement, nodes, roles, listed)
 
 
 def _widens(new: object) -> bool:
     return isinstance(new, ast.Compare) and isinstance(new.ops[0], ast.LtE | ast.GtE)
 
 
-def _values_in(node: ast.AST, flow: Flow) -> Iterator[ast.AST]:
+def _values_in(node: ast.AST, roles: Roles) -> Iterator[ast.AST]:
     """The parts of an expression that compute something."""
     if called(node) in REMARKS:
         return
@@ -94,12 +93,12 @@ def _values_in(node: ast.AST, flow: Flow) -> Iterator[ast.AST]:
             children = []
         case ast.Subscript():
             children = [node.value]
-        case ast.Compare() if not flow.is_position(node):  # a threshold may move a little and do no harm
+        case ast.Compare() if not roles.is_position(node):  # a threshold may move a little and do no harm
             children = [each for each in children if number(each) is None]
         case ast.Call():
             children = [node.func, *_value_arguments(node)]
     for child in children:
-        yield from _values_in(child, flow)
+        yield from _values_in(child, roles)
 
 
 def _value_arguments(call: ast.Call) -> list[ast.expr]:
@@ -113,17 +112,17 @@ def _value_arguments(call: ast.Call) -> list[ast.expr]:
 
 
 def _swapped_strides(
-    statement: ast.stmt, nodes: list[ast.AST], flow: Flow, listed: list[ast.stmt]
+    statement: ast.stmt, nodes: list[ast.AST], roles: Roles, listed: list[ast.stmt]
 ) -> Iterator[tuple[ast.AST, Slip]]:
     """Each for the next in its statement. Where there is no other, the last that a kernel uses becomes the first."""
-    used = [node for node in nodes if isinstance(node, ast.Name) and node.id in flow.strides]
+    used = [node for node in nodes if isinstance(node, ast.Name) and node.id in roles.strides]
     if len({node.id for node in used}) > 1:
         for node, following in zip(used, [*used[1:], used[0]], strict=True):
             yield node, Slip(Fault.STRIDE, following.id)
     elif used:
-        users = [each for each in listed if not hasattr(each, "body") and names_in(each) & {*flow.strides}]
+        users = [each for each in listed if not hasattr(each, "body") and names_in(each) & {*roles.strides}]
         if users and statement is users[-1]:
-            yield used[0], Slip(Fault.STRIDE, min(names_in(users[0]) & {*flow.strides}))
+            yield used[0], Slip(Fault.STRIDE, min(names_in(users[0]) & {*roles.strides}))
 
 
 def with_trap(text: str, position: int) -> str:

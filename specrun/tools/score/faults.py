@@ -7,8 +7,71 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from specrun.tools.score.flow import Flow
+from specrun.dataflow.functions import in_module
+from specrun.dataflow.reader import dataflow_of
+from specrun.dataflow.sums import LANE, LITERAL, LOAD, PROGRAM, ROUND, STEP, Atom
 from specrun.tools.score.syntax import argument, called, mask_of, names_in
+
+_POSITIONS = (LANE, PROGRAM, STEP, ROUND, "num_programs")
+_ACCESSES = ("load", "store", "atomic_add")
+
+
+class Roles:
+    """What each expression in a kernel holds: data, or a position. Each has its own slips."""
+
+    def __init__(self, function: ast.FunctionDef) -> None:
+        self._function, self._flow = function, dataflow_of(in_module(function, ast.Module([], [])))
+        self.strides = [each.arg for each in function.args.args if "stride" in each.arg.lower()]
+        accesses = (node for node in ast.walk(function) if isinstance(node, ast.Call) and called(node) in _ACCESSES)
+        addresses = [call.args[0] for call in accesses if call.args]
+        self._pointers = set(map(_base, addresses)) - {""}
+        # A helper gets its offsets as parameters.
+        self._offsets = {_base(each.right) for each in addresses if isinstance(each, ast.BinOp)} - {""}
+
+    def is_data(self, node: ast.AST) -> bool:
+        """It depends on something loaded, or is a float."""
+        return any(atom.operation == LOAD or _is_float(atom) for atom in self._behind(node))
+
+    def is_position(self, node: ast.AST) -> bool:
+        """A comparison of which one side is a position bounds a range, even if the other side was loaded."""
+        if isinstance(node, ast.Compare):
+            return any(map(self.is_position, (node.left, *node.comparators)))
+        moves = any(
+            atom.operation in _POSITIONS or (not atom.operands and atom.name in self._offsets)
+            for atom in self._behind(node)
+        )
+        return moves and not self.is_data(node)
+
+    def is_pointer(self, node: ast.AST) -> bool:
+        return _base(node) in self._pointers
+
+    def wide_accumulator(self, name: str) -> str | None:
+        """For a name that starts as a block of float32: how the kernel spells float16."""
+        for statement in ast.walk(self._function):
+            match statement:
+                case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+                    starts = ast.walk(value) if name in names_in(target) and called(value) in ("zeros", "full") else ()
+                    for node in starts:
+                        if isinstance(node, ast.Attribute) and node.attr in ("float32", "float64"):
+                            return f"{ast.unparse(node.value)}.float16"
+        return None
+
+    def _behind(self, node: ast.AST) -> set[Atom]:
+        """A loop's counter is a position, even if the loop's end was loaded."""
+        values = (self._flow.values[each] for each in ast.walk(node) if each in self._flow.values)
+        return self._flow.behind(values, short_of=(STEP, ROUND))
+
+
+def _is_float(atom: Atom) -> bool:
+    """Whole numbers are no atoms, so a literal that starts with a digit is a float."""
+    return atom.operation == "float" or (atom.operation == LITERAL and atom.name[:1].isdigit())
+
+
+def _base(node: ast.AST) -> str:
+    """`x` of `x + row * stride + cols`."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        return _base(node.left)
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 class Fault(StrEnum):
@@ -54,21 +117,21 @@ _BOLD = 100  # every dtype holds it
 _TINY, _HUGE = 1e-3, 1e4  # constants beyond these stand for "nearly 0" and "infinite"
 
 
-def slips(node: ast.AST, flow: Flow, *, in_loop: bool) -> Iterator[Slip]:
+def slips(node: ast.AST, roles: Roles, *, in_loop: bool) -> Iterator[Slip]:
     match node:
         case ast.Call():
             yield from _in_access(node)
-            yield from _in_call(node, flow)
+            yield from _in_call(node, roles)
         case ast.BinOp():
-            yield from _in_arithmetic(node, flow)
+            yield from _in_arithmetic(node, roles)
         case ast.Compare(ops=[_]):
-            yield from _in_comparison(node, flow)
+            yield from _in_comparison(node, roles)
         case ast.BoolOp(values=values):
             yield from (Slip(Fault.TERM, value) for value in values if len(values) == 2)
         case ast.UnaryOp(op=ast.USub() | ast.Invert() | ast.Not()) if number(node) is None:
             yield Slip(Fault.OPERATOR, node.operand)
         case ast.AugAssign() | ast.Assign():
-            yield from _in_update(node, flow, in_loop)
+            yield from _in_update(node, roles, in_loop)
         case ast.Expr(value=call) if called(call) == "store" or called(call).startswith("atomic_"):
             yield Slip(Fault.STORE, ast.Pass())
         case ast.Expr(value=call) if called(call) in ("debug_barrier", "barrier", "thread_barrier"):
@@ -132,7 +195,7 @@ def _in_access(call: ast.Call) -> Iterator[Slip]:
         yield Slip(Fault.ATOMIC, f"{language}store({pointer}, {updated}{masked})")
 
 
-def _in_call(call: ast.Call, flow: Flow) -> Iterator[Slip]:
+def _in_call(call: ast.Call, roles: Roles) -> Iterator[Slip]:
     name, args = called(call), call.args
     if name in _MISTAKEN_FOR:
         field = "attr" if isinstance(call.func, ast.Attribute) else "id"
@@ -146,7 +209,7 @@ def _in_call(call: ast.Call, flow: Flow) -> Iterator[Slip]:
         yield Slip(Fault.OFF_BY_ONE, ast.BinOp(args[0], ast.FloorDiv(), args[1]))
     elif name == "where" and len(args) == 3:
         kept = args[2] if number(args[1]) is not None else args[1]
-        yield Slip(Fault.MASK if flow.is_position(args[0]) else Fault.TERM, kept)
+        yield Slip(Fault.MASK if roles.is_position(args[0]) else Fault.TERM, kept)
     elif name == "abs" and args:
         yield Slip(Fault.OPERATOR, args[0])
     elif name == "dot" and (accumulator := argument(call, "acc", 2)):
@@ -155,28 +218,28 @@ def _in_call(call: ast.Call, flow: Flow) -> Iterator[Slip]:
         yield Slip(Fault.CAST, args[0] if len(args) == 2 else getattr(call.func, "value", call))
 
 
-def _in_arithmetic(node: ast.BinOp, flow: Flow) -> Iterator[Slip]:
+def _in_arithmetic(node: ast.BinOp, roles: Roles) -> Iterator[Slip]:
     sides = [node.left, node.right]
-    strides = [side for side in sides if isinstance(side, ast.Name) and side.id in flow.strides]
+    strides = [side for side in sides if isinstance(side, ast.Name) and side.id in roles.strides]
     if isinstance(node.op, ast.Mult) and strides:
         yield Slip(Fault.STRIDE, node.left if strides[-1] is node.right else node.right)
-    elif isinstance(node.op, ast.BitAnd) and all(map(flow.is_position, sides)):
+    elif isinstance(node.op, ast.BitAnd) and all(map(roles.is_position, sides)):
         yield from (Slip(Fault.MASK, side) for side in sides)
     elif isinstance(node.op, ast.Mult):
-        if not flow.is_position(node):  # which, divided, would be no address
+        if not roles.is_position(node):  # which, divided, would be no address
             yield Slip(Fault.OPERATOR, _changed(node, op=ast.Div()))
         yield Slip(Fault.TERM, node.right if number(node.left) is not None else node.left)
     elif type(node.op) in _OPERATORS:
         yield Slip(Fault.OPERATOR, _changed(node, op=_OPERATORS[type(node.op)]()))
         yield Slip(Fault.TERM, node.left)
-        if isinstance(node.op, ast.Add) and not flow.is_pointer(node):
+        if isinstance(node.op, ast.Add) and not roles.is_pointer(node):
             yield Slip(Fault.TERM, node.right)
 
 
-def _in_comparison(node: ast.Compare, flow: Flow) -> Iterator[Slip]:
+def _in_comparison(node: ast.Compare, roles: Roles) -> Iterator[Slip]:
     """`x > 0` and `x >= 0` mostly give the same on data, so only positions are put off by one."""
     operator, bound = type(node.ops[0]), node.comparators[0]
-    if operator in _BY_ONE and flow.is_position(node):
+    if operator in _BY_ONE and roles.is_position(node):
         yield Slip(Fault.OFF_BY_ONE, _changed(node, ops=[_BY_ONE[operator]()]))
         if operator is ast.Lt:
             yield Slip(Fault.OFF_BY_ONE, _changed(node, comparators=[ast.BinOp(bound, ast.Sub(), ast.Constant(1))]))
@@ -184,7 +247,7 @@ def _in_comparison(node: ast.Compare, flow: Flow) -> Iterator[Slip]:
         yield Slip(Fault.OPERATOR, _changed(node, ops=[_OPPOSITES[operator]()]))
 
 
-def _in_update(node: ast.AugAssign | ast.Assign, flow: Flow, in_loop: bool) -> Iterator[Slip]:
+def _in_update(node: ast.AugAssign | ast.Assign, roles: Roles, in_loop: bool) -> Iterator[Slip]:
     target = node.target if isinstance(node, ast.AugAssign) else node.targets[0]
     if not isinstance(target, ast.Name):
         return
@@ -192,10 +255,10 @@ def _in_update(node: ast.AugAssign | ast.Assign, flow: Flow, in_loop: bool) -> I
         yield Slip(Fault.TERM, ast.Pass())
         if operator := {**_OPERATORS, ast.Mult: ast.Div}.get(type(node.op)):
             yield Slip(Fault.OPERATOR, _changed(node, op=operator()))
-        if in_loop and flow.is_data(target):
+        if in_loop and roles.is_data(target):
             yield Slip(Fault.OPERATOR, f"{target.id} = {ast.unparse(node.value)}")
     total = ast.BinOp(target, node.op, node.value) if isinstance(node, ast.AugAssign) else node.value
     # Rounding each step is what a narrower one does, and unlike another dtype it always compiles.
     is_sum = target.id in names_in(total) and (isinstance(total, ast.BinOp) or called(total) == "dot")
-    if in_loop and is_sum and (narrow := flow.wide_accumulator(target.id)):
+    if in_loop and is_sum and (narrow := roles.wide_accumulator(target.id)):
         yield Slip(Fault.ACCUMULATOR, f"{target.id} = ({ast.unparse(total)}).to({narrow}).to({target.id}.dtype)")

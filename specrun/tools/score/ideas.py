@@ -1,45 +1,50 @@
-"""Cases that an entry does not have, and that may kill what survives it."""
+"""The neighbours that `score` may advise. They are steps of the search that an entry can list beside its own cases."""
 
-import ast
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from enum import Enum
 
-from specrun.model.case import OPTION_AXES
-from specrun.tools.score.faults import Fault, number
-from specrun.tools.score.model import Sample
+from specrun.conditions.domain import Domain
+from specrun.model.case import Case
+from specrun.model.sizes import Workload
+from specrun.search.neighbours import ANY_CASE, MOST_GROWTH
+from specrun.search.steps import argument_steps, is_tuning, neighbour_at, size_ranges, size_steps
+from specrun.tools.score.model import PassingCase
 
-_BLOCK = re.compile(r"(?i)block|tile")
 MOST_SIZES, MOST_TENSORS = 4, 3
 MOST_LENDERS = 3
-LARGEST_THRESHOLD = 2**14
-# A new case may have so many elements, or so many times those of the case that it starts from.
-ANY_CASE, MOST_GROWTH = 2**22, 16
-
-Size = tuple[str, int | None]  # an axis, and a dimension if it holds a shape
+LARGER_SIZES = 3  # of each
 
 
-class Idea(NamedTuple):
-    axes: dict[str, object]  # that differ from those of the case that it starts from
-    # Survivors of these faults are tried in it. Others are only if it shows more of their kernel.
-    aimed_at: tuple[Fault, ...] = ()
-    is_layout: bool = False
-    is_borrowed: bool = False  # the entry's reference may not be written for it
+class Idea(Enum):
+    """What leads to a neighbour."""
+
+    RAGGED = "every size off its block's edge"
+    ONE_AXIS = "one flag, mode or size"
+    BORROWED = "the axes of another case"  # the entry's reference may not be written for them
+    STRIDES = "one tensor's layout"
+    FAR = "offsets past 2^31"
 
 
-def ideas_from(sample: Sample, others: Sequence[Sample]) -> list[Idea]:
-    """`others` are all the cases that reach its kernels, from any entry."""
-    modes = _modes(sample)
-    sizes = _sizes(sample, modes)
-    ideas = (*_invented(sample, sizes, modes), *_borrowed(sample, sizes, others), *_layouts(sample))
-    largest = max(ANY_CASE, MOST_GROWTH * sample.covered.elements)
-    return [idea for idea in ideas if sample.covered.elements * _growth(sample, idea) <= largest]
+Ideas = Iterator[tuple[Idea, Mapping[str, object]]]  # each with the axes that it changes
 
 
-def _growth(sample: Sample, idea: Idea) -> float:
+def ideas_for(start: PassingCase, others: Sequence[PassingCase]) -> list[tuple[Idea, Mapping[str, object]]]:
+    """The boldest first. `others` are all the cases that reach its kernels, from any entry."""
+    assert start.covered.survey
+    # An axis that has `vary` was tried at all the sizes that its author allows.
+    varied = {each.axis for each in start.case.vary}
+    ranges = [each for each in size_ranges(start.case, start.covered.survey) if each.axis not in varied]
+    ranges = [each for each in ranges if not is_tuning(each.axis)]
+    domain, elements = Domain(ranges, start.case.axes), start.covered.elements
+    ideas = (*_invented(start, domain), *_borrowed(start, domain, others), *_layouts(start.case))
+    largest = max(ANY_CASE, MOST_GROWTH * elements)
+    return [(idea, axes) for idea, axes in ideas if elements * _growth(start.case, axes) <= largest]
+
+
+def _growth(case: Case, axes: Mapping[str, object]) -> float:
     """At most, as if each size were a dimension of every tensor."""
-    return math.prod(_volume(value) / _volume(sample.case.axes.get(name)) for name, value in idea.axes.items())
+    return math.prod(_volume(value) / _volume(case.axes.get(name)) for name, value in axes.items())
 
 
 def _volume(value: object) -> int:
@@ -47,28 +52,34 @@ def _volume(value: object) -> int:
     return math.prod(item for item in items if type(item) is int and item > 0)
 
 
-def _invented(sample: Sample, sizes: dict[Size, int], modes: dict[str, list[object]]) -> Iterator[Idea]:
-    """The boldest first, since one case that kills all is the best advice."""
-    axes = sample.case.axes
-    flags: dict[str, object] = {name: not value for name, value in axes.items() if isinstance(value, bool)}
+def _invented(start: PassingCase, domain: Domain) -> Ideas:
+    case, survey = start.case, start.covered.survey
+    assert survey
+    arguments = [step for step in argument_steps(case, survey) if step.change.axes and type(step.new) is not float]
+    flags = {step.name: step.new for step in arguments if isinstance(step.new, bool)}
     # A kernel that takes a row in one block may have no room for a larger one.
-    larger = {size: 2 * value + 1 for size, value in sizes.items()}
-    smaller = {size: value - 1 if value > 3 else 3 for size, value in sizes.items()}
-    for ragged in (larger, smaller):
-        yield Idea(_resized(sample, ragged) | flags, tuple(Fault))
-        yield Idea(_resized(sample, ragged), tuple(Fault))
-    yield from (Idea({name: value}) for name, value in flags.items())
-    yield from (Idea({name: value}) for name, values in modes.items() for value in values if value != axes[name])
-    block = _largest_block(sample)
-    for size, value in list(sizes.items())[-MOST_SIZES:]:
-        # The last suits a kernel that takes only multiples of its block.
-        for other in (2 * max(value, block) + 1, smaller[size], 3 * value, *_beyond_thresholds(sample, value)):
-            yield Idea(_resized(sample, {size: other}))
+    larger = tuple(2 * size + 1 for size in domain.listed)
+    smaller = tuple(size - 1 if size > 3 else 3 for size in domain.listed)
+    for ragged in map(domain.sizes, (larger, smaller)):
+        yield Idea.RAGGED, {**ragged, **flags}
+        yield Idea.RAGGED, ragged
+    yield from ((Idea.ONE_AXIS, step.change.axes) for step in arguments)
+    given = (each for arguments in start.covered.arguments.values() for each in arguments.items())
+    blocks = frozenset(each for name, values in given if is_tuning(name) for each in values if type(each) is int)
+    steps = list(size_steps(case, survey, Workload(blocks)))
+    for size in domain.ranges[-MOST_SIZES:]:
+        own = [step for step in steps if step.target == size.name]
+        # Sizes that take the kernel further than the ragged ones; a multiple suits one that takes only whole blocks.
+        further = [step for step in own if step.new > 2 * step.old][:LARGER_SIZES]
+        for step in dict.fromkeys(
+            (*further, *(step for step in own if step.new in (step.old - 1, 3 * step.old) and step.new))
+        ):
+            yield Idea.ONE_AXIS, neighbour_at(case, [step]).axes
 
 
-def _borrowed(sample: Sample, sizes: dict[Size, int], others: Sequence[Sample]) -> Iterator[Idea]:
+def _borrowed(start: PassingCase, domain: Domain, others: Sequence[PassingCase]) -> Ideas:
     """Authors try options on short rows, and long rows without options. These cases have both."""
-    own, size_axes, seen = sample.case.axes, {name for name, _ in sizes}, set(sample.shown)
+    own, size_axes, seen = start.case.axes, {each.axis for each in domain.ranges}, set(start.shown)
     for _ in range(MOST_LENDERS):
         lender = max(others, key=lambda other: (len(other.shown - seen), -other.covered.elements))
         if not lender.shown - seen:
@@ -76,7 +87,7 @@ def _borrowed(sample: Sample, sizes: dict[Size, int], others: Sequence[Sample]) 
         seen |= lender.shown
         theirs = {name: value for name, value in lender.case.axes.items() if _can_borrow(name, value, own)}
         for names in (theirs.keys() & size_axes, theirs.keys() - size_axes):
-            yield Idea({name: theirs[name] for name in theirs if name in names}, tuple(Fault), is_borrowed=True)
+            yield Idea.BORROWED, {name: theirs[name] for name in theirs if name in names}
 
 
 def _can_borrow(name: str, value: object, own: Mapping[str, object]) -> bool:
@@ -84,62 +95,7 @@ def _can_borrow(name: str, value: object, own: Mapping[str, object]) -> bool:
     return is_plain and type(own.get(name)) is type(value) and own[name] != value and not name.startswith("layout")
 
 
-def _layouts(sample: Sample) -> Iterator[Idea]:
+def _layouts(case: Case) -> Ideas:
     for layout in ("padded", "strided"):
-        for tensor in sample.case.tensors[:MOST_TENSORS]:
-            yield Idea({f"layout_{tensor.name}": layout}, (Fault.STRIDE,), is_layout=True)
-    yield Idea({"layout": "far"}, (Fault.CAST,), is_layout=True)
-
-
-def _nodes(sample: Sample) -> Iterator[ast.AST]:
-    return (node for function in sorted(sample.covered.seen) for node in ast.walk(ast.parse(function.text)))
-
-
-def _beyond_thresholds(sample: Sample, size: int) -> list[int]:
-    """For a branch such as `if n > 100`."""
-    tests = (node.test for node in _nodes(sample) if isinstance(node, ast.If) and isinstance(node.test, ast.Compare))
-    literals = {number(test.comparators[0]) or 0 for test in tests}
-    return sorted(int(each) + 1 for each in literals if size <= each <= LARGEST_THRESHOLD)
-
-
-def _modes(sample: Sample) -> dict[str, list[object]]:
-    """Axes that a kernel compares with literals, as in `if MODE == 2`, with those."""
-    modes: dict[str, list[object]] = {}
-    for node in _nodes(sample):
-        match node:
-            case ast.Compare(ast.Name(id=name), [ast.Eq() | ast.NotEq()], [ast.Constant(value=str() | int() as value)]):
-                if name in sample.case.axes and value not in modes.setdefault(name, []):
-                    modes[name].append(value)
-    return dict(sorted(modes.items()))
-
-
-def _sizes(sample: Sample, modes: dict[str, list[object]]) -> dict[Size, int]:
-    """An axis that has `vary` was tried at all the sizes that its author allows."""
-    settled = {*OPTION_AXES, *modes, *(each.axis for each in sample.case.vary)}
-    sizes: dict[Size, int] = {}
-    for name, value in sample.case.axes.items():
-        if name in settled or _BLOCK.search(name):
-            continue
-        if type(value) is int and value > 0:
-            sizes[name, None] = value
-        elif isinstance(value, tuple) and all(type(each) is int for each in value):
-            sizes |= {(name, dimension): each for dimension, each in enumerate(value)}
-    return sizes
-
-
-def _resized(sample: Sample, sizes: dict[Size, int]) -> dict[str, object]:
-    axes: dict[str, object] = {}
-    for (name, dimension), size in sizes.items():
-        listed = axes.get(name, sample.case.axes[name])
-        if dimension is not None and isinstance(listed, tuple):
-            axes[name] = (*listed[:dimension], size, *listed[dimension + 1 :])
-        else:
-            axes[name] = size
-    return axes
-
-
-def _largest_block(sample: Sample) -> int:
-    """A block has a name in capitals or one that says so, and is a power of two."""
-    named = (item for given in sample.covered.arguments.values() for item in given.items())
-    values = (value for name, values in named if name.isupper() or _BLOCK.search(name) for value in values)
-    return max((value for value in values if type(value) is int and value.bit_count() == 1), default=0)
+        yield from ((Idea.STRIDES, {f"layout_{tensor.name}": layout}) for tensor in case.tensors[:MOST_TENSORS])
+    yield Idea.FAR, {"layout": "far"}

@@ -7,8 +7,8 @@ from specrun.model.location import display_path
 from specrun.model.target import Mode
 from specrun.tools.score.edits import Edit, with_trap
 from specrun.tools.score.faults import Fault
-from specrun.tools.score.lab import Lab, Result, Trial
-from specrun.tools.score.model import Function, Mutant, Sample, Saw, Status
+from specrun.tools.score.lab import Accident, Lab, Result, Trial
+from specrun.tools.score.model import Mutant, PassingCase, Rendering, Saw, Status
 from specrun.tools.score.sites import Watched, sites_of
 
 NOT_REACHED = "no case reaches its line"
@@ -18,8 +18,8 @@ SMALL_CASE = 2**13  # elements
 class Chance(NamedTuple):
     """A case that has the mutant's statement."""
 
-    sample: Sample
-    function: Function
+    sample: PassingCase
+    function: Rendering
     edit: Edit
 
     @property
@@ -34,7 +34,7 @@ class Chance(NamedTuple):
         return lab.trial(self.sample, self.function.text, text or self.edit.text, vary_constants=vary_constants)
 
 
-def chances_of(mutant: Mutant, samples: Sequence[Sample], lab: Lab) -> list[Chance]:
+def chances_of(mutant: Mutant, samples: Sequence[PassingCase], lab: Lab) -> list[Chance]:
     """The likeliest first: each time the case that shows most of the kernel that none before it has shown.
 
     Small cases go before large ones, since most mutants die in any, and a large block is slow to compile.
@@ -54,16 +54,23 @@ def chances_of(mutant: Mutant, samples: Sequence[Sample], lab: Lab) -> list[Chan
     return list(dict.fromkeys([*ordered, *reaching, *waiting]))
 
 
-def judge(lab: Lab, mutant: Mutant, samples: Sequence[Sample]) -> None:
+def judge(lab: Lab, mutant: Mutant, samples: Sequence[PassingCase]) -> None:
+    if not lab.has_time:
+        return
     chances = chances_of(mutant, samples, lab)
-    if not chances:
-        mutant.status, mutant.remark = Status.UNJUDGED, "a mutant might wait for ever in Gluon or in assembly"
-    elif mutant.edit.fault is Fault.BARRIER and lab.target.mode is not Mode.GPU:
-        mutant.status, mutant.remark = Status.UNJUDGED, "only a GPU has warps that a barrier orders"
-    elif not chances[0].reaches:
-        mutant.status, mutant.remark = _unreached_status(lab, chances[0])
+    try:
+        if not chances:
+            mutant.status, mutant.remark = Status.UNJUDGED, "a mutant might wait for ever in Gluon or in assembly"
+        elif mutant.edit.fault is Fault.BARRIER and lab.target.mode is not Mode.GPU:
+            mutant.status, mutant.remark = Status.UNJUDGED, "only a GPU has warps that a barrier orders"
+        elif not chances[0].reaches:
+            mutant.status, mutant.remark = _unreached_status(lab, chances[0])
+        else:
+            mutant.status, mutant.remark = _status(lab, mutant, [each for each in chances if each.reaches])
+    except Accident as accident:
+        mutant.remark = str(accident)
     else:
-        mutant.status, mutant.remark = _status(lab, mutant, [each for each in chances if each.reaches])
+        mutant.is_left_over = False
 
 
 def _unreached_status(lab: Lab, chance: Chance) -> tuple[Status, str]:

@@ -10,13 +10,12 @@ from typing import NamedTuple
 from specrun.model.location import Location, place
 from specrun.spec.problems import Problems
 from specrun.spec.yaml.document import read_document
-from specrun.spec.yaml.nodes import Scalar
-from specrun.spec.yaml.writer import node_of, yaml_text
-from specrun.tools.score.model import Kernel, Mutant, Status
+from specrun.spec.yaml.writer import Block, yaml_text
+from specrun.tools.score.model import Mutant, ScoredKernel, Status
 from specrun.tools.score.syntax import heading
 
 
-class Mark(NamedTuple):
+class HarmlessMark(NamedTuple):
     at: Location
     kernels: tuple[str, ...]
     line: str
@@ -24,11 +23,11 @@ class Mark(NamedTuple):
     reason: str
 
 
-def marks_in(spec: Path) -> Iterator[Mark]:
+def marks_in(spec: Path) -> Iterator[HarmlessMark]:
     for written in read_document(spec, Problems()).maps("harmless"):
         kernels, line = tuple(each.text for each in written.scalars("kernel")), _plain(written.text("line") or "")
         for becomes in written.scalars("becomes"):
-            yield Mark(becomes.at, kernels, line, _plain(becomes.text), written.text("reason") or "")
+            yield HarmlessMark(becomes.at, kernels, line, _plain(becomes.text), written.text("reason") or "")
 
 
 def _plain(statement: str) -> str:
@@ -39,7 +38,7 @@ def _plain(statement: str) -> str:
     return statement.strip()
 
 
-def apply(marks: list[Mark], kernels: list[Kernel], *, is_whole: bool) -> Iterator[str]:
+def apply_marks(marks: list[HarmlessMark], kernels: list[ScoredKernel], *, is_whole: bool) -> Iterator[str]:
     """Yields a note for each mark that has outlived its mutant. `is_whole`: every case of the specs was scored."""
     for mark in marks:
         reached = [each for each in kernels if any(sample.case.at.file == mark.at.file for sample in each.samples)]
@@ -54,14 +53,11 @@ def apply(marks: list[Mark], kernels: list[Kernel], *, is_whole: bool) -> Iterat
             yield f"{place(mark.at)}: this mutant is marked harmless, but {mutants[0].killer} kills it"
 
 
-def _is_marked(mutant: Mutant, mark: Mark) -> bool:
+def _is_marked(mutant: Mutant, mark: HarmlessMark) -> bool:
     return (mutant.edit.before, mutant.edit.after) == (mark.line, mark.becomes)
 
 
-def mark_text(kernel: Kernel, mutant: Mutant) -> str:
+def mark_text(kernel: ScoredKernel, mutant: Mutant) -> str:
     """Without a reason, so that it is refused until it has one."""
-    at = Location(kernel.file, mutant.line)
-    fields = {"kernel": kernel.name, "line": mutant.edit.before, "becomes": mutant.edit.after}
-    mark = node_of({**fields, "reason": Scalar(at, "", "", '"')}, at)
-    lines = yaml_text(node_of([mark], at), block_levels=1).splitlines()
-    return "harmless:\n" + "".join(f"  {line}\n" for line in lines)
+    mark = Block(kernel=kernel.name, line=mutant.edit.before, becomes=mutant.edit.after, reason="")
+    return yaml_text(Block(harmless=[mark]))

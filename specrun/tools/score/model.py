@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from specrun.model.case import Case
 from specrun.model.outcome import Outcome
+from specrun.search.sightings import CaseSurvey
 from specrun.spec import CaseRef
 from specrun.tools.score.edits import Edit
 
@@ -20,7 +21,7 @@ class Saw(Enum):
     CONSTANT = 2
 
 
-class Function(NamedTuple):
+class Rendering(NamedTuple):
     """A kernel or a helper as one case has it. A template may render one kernel as several."""
 
     name: str
@@ -38,10 +39,13 @@ class Function(NamedTuple):
 class Covered(Outcome):
     """The outcome of a case's instrumented run."""
 
-    seen: Mapping[Function, frozenset[tuple[int, Saw]]] = field(default_factory=dict)  # with its sites' numbers
-    arguments: Mapping[Function, Mapping[str, frozenset[object]]] = field(default_factory=dict)  # `...` is a tensor
+    seen: Mapping[Rendering, frozenset[tuple[int, Saw]]] = field(default_factory=dict)  # with its sites' numbers
+    arguments: Mapping[Rendering, Mapping[str, frozenset[object]]] = field(default_factory=dict)  # `...` is a tensor
     trips: int = 0  # of interpreted loops, in the longest run
     elements: int = 0  # of the case's tensors
+    data: str = ""  # a digest of its inputs and outputs
+    files: frozenset[str] = frozenset()  # all that were read during the run
+    survey: CaseSurvey | None = None
 
 
 @dataclass(frozen=True)
@@ -50,10 +54,11 @@ class Tried(Outcome):
 
     compiles: bool = True
     is_same: bool | None = None  # whether the code was that of the kernel; None if the function was not compiled
+    accident: str = ""  # an error of the operating system, which is none of the mutant's doing
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class PassingCase:
     """A case that passes, and so can kill mutants."""
 
     case: Case
@@ -66,8 +71,12 @@ class Sample:
         """All that it shows of its kernels, in terms that hold for any rendering of them."""
         return frozenset((function.home, each) for function, seen in self.covered.seen.items() for each in seen)
 
-    def saw(self, function: Function, site: int, what: Saw = Saw.TRUE) -> bool:
+    def saw(self, function: Rendering, site: int, what: Saw = Saw.TRUE) -> bool:
         return (site, what) in self.covered.seen.get(function, ())
+
+
+def why_not(outcome: Outcome) -> str:
+    return outcome.findings[0].message if outcome.findings else outcome.reason or "the device refused a probe"
 
 
 class Status(StrEnum):
@@ -83,10 +92,11 @@ class Status(StrEnum):
 @dataclass(eq=False)
 class Mutant:
     line: int  # where it was written
-    edits: dict[Function, Edit]  # the same change, in each rendering that has the statement
+    edits: dict[Rendering, Edit]  # the same change, in each rendering that has the statement
     status: Status = Status.UNJUDGED
-    remark: str = ""  # how it was killed, the author's reason, or why it was not judged
+    remark: str = "the run ended before its turn"  # how it was killed, the author's reason, or why it was not judged
     killer: str = ""  # a case's id
+    is_left_over: bool = True  # time ran out, or the machine failed: another run could judge it
     advice: int | None = None  # the number of the advice that kills it
 
     @property
@@ -101,17 +111,17 @@ class Gap(NamedTuple):
 
 
 @dataclass(eq=False)
-class Kernel:
+class ScoredKernel:
     name: str
     file: str
     line: int
-    functions: list[Function]
-    samples: list[Sample]  # those that have it
+    functions: list[Rendering]
+    samples: list[PassingCase]  # those that have it
     mutants: list[Mutant] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Advice:
+class Suggestion:
     what: str  # a sentence that ends before the text
     text: str  # to paste
     fates: Mapping[Mutant, Status]  # of the survivors that it kills, or shows not to count
@@ -121,7 +131,7 @@ class Advice:
         return list(self.fates.values()).count(Status.KILLED)
 
 
-class Tally(NamedTuple):
+class KillCount(NamedTuple):
     killed: int
     counted: int
 
@@ -136,21 +146,25 @@ class Tally(NamedTuple):
         return f"{1000 * self.killed // self.counted / 10:g}% ({self.killed} of {self.counted} mutants killed)"
 
 
-def tally(mutants: list[Mutant]) -> Tally:
+def tally(mutants: list[Mutant]) -> KillCount:
     statuses = [mutant.status for mutant in mutants]
-    return Tally(statuses.count(Status.KILLED), statuses.count(Status.KILLED) + statuses.count(Status.SURVIVED))
+    return KillCount(statuses.count(Status.KILLED), statuses.count(Status.KILLED) + statuses.count(Status.SURVIVED))
 
 
 @dataclass
 class Score:
     target: str
     level: str
-    kernels: list[Kernel]
+    kernels: list[ScoredKernel]
     notes: list[str]
-    advice: list[Advice] = field(default_factory=list)
+    advice: list[Suggestion] = field(default_factory=list)
     seconds: float = 0.0  # that the mutants took
     runs: int = 0
     reused: int = 0
+
+    @property
+    def left_over(self) -> int:
+        return sum(mutant.is_left_over for mutant in self.mutants)
 
     @property
     def mutants(self) -> list[Mutant]:

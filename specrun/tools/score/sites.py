@@ -18,7 +18,7 @@ class Watched(Enum):
     PROGRAM = "program"  # a program id
 
 
-class Site(NamedTuple):
+class CoverageSite(NamedTuple):
     kind: Watched
     line: int  # within the function, from 1
     text: str
@@ -27,8 +27,8 @@ class Site(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sites:
-    all: tuple[Site, ...]
+class CoverageSites:
+    all: tuple[CoverageSite, ...]
     blocks: tuple[int, ...]  # for each of the function's `statements`, the site that tells whether it was reached
     template: str  # of the instrumented text
 
@@ -42,12 +42,12 @@ class Sites:
 
 
 @lru_cache(maxsize=1024)
-def sites_of(text: str) -> Sites:
+def sites_of(text: str) -> CoverageSites:
     function = parsed(text)
     listed, builder = list(statements(function.body)), _Builder()
     function.body = builder.block(function.body, 1)
     blocks = tuple(builder.block_of[statement] for statement in listed)
-    return Sites(tuple(builder.sites), blocks, ast.unparse(ast.fix_missing_locations(function)))
+    return CoverageSites(tuple(builder.sites), blocks, ast.unparse(ast.fix_missing_locations(function)))
 
 
 @lru_cache(maxsize=1024)
@@ -77,7 +77,7 @@ def _statement(text: str) -> ast.stmt:
 
 class _Builder:
     def __init__(self) -> None:
-        self.sites: list[Site] = []
+        self.sites: list[CoverageSite] = []
         self.block_of: dict[ast.stmt, int] = {}
 
     def block(self, body: list[ast.stmt], line: int) -> list[ast.stmt]:
@@ -86,7 +86,7 @@ class _Builder:
         block = None
         for statement in body:
             if block is None:
-                block = self._add(Site(Watched.BLOCK, line, "", len(self.sites)))
+                block = self._add(CoverageSite(Watched.BLOCK, line, "", len(self.sites)))
                 result.append(_statement(f"specrun_note({block}, True)"))
             self.block_of[statement] = block
             result += self._instrumented(statement, block)
@@ -97,7 +97,7 @@ class _Builder:
     def _instrumented(self, statement: ast.stmt, block: int) -> list[ast.stmt]:
         before, opening = [], []
         if _is_loop(statement):
-            site = self._add(Site(Watched.LOOP, statement.lineno, heading(statement), block))
+            site = self._add(CoverageSite(Watched.LOOP, statement.lineno, heading(statement), block))
             before = [_statement(f"specrun_again{site} = False")]
             opening = ast.parse(f"specrun_note({site}, specrun_again{site})\nspecrun_again{site} = True").body
         self._watch_expressions(statement, block)
@@ -117,7 +117,7 @@ class _Builder:
             replaced(statement, value, note)
             note.args.append(value)
 
-    def _add(self, site: Site) -> int:
+    def _add(self, site: CoverageSite) -> int:
         self.sites.append(site)
         return len(self.sites) - 1
 
@@ -134,6 +134,6 @@ def _watched(node: ast.AST) -> tuple[Watched, ast.expr] | None:
     return None
 
 
-def _site(node: ast.AST, kind: Watched, value: ast.expr, block: int) -> Site:
+def _site(node: ast.AST, kind: Watched, value: ast.expr, block: int) -> CoverageSite:
     shown = argument(value, "axis", 0) if kind is Watched.PROGRAM and isinstance(value, ast.Call) else None
-    return Site(kind, value.lineno, ast.unparse(shown or value), block, bool(getattr(node, "orelse", None)))
+    return CoverageSite(kind, value.lineno, ast.unparse(shown or value), block, bool(getattr(node, "orelse", None)))

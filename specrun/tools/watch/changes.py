@@ -10,7 +10,7 @@ from pathlib import Path
 from specrun.model.location import display_path
 from specrun.model.record import fingerprint
 from specrun.spec import CaseRef, Problem, Spec
-from specrun.tools.watch.dependencies import Dependencies
+from specrun.tools.dependencies import Dependencies
 
 Stamp = tuple[int, int, int] | None
 

@@ -1,5 +1,8 @@
 """Tests that pass under the audit, and find nothing changed by it."""
 
+import inspect
+import pickle
+
 import kernels
 import pytest
 import torch
@@ -62,6 +65,54 @@ def test_modes_see_only_the_test():
     assert seen[0] == "empty" and not {"fill_", "full", "clone", "ne"} & set(seen)
 
 
+@pytest.mark.parametrize("name", ["empty", "empty_like", "empty_strided", "empty_permuted"])
+def test_functions_are_torchs_own(name):
+    function = getattr(torch, name)
+    assert function is getattr(torch._C._VariableFunctions, name) and inspect.isbuiltin(function)
+    assert (function.__name__, function.__module__) == (name, "torch") and name in function.__doc__
+    assert pickle.loads(pickle.dumps(function)) is function
+    assert torch.Tensor.new_empty is torch._C.TensorBase.new_empty
+
+
+def test_overrides_know_the_functions_and_keep_their_results():
+    class Sevens(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            if func in {torch.empty_like, torch.Tensor.new_empty}:
+                return torch.full((2,), 7.0)
+            return super().__torch_function__(func, types, args, kwargs)
+
+    class Zeroing(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            return (torch.zeros if func is torch.empty else func)(*args, **kwargs or {})
+
+    x = torch.ones(2).as_subclass(Sevens)
+    assert torch.empty_like(x).tolist() == x.new_empty(2).tolist() == [7, 7]
+    with Zeroing():
+        assert torch.empty(2).tolist() == [0, 0]
+
+
+def test_new_with_values():
+    x = torch.ones(2, device=DEVICE)
+    assert x.new([3, 4]).tolist() == x.new((3, 4)).tolist() == [3, 4] and x.new(x).tolist() == [1, 1]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_operators_that_a_library_replaces():
+    calls, x, out = [], randn(48), torch.zeros(48, device=DEVICE)
+    library = torch.library.Library("aten", "IMPL")
+    try:
+        for name in ("fill_.Scalar", "full", "eq.Scalar", "any", "cat", "count_nonzero", "mul.Tensor", "sub.Tensor"):
+            library.impl(name, lambda *args, name=name, **_: calls.append(name) or args[0], DEVICE.upper())
+        work = torch.empty(48, device=DEVICE)
+        kernels.copy[(1,)](x, work, 48, 48)
+        tuned(16, 64)(kernels.total_of)[(1,)](work, out, 48, 0)
+        x.fill_(1)
+    finally:
+        library._destroy()
+    assert calls == ["fill_.Scalar"]
+
+
 def test_launch_that_raises():
     with pytest.raises(triton.TritonError):
         kernels.refuse[(1,)](torch.zeros(8, device=DEVICE), 0)
@@ -111,7 +162,7 @@ def test_tickets_of_each_config():
 
 
 def test_too_large():
-    kernels.increment[(1,)](torch.empty(2**28 + 1, device=DEVICE)[:16].zero_(), 16)
+    kernels.increment[(1,)](torch.empty(2**28 + 1, dtype=torch.int32, device=DEVICE)[:: 2**28].zero_(), 1)
 
 
 def test_many_sets_of_values():
@@ -134,6 +185,11 @@ def test_script():
         return torch.empty_like(x).copy_(x) + x.new_empty([3]).zero_()
 
     assert torch.jit.script(fresh)(torch.ones(3)).eq(1).all()
+
+
+def test_symbolic_trace():
+    graph = torch.fx.symbolic_trace(lambda x: torch.empty_like(x).zero_()).graph
+    assert torch.empty_like in [node.target for node in graph.nodes]
 
 
 def test_compile():
@@ -164,6 +220,13 @@ def test_cuda_graph():
         kernels.increment[(2,)](x, 64)
     graph.replay()
     assert (x[0].item(), x[-1].item()) == (2, 1)
+
+
+@on_gpu
+def test_handle_that_is_given_addresses():
+    x = torch.zeros(32, device=DEVICE)
+    kernels.increment.warmup(x, 32, grid=(1,))[(1, 1, 1)](x.data_ptr(), 32)
+    assert x.eq(1).all()
 
 
 @on_gpu

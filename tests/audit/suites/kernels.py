@@ -2,16 +2,41 @@
 
 import itertools
 import os
+from types import SimpleNamespace
 
 import torch
 import triton
 import triton.language as tl
 
 DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"
+LIMIT = tl.constexpr(40)
 
 
 def randn(*shape, dtype=torch.float32):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(sum(shape))).to(DEVICE, dtype)
+
+
+def raw(tensor, *, keeps=True, offset=0):
+    """All that a GPU asks of a pointer."""
+    address = tensor.data_ptr() + offset * tensor.element_size()
+    return SimpleNamespace(data_ptr=lambda: address, dtype=tensor.dtype, base=tensor if keeps else None)
+
+
+class Flipped:
+    """A view with a negative stride, which torch has not."""
+
+    def __init__(self, tensor, length):
+        self._tensor, self.dtype, self.shape = tensor, tensor.dtype, (length,)
+
+    def data_ptr(self):
+        return self._tensor[self.shape[0] - 1 :].data_ptr()
+
+    def stride(self):
+        return (-1,)
+
+
+def addresses(*tensors):
+    return torch.tensor([each.data_ptr() for each in tensors], device=DEVICE)
 
 
 def tuned(*configs, **more):
@@ -75,6 +100,37 @@ def raise_maximum(x, highest):
 def increment_through(table):
     x = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32))
     tl.store(x, tl.load(x) + 1)
+
+
+@triton.jit
+def copy_each(sources, targets, loaded, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    source = tl.load(sources + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+    target = tl.load(targets + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+    tl.store(target + i, tl.load(source + i, mask=i < loaded), mask=i < 8)
+
+
+@triton.jit
+def copy_strided(source, target, stride, loaded):
+    i = tl.arange(0, 64)
+    tl.store(target + i, tl.load(source + i * stride, mask=i < loaded), mask=i < 40)
+
+
+@triton.jit
+def add_pair(out, *rest):
+    i = tl.arange(0, 64)
+    tl.store(out + i, tl.load(rest[0] + i, mask=i < 40) + tl.load(rest[1] + i, mask=i < rest[2]), mask=i < 40)
+
+
+@triton.jit
+def limited(i):
+    return i < LIMIT
+
+
+@triton.jit
+def copy_to_the_limit(source, target):
+    i = tl.arange(0, 64)
+    tl.store(target + i, tl.load(source + i, mask=limited(i)), mask=i < 40)
 
 
 @triton.jit

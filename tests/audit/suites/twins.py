@@ -8,6 +8,7 @@ import pytest
 import torch
 import triton
 from kernels import DEVICE, randn, tuned
+from packaging.version import Version
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 on_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
@@ -63,6 +64,72 @@ def test_reinterpreted(wrong):
     kernels.copy[(1,)](source, zeros(40), 40 + wrong, 40)
 
 
+@pytest.mark.parametrize("keeps", [True, False])
+def test_pointer_that_is_no_tensor(wrong, keeps):
+    source, target = randn(40), zeros(40)
+    kernels.copy[(1,)](kernels.raw(source, keeps=keeps), kernels.raw(target), 40 + wrong, 40)
+    assert torch.equal(source, target)
+
+
+def test_negative_stride(wrong):
+    source, target = randn(64)[8:], zeros(40)
+    kernels.copy_strided[(1,)](kernels.Flipped(source, 40), target, -1, 40 + wrong)
+    assert torch.equal(source[:40].flip(0), target)
+
+
+def test_pointer_to_the_end_of_its_tensor(wrong):
+    kernels.copy_strided[(1,)](kernels.raw(randn(64)[8:48], offset=39), zeros(40), -1, 40 + wrong)
+
+
+def test_table_of_pointers(wrong):
+    sources, targets = [randn(9), randn(8)], [zeros(8), zeros(8)]
+    tuned(16, 32)(kernels.copy_each)[(2,)](kernels.addresses(*sources), kernels.addresses(*targets), 8 + wrong)
+    assert torch.equal(sources[1], targets[1])
+
+
+def test_table_that_names_a_target_twice(wrong):
+    sources, targets = [randn(9), randn(8)], zeros(2, 8)
+    kernels.copy_each[(2,)](kernels.addresses(*sources), kernels.addresses(targets[0], targets[1 - wrong]), 8, 8)
+
+
+@pytest.mark.skipif(Version(triton.__version__).release < (3, 9), reason="needs Triton 3.9")
+def test_star_args(wrong):
+    out = zeros(40)
+    kernels.add_pair[(1,)](out, randn(40), randn(40), 40 + wrong)
+    assert torch.equal(out, 2 * randn(40))
+
+
+def test_small_view_of_a_large_cache(wrong):
+    cache = torch.empty(2**28 + 64, device=DEVICE)
+    kernels.copy[(1,)](cache[2**27 + 1 :][:40].zero_(), cache[:40], 40 + wrong, 40)
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="Triton refuses a changed global")
+def test_global_of_a_helper(wrong, monkeypatch):
+    monkeypatch.setattr(kernels, "LIMIT", triton.language.constexpr(40 + wrong))
+    kernels.copy_to_the_limit[(1,)](randn(40), zeros(40))
+
+
+def test_gradient_of_a_sum(wrong):
+    class Copy(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(context, cotangent):
+            gradient = zeros(5, 8)
+            kernels.copy[(1,)](cotangent if wrong else cotangent.contiguous(), gradient, 40, 40)
+            return gradient
+
+    Copy.apply(randn(5, 8).requires_grad_()).sum().backward()
+
+
+def test_columns_as_if_contiguous(wrong):
+    columns = randn(5, 16)[:, :8]
+    kernels.copy[(1,)](columns if wrong else columns.contiguous(), zeros(40), 40, 40)
+
+
 def test_overlapping_views(wrong):
     x = torch.arange(64.0, device=DEVICE)
     kernels.copy_rows[(4,)](x[8:40] if wrong else x[:32], x[:32], 8, 8)
@@ -95,6 +162,27 @@ def test_unwritten_by_torch(wrong):
     work = torch.empty(64, device=DEVICE)
     work[:32].zero_()
     work.data[32 : 64 - wrong] = 0
+    kernels.copy[(1,)](work, zeros(64), 64, 64)
+
+
+class Subclass(torch.Tensor):
+    pass
+
+
+ALLOCATIONS = {
+    "new": lambda x: x.new(64),
+    "new_of_a_size": lambda x: x.new(x.shape),
+    "permuted": lambda x: torch.empty_permuted((64,), (0,), device=DEVICE),
+    "subclass": lambda x: torch.empty_like(x.as_subclass(Subclass)),
+    "method_of_a_subclass": lambda x: x.as_subclass(Subclass).new_empty(64),
+}
+
+
+@pytest.mark.parametrize("way", ALLOCATIONS)
+def test_unwritten_from(wrong, way):
+    with torch.device(DEVICE):  # a function mode
+        work = ALLOCATIONS[way](zeros(64))
+    work[: 64 - wrong] = 1
     kernels.copy[(1,)](work, zeros(64), 64, 64)
 
 

@@ -1,6 +1,7 @@
 specrun: 1
 description: >-
-  Ways to be green without being judged. Warnings are errors in the run of this file, so a wrong case may also end on one.
+  Ways to be green without being judged. Warnings are errors in the run of this file; a description that starts with
+  WeakCheck is of what only warns.
 defaults:
   matrix:
     variant: [right, wrong]
@@ -33,12 +34,12 @@ defaults:
     x: {shape: [16]}
 tests:
   - name: nan_in_a_result_without_a_reference
-    description: "^WeakCheck: .*: result\\['rest'\\] has NaN or infinity in 16 of its 16 elements"
-    call: "{'main': scale(x, 2.0), 'rest': scale(x, 1.0 if RIGHT else inf)}"
+    description: "^result\\['rest'\\]: has NaN in 16 of its 16 elements"
+    call: "{'main': scale(x, 2.0), 'rest': scale(x, 1.0 if RIGHT else nan)}"
     expect: {"result['main']": 2 * x}
 
   - name: nan_in_an_inout_tensor
-    description: "^WeakCheck: .*: state has NaN or infinity in 15 of its 16 elements"
+    description: "^state: has NaN in 15 of its 16 elements"
     setup: |
       def step(x, state):
           state[1:] = scale(x, 1.0 if RIGHT else math.nan)[1:]
@@ -48,13 +49,13 @@ tests:
     expect: {result: 2 * x}
 
   - name: nan_in_a_gradient
-    description: "^WeakCheck: .*: x.grad has NaN or infinity"
+    description: "^x.grad: has NaN or infinity"
     tensors: {x: {grad: true}}
     call: Twice.apply(x, 2.0 if RIGHT else nan)
     assert: [result == 2 * x, x.grad.shape == x.shape]
 
   - name: nan_that_no_assert_speaks_of
-    description: "^WeakCheck: .*: result has NaN or infinity"
+    description: "^result: has NaN"
     call: scale(x, nan)
     assert: "{{ 'result.isnan()' if variant == 'right' else 'result != x' }}"
 
@@ -103,7 +104,7 @@ tests:
     assert: [result.data_ptr() != x.data_ptr(), "np.allclose(result.numpy(), before.x.numpy())"]
 
   - name: assert_over_no_elements
-    description: "^WeakCheck: .* is over no elements, so it proves nothing"
+    description: "^assert: .* is over no elements, so it proves nothing"
     matrix:
       form: {elements: kept > 0, reduced: (kept > 0).all(), builtin: all(v > 0 for v in kept), equal: "torch.equal(kept, kept.abs())"}
       variant: [right, wrong]
@@ -116,7 +117,7 @@ tests:
     assert: "map(lambda v: v > 0, result)"
 
   - name: assert_of_pairs
-    description: "^WeakCheck: .* is an iterator of tuples, not of conditions"
+    description: "^assert: .* is an iterator of tuples, not of conditions"
     call: scale(x, 1.0)
     assert: "{{ '(a == b for a, b in zip(result, x))' if variant == 'right' else 'zip(result, x)' }}"
 
@@ -134,18 +135,18 @@ tests:
     assert: x == 2 * before.x
 
   - name: empty_with_a_scalar
-    description: "^WeakCheck: .*: result is empty, so nothing was compared"
+    description: "^result: is empty, but its reference is a scalar"
     call: scale(x, 0.0)[0 if RIGHT else 16:]
     expect: {result: 0}
 
   - name: reference_is_the_call
-    description: "^WeakCheck: .*: the reference launches the same kernels on the same sizes"
+    description: "^the reference of result launches the same kernels on the same inputs"
     setup: "golden = lambda x: scale(scale(x, 4.0), 0.5) if RIGHT else scale(x, 2.0)"
     call: scale(x, 2.0)
     expect: {result: golden(x.clone())}
 
   - name: tolerance_for_nothing
-    description: "^WeakCheck: .*: the tolerance for result\\[1\\] applies to nothing"
+    description: "^the tolerance for result\\[1\\] applies to nothing"
     call: (scale(x, 2.0), x + 0)[:2 if RIGHT else 1]
     expect: {result: "(2 * x, x)[:2 if RIGHT else 1]"}
     tolerance: {output: "result[1]", exact: true}
@@ -157,7 +158,7 @@ tests:
     expect: {result: (3.1 * x).sin()}
 
   - name: upcast_changes_a_limit
-    description: "^WeakCheck: .*: upcasting changes what the reference of result means"
+    description: "^upcasting changes what the reference of result means"
     matrix: {dtype: [float16, int8], variant: [right, wrong]}
     setup: "info = lambda x: torch.finfo(x.dtype) if x.is_floating_point() else torch.iinfo(x.dtype)"
     tensors: {x: {values: 4 * arange()}}
@@ -165,13 +166,13 @@ tests:
     expect: {result: "x // (4 if RIGHT or info(x).bits < 64 else 2)"}
 
   - name: upcast_blamed_for_a_failure
-    description: "upcasting changes what the reference means, so try `upcast: false`$"
+    description: "upcasting changes what the reference means$"
     tensors: {x: {values: "normal(0, 1e-4)"}}
     call: scale(x, 1.0) * (x.square().mean() + 2.0**-23).rsqrt()
     expect: {result: "torch.nn.functional.rms_norm(x, [16], eps=2.0**-23 if RIGHT else None)"}
 
   - name: upcast_of_uint64
-    description: "^WeakCheck: .*: upcasting changes what the reference of out means"
+    description: "^upcasting changes what the reference of out means"
     kernel: |
       @triton.jit
       def larger(x, out):
@@ -192,7 +193,7 @@ tests:
     expect: {result: "{{ reference }}"}
 
   - name: exception_swallowed
-    description: "^WeakCheck: .*: the expected exception was caught, and a caller gets ZeroDivisionError"
+    description: "^the expected exception was caught, and a caller gets ZeroDivisionError"
     setup: |
       def refuse():
           try:
@@ -212,7 +213,7 @@ tests:
     expect: {result: x / 2 + (0 if RIGHT else 0.4)}
 
   - name: cast_that_cuts_off
-    description: "^WeakCheck: .*: the reference of result\\[1\\] has fractions, which were cut off"
+    description: "^error in the spec: result\\[1\\] is int32, but its reference has fractions"
     tensors: {x: {values: "normal(0, 30)"}, result: {dtype: int32}}
     call: (scale(x, 1.0).int(), scale(x, 2.0).int())
     expect: {result: "(x, (2 * x).trunc() if RIGHT else 2 * x)"}
@@ -225,23 +226,23 @@ tests:
     tolerance: {max_mismatched_ratio: 0.1, max_mismatched_error: 1}
 
   - name: nan_in_a_returned_number
-    description: "^WeakCheck: .*: result\\[1\\] has NaN or infinity"
+    description: "^result\\[1\\]: has NaN"
     call: (scale(x, 2.0), float(scale(x, 1.0 if RIGHT else nan).sum()))
     expect: {"result[0]": 2 * x}
 
   - name: upcast_moves_what_replaces_infinity
-    description: "^WeakCheck: .*: upcasting changes what the reference of result means"
+    description: "^upcasting changes what the reference of result means"
     tensors: {x: {dtype: float16, values: "torch.where(arange() == 3, inf, normal())"}}
     call: scale(x, 1.0).clamp(max=6e4 if RIGHT else inf)
     expect: {result: "x.nan_to_num(posinf=6e4 if RIGHT else None)"}
 
   - name: nan_beside_the_part_that_an_assert_speaks_of
-    description: "^WeakCheck: .*: result\\[1\\] has NaN or infinity"
+    description: "^result\\[1\\]: has NaN"
     call: (scale(x, 2.0), scale(x, 1.0 if RIGHT else nan))
     assert: result[0].isfinite()
 
   - name: reference_is_the_output
-    description: "^WeakCheck: .*: the reference of out is what out became"
+    description: "^the reference of out is what out became"
     tensors: {out: {shape: [16]}}
     call: scale(x, 2.0, out)
     expect: {out: "{{ '2 * x' if variant == 'right' else 'after.out.clone()' }}"}

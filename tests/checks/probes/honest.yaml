@@ -130,6 +130,54 @@ tests:
       out: {shape: [3]}
     expect: {out: "x[:, :40].sum(1)"}
 
+  - name: first_gate_meets_a_state_of_zeros
+    kernel: |
+      @triton.jit
+      def recur(gate, x, out):
+          i, state = tl.arange(0, 64), tl.zeros([64], tl.float32)
+          for t in range(5):
+              state = tl.sigmoid(tl.load(gate + t * 64 + i)) * state + tl.load(x + t * 64 + i)
+              tl.store(out + t * 64 + i, state)
+    setup: |
+      def recurrence(gate, x):
+          states = [torch.zeros_like(x[0])]
+          for a, b in zip(gate.sigmoid(), x):
+              states.append(a * states[-1] + b)
+          return torch.stack(states[1:])
+    tensors: {gate: {shape: [5, 64]}, x: {shape: [5, 64]}, out: {shape: [5, 64]}}
+    grid: [1]
+    expect: {out: "recurrence(gate, x)"}
+
+  - name: taps_meet_the_padding_of_a_short_sequence
+    kernel: |
+      @triton.jit
+      def convolve(x, w, out):
+          t, tap = tl.program_id(0), tl.arange(0, 8)[:, None]
+          past = tl.load(x + (t - 7 + tap) * 64 + tl.arange(0, 64), t - 7 + tap >= 0, 0.0)
+          put(out, tl.sum(past * tl.load(w + tap), 0))
+    tensors: {w: {shape: [8]}}
+    expect: {out: "(torch.nn.functional.pad(x, (0, 0, 7, 0)).unfold(0, 8, 1) * w).sum(2)"}
+
+  - name: exclusive_scan_takes_each_term_off_again
+    kernel: |
+      @triton.jit
+      def before(x, out):
+          put(out, tl.cumsum(row(x)) - row(x))
+    expect: {out: "torch.nn.functional.pad(x[:, :-1].cumsum(1), (1, 0))"}
+    waive: {check: [infinities, nan-values], reason: an infinite term cannot be taken off again}
+
+  - name: last_token_has_no_later_one
+    kernel: |
+      @triton.jit
+      def earlier(w, x, out):
+          i = tl.arange(0, 16)
+          at = i[:, None] * 16 + i[None, :]
+          below = tl.where(i[:, None] > i[None, :], tl.load(w + at), 0.0)
+          tl.store(out + at, tl.dot(below, tl.load(x + at), input_precision="ieee"))
+    tensors: {w: {shape: [16, 16]}, x: {shape: [16, 16]}, out: {shape: [16, 16]}}
+    grid: [1]
+    expect: {out: w.tril(-1) @ x}
+
   - name: saved_statistics
     description: A tensor and an arg are made from x, and must follow it.
     kernel: |

@@ -36,6 +36,19 @@ tests:
           put(out, powers / tl.sum(powers))
     expect: {out: x.softmax(1)}
 
+  - name: large_softmax_without_its_maximum
+    description: "large-values: NaN.*; with large values in x"
+    dtypes: [float32]
+    kernel: |
+      @triton.jit
+      def softmax(x, out):
+          i = tl.program_id(0) * 16384 + tl.arange(0, 16384)
+          powers = tl.exp(tl.load(x + i) - (tl.max(tl.load(x + i)) if RIGHT else 0))
+          tl.store(out + i, powers / tl.sum(powers))
+    tensors: {x: {shape: [17, 16384]}, out: {shape: [17, 16384]}}
+    grid: [17]
+    expect: {out: x.softmax(1)}
+
   - name: maximum_starts_at_zero
     description: "large-values: with large negative values in x"
     kernel: |
@@ -76,7 +89,7 @@ tests:
 
           @staticmethod
           def backward(ctx, dy):
-              backward[(3,)](*ctx.saved_tensors, dy, dx := torch.empty_like(dy))
+              backward[(3,)](*ctx.saved_tensors, dy.contiguous(), dx := torch.empty(3, 64, device=dy.device))
               return dx
     tensors: {x: {grad: true}, out: null}
     grid: null
@@ -93,6 +106,18 @@ tests:
           put(out, row(x) * row(w) / (tl.sqrt(mean + 1e-6) if RIGHT else tl.sqrt(mean) + 1e-6))
     tensors: {w: {shape: [3, 64]}}
     expect: {out: "torch.nn.functional.rms_norm(x, [64], eps=1e-6) * w"}
+
+  - name: eps_outside_the_root_of_a_sum
+    description: "small-values: with small values in x, residual"
+    dtypes: [float16, float32]
+    kernel: |
+      @triton.jit
+      def norm(x, residual, out):
+          both = row(x) + row(residual)
+          mean = tl.sum(both * both) / 64
+          put(out, both / (tl.sqrt(mean + 1e-6) if RIGHT else tl.sqrt(mean) + 1e-6))
+    tensors: {residual: {shape: [3, 64]}}
+    expect: {out: "torch.nn.functional.rms_norm(x + residual, [64], eps=1e-6)"}
 
   - name: padding_wins_the_minimum
     description: "one-sign: with only positive values in x"
@@ -129,6 +154,27 @@ tests:
           tl.store(out + tl.program_id(0), tl.sum(tl.where(inside, row(x), 0) if RIGHT else row(x) * inside))
     tensors: {lengths: {shape: [3], dtype: int32, values: [64, 7, 30]}, out: {shape: [3]}}
     expect: {out: "torch.stack([row[:length].sum() for row, length in zip(x, lengths)])"}
+
+  - name: one_slot_past_the_length
+    description: "unused-elements: with NaN in the elements of x that no output depends on"
+    kernel: |
+      @triton.jit
+      def total(x, out, length):
+          inside = tl.arange(0, 64) < length
+          tl.store(out + tl.program_id(0), tl.sum(tl.where(inside, row(x), 0) if RIGHT else row(x) * inside))
+    tensors: {out: {shape: [3]}}
+    args: {length: 63}
+    expect: {out: "x[:, :length].sum(1)"}
+
+  - name: slots_under_weights_made_of_zeros
+    description: "unused-elements: with NaN in the elements of x that no output depends on"
+    kernel: |
+      @triton.jit
+      def total(x, out):
+          inside = tl.arange(0, 64) < 41
+          tl.store(out + tl.program_id(0), tl.sum(tl.where(inside, row(x), 0) if RIGHT else row(x) * inside))
+    tensors: {out: {shape: [3]}}
+    expect: {out: "x @ x.new_zeros(64).index_fill_(0, torch.arange(41, device=x.device), 1)"}
 
   - name: slots_past_a_numpy_reference
     description: "unused-elements: with NaN in the elements of x that no output depends on"

@@ -40,7 +40,7 @@ tests:
     expect: {out: "x.var(1, correction=0)"}
 
   - name: wrong_eps_hides_in_16_bits
-    description: "float32-twin: with float32 in place of 16 bits"
+    description: "logic: with all rounding taken out"
     dtypes: [float16]
     kernel: |
       @triton.jit
@@ -133,7 +133,7 @@ tests:
               return ctx.backward_pass(dy), None
 
       def trusts_a_stride_of_zero(dy):
-          if RIGHT or dy.stride(0):
+          if RIGHT or dy.stride(0) or not dy.stride(1):
               return negated(dy.contiguous())
           negate[(3,)](dy, dx := torch.empty(3, 64, device=dy.device))
           return dx
@@ -167,3 +167,25 @@ tests:
     grid: null
     call: into_a_buffer(x)
     expect: {result: -x}
+
+  - name: pointer_and_lanes_in_one_statement
+    description: "nan-values: finite where nan is right.*; with NaN in x"
+    kernel: |
+      @triton.jit
+      def gathered_relu(x, order, out):
+          start, i = x + tl.program_id(0) * 64, tl.arange(0, 64)
+          v = tl.load(start + tl.load(order + i))
+          put(out, tl.where(v < 0, 0, v) if RIGHT else tl.where(v > 0, v, 0))
+    tensors: {order: {shape: [64], dtype: int64, values: "torch.arange(63, -1, -1)"}}
+    expect: {out: "x[:, order].relu()"}
+
+  - name: pointer_and_lanes_in_one_statement_with_infinities
+    description: "infinities: NaN.*; with -inf in x"
+    kernel: |
+      @triton.jit
+      def gathered_exp(x, order, out):
+          start, i = x + tl.program_id(0) * 64, tl.arange(0, 64)
+          v = tl.load(start + tl.load(order + i))
+          put(out, tl.exp(v if RIGHT else tl.where(v == -float("inf"), v - v, v)))
+    tensors: {order: {shape: [64], dtype: int64, values: "torch.arange(63, -1, -1)"}}
+    expect: {out: "x[:, order].exp()"}

@@ -161,6 +161,185 @@ tests:
     grid: [2]
     assert: (out > 0).all()
 
+  - name: several_flags
+    description: 'data\[\d\]: .* nothing orders them.*sem="release"'
+    skip: {when: "triton_version < (3, 9)", reason: it has no atomic_load}
+    matrix:
+      how: [atomic_load, atomic_poll]
+    kernel: |
+      {% set sem = "acquire" if variant == "right" else "relaxed" %}
+      @triton.jit
+      def gather(flags, data, out):
+          me, four = tl.program_id(0), tl.arange(0, 4)
+          if me < 4:
+              tl.store(data + me, 1.0)
+              tl.atomic_store(flags + me, 1)
+          else:
+              {% if how == "atomic_poll" %}
+              tl.atomic_poll(flags + four, 1, sem="{{ sem }}")
+              {% else %}
+              while tl.min(tl.atomic_load(flags + four, sem="{{ sem }}")) == 0:
+                  pass
+              {% endif %}
+              tl.store(out + four, tl.load(data + four))
+    tensors:
+      flags: {shape: [4], dtype: int32, values: 0, role: scratch}
+      data: {shape: [4], values: 2, role: scratch}
+      out: {shape: [4], role: out}
+    grid: [5]
+    assert: (out > 0).all()
+
+  - name: scope_of_one_program
+    description: 'sums\[0\]: program \(\d,0,0\) updates it atomically .* updates it atomically .*atomic only within one program'
+    matrix:
+      variant: [right, right_own_row, right_under_a_lock, wrong, wrong_only_one]
+    kernel: |
+      @triton.jit
+      def total(lock, sums):
+          me, i = tl.program_id(0), tl.arange(0, 32)
+          {% if variant == "right" %}
+          tl.atomic_add(sums + i, 1.0, sem="relaxed")
+          {% elif variant == "right_own_row" %}
+          tl.atomic_add(sums + me * 32 + i, 1.0, scope="cta")
+          {% elif variant == "right_under_a_lock" %}
+          while tl.atomic_cas(lock, 0, 1) == 1:
+              pass
+          tl.atomic_add(sums + i, 1.0, scope="cta")
+          tl.debug_barrier()
+          tl.atomic_xchg(lock, 0)
+          {% elif variant == "wrong_only_one" %}
+          tl.atomic_add(sums + i, 1.0, mask=me == 2, scope="cta")
+          tl.atomic_add(sums + i, 1.0, mask=me != 2)
+          {% else %}
+          tl.atomic_add(sums + i, 1.0, sem="relaxed", scope="cta")
+          {% endif %}
+    tensors:
+      lock: {shape: [], dtype: int32, values: 0, role: scratch}
+      sums: {shape: [128], values: 0, role: inout}
+    grid: [4]
+    assert: sums.sum() > 0
+
+  - name: address_from_a_plain_load
+    description: 'count(\[0\])?: program \S+ updates it atomically .* while program \S+ loads it .*the value that the atomic returns'
+    matrix:
+      variant:
+        [right, right_seeds_a_loop, right_only_guards, right_under_a_lock, right_last_to_arrive,
+         wrong, wrong_in_a_helper, wrong_volatile, wrong_capped, wrong_on_one_line]
+    kernel: |
+      @triton.jit
+      def peek(counter):
+          return tl.load(counter)
+
+      @triton.jit
+      def append(count, lock, slots):
+          {% if variant == "right" %}
+          slot = tl.atomic_add(count, 1)
+          {% elif variant == "right_seeds_a_loop" %}
+          slot = tl.load(count)
+          found = tl.atomic_cas(count, slot, slot + 1)
+          while found != slot:
+              slot = found
+              found = tl.atomic_cas(count, slot, slot + 1)
+          {% elif variant == "right_only_guards" %}
+          slot = tl.where(tl.load(count) < 8, tl.atomic_add(count, 1), 8)
+          {% elif variant == "right_under_a_lock" %}
+          while tl.atomic_cas(lock, 0, 1) == 1:
+              pass
+          slot = tl.load(count)
+          tl.debug_barrier()
+          tl.atomic_add(count, 1, sem="relaxed")
+          tl.debug_barrier()
+          tl.atomic_xchg(lock, 0)
+          {% elif variant == "right_last_to_arrive" %}
+          tl.atomic_add(count, 1, sem="relaxed")
+          tl.debug_barrier()
+          slot = 0
+          if tl.atomic_add(lock, 1) == 7:
+              slot = tl.load(count)
+          {% elif variant == "wrong_on_one_line" %}
+          tl.store(slots + tl.load(count), tl.load(lock) + 1)
+          slot = tl.atomic_add(count, 1)
+          {% else %}
+          slot = {{ {"wrong_in_a_helper": "peek(count)", "wrong_volatile": "tl.load(count, volatile=True)"}.get(variant, "tl.load(count)") }}
+          tl.debug_barrier()
+          tl.atomic_add(count, 1)
+          {{ "slot = tl.where(slot < 8, slot, 8)" if variant == "wrong_capped" }}
+          {% endif %}
+          tl.store(slots + slot, 1)
+    tensors:
+      count: {shape: [], dtype: int32, values: 0, role: scratch}
+      lock: {shape: [], dtype: int32, values: 0, role: scratch}
+      slots: {shape: [9], dtype: int32, values: 0, role: inout}
+    options: {num_warps: 1}
+    grid: [8]
+    assert: slots.sum() > 0
+
+  - name: plain_loads_that_are_hints
+    matrix:
+      variant: [right_peek_before_max, right_hash_table, right_waits_for_an_index]
+    kernel: |
+      @triton.jit
+      def hinted(x, groups, table, out):
+          me = tl.program_id(0)
+          value, group = tl.load(x + me), tl.load(groups + me)
+          {% if variant == "right_peek_before_max" %}
+          tl.atomic_max(table + tl.load(groups + me), value, mask=value > tl.load(table + group))
+          {% elif variant == "right_hash_table" %}
+          slot, is_placed = group, False
+          while not is_placed:
+              if tl.load(table + slot) == 0:
+                  is_placed = tl.atomic_cas(table + slot, 0, value) == 0
+              slot = (slot + 1) % 16
+          {% else %}
+          if me == 0:
+              tl.atomic_xchg(table, 3)
+          index = tl.load(table, volatile=True)
+          while index == 0:
+              index = tl.load(table, volatile=True)
+          value = tl.load(x + index)
+          {% endif %}
+          tl.store(out + me, value)
+    tensors:
+      x: {shape: [8], dtype: int32, values: "arange() + 1"}
+      groups: {shape: [8], dtype: int32, values: "arange() % 2"}
+      table: {shape: [16], dtype: int32, values: 0, role: scratch}
+      out: {shape: [8], dtype: int32, role: out}
+    options: {num_warps: 1}
+    grid: [8]
+    assert: (out > 0).all()
+
+  - name: spare_row
+    description: |
+      wrong_row_that_counts: cache\[3, 0\]: program .* stores it .* stores it .* 16 elements of cache
+      wrong_row_is_read: cache\[0, 0\]: program .* nothing orders them
+      wrong_read_later: cache\[0, 0\]: program .* stores it .* stores it
+    layouts: [contiguous, padded]
+    matrix:
+      variant: [right, right_other_rows_read_later, right_in_a_result, wrong_row_that_counts, wrong_row_is_read, wrong_read_later]
+    setup: |
+      @triton.jit
+      def put(cache, rows, pitch):
+          at = cache + tl.load(rows + tl.program_id(0)) * pitch + tl.arange(0, 16)
+          tl.store(at, tl.program_id(0) + 1{{ " + 0 * tl.load(at)" if variant == "wrong_row_is_read" }})
+
+      @triton.jit
+      def get(row, seen):
+          tl.store(seen + tl.arange(0, 16), tl.load(row + tl.arange(0, 16)))
+
+      def append(cache, rows):
+          cache = cache{{ ".clone()" if variant == "right_in_a_result" }}
+          put[(5,)](cache, rows, cache.stride(0), num_warps=1)
+          {% if variant.endswith("later") %}
+          get[(1,)](cache[{{ 0 if variant == "wrong_read_later" else 1 }}], cache.new_empty(16))
+          {% endif %}
+          return cache
+    tensors:
+      cache: {shape: [4, 16], values: 1, role: inout}
+      rows: {dtype: int32, values: "torch.tensor([3, 0, 0, 0, 3 if variant == 'wrong_row_that_counts' else 2])", shape: [5]}
+      result: {mask: "(torch.arange(4) > 0)[:, None]"}
+    call: append(cache, rows)
+    assert: (result[1:] > 0).all()
+
   - name: in_the_backward_pass
     description: 'element \[0\] of the tensor from zeros\(\) at \S+: program .* nothing orders them'
     setup: |
@@ -244,6 +423,7 @@ tests:
 
   - name: descriptor_too_large
     description: 'x: \d+ elements are read out of bounds, past its end'
+    dtypes: [float32, int8]
     kernel: |
       @triton.jit
       def first_rows(x, out):
@@ -402,6 +582,10 @@ tests:
           tl.store(x + i, tl.load(x + i) * 2)
           again = tl.load(x + i)
           tl.store(out + i, again)
+          {% if N > 32 and variant == "right" %}
+          tl.debug_barrier()  # a sum across warps may take its parts from the spare ones
+          again = tl.load(x + i, volatile=True)
+          {% endif %}
           tl.store(total + tl.program_id(0), tl.sum(again))
     tensors:
       x: {shape: [4, N], values: normal()}
@@ -410,6 +594,36 @@ tests:
     options: {num_warps: 4 if variant == "right" else 2}
     grid: [4]
     expect: {x: 2 * x, out: 2 * x, total: 2 * x.sum(1)}
+
+  - name: spare_warps_in_a_sum
+    description: 'x\[\d+\]: in program \(0,0,0\), warp [01] stores it .* and warp [23] loads it'
+    skip:
+      - *no_warps
+      - {when: "triton_version < (3, 8)", reason: the spare warps of a sum drop their parts}
+    kernel: |
+      @triton.jit
+      def refill(x, total):
+          i = tl.arange(0, 64)
+          tl.store(x + i, i + 1)
+          {{ "tl.debug_barrier()" if variant == "right" }}
+          tl.store(total, tl.sum(tl.load(x + i)))
+    tensors:
+      x: {shape: [64], values: 1, role: scratch}
+      total: {shape: [], role: out}
+    assert: total > 0
+
+  - name: one_store_with_a_spare_slot
+    description: 'out\[0\]: in program \(0,0,0\), warp \d stores it .* and warp \d stores it'
+    skip: *no_warps
+    kernel: |
+      @triton.jit
+      def scatter(out):
+          i = tl.arange(0, 128)
+          tl.store(out + tl.where(i % 2 == 1, i, 0), i + 1, mask=tl.program_id(0) == 0)
+    tensors:
+      out: {shape: [128], values: 1, role: inout, mask: "torch.arange(128) != (0 if variant == 'right' else 2)"}
+    grid: [2]
+    assert: (out[3:] > 0).all()
 
   - name: release_without_a_barrier
     description: 'out\[\d+\]: .* nothing orders them.*tl.debug_barrier'

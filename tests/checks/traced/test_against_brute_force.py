@@ -2,7 +2,8 @@
 
 import random
 from collections import Counter
-from itertools import combinations, pairwise
+from functools import partial
+from itertools import combinations, pairwise, permutations
 
 import numpy as np
 import pytest
@@ -10,16 +11,16 @@ import torch
 
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent
-from specrun.backends.triton.trace import parts
-from specrun.backends.triton.trace.analysis import Analysis
-from specrun.backends.triton.trace.records import ANY_WARP, EPOCH_SHIFT, RECORD, Op, Site, Sites
+from specrun.backends.triton.trace import conflicts, reading
+from specrun.backends.triton.trace.analysis import Analysis, KernelCall
+from specrun.backends.triton.trace.records import ANY_WARP, EPOCH_SHIFT, RECORD, AccessSite, Op, SiteTable
 from specrun.model.checks import Level
 from specrun.model.target import GPU, INTERPRETER
 
 PROGRAMS, DATA, FLAGS = 3, 1024, 2048
-PLAIN = [Site(op, size, "kernel.py", 1) for op in (Op.LOAD, Op.STORE) for size in (2, 4, 16)]
+PLAIN = [AccessSite(op, size, "kernel.py", 1) for op in (Op.LOAD, Op.STORE) for size in (2, 4, 16)]
 ATOMICS = [
-    Site(Op.ATOMIC_UPDATE, 4, "kernel.py", 2, acquires=acquires, releases=releases)
+    AccessSite(Op.ATOMIC_UPDATE, 4, "kernel.py", 2, acquires=acquires, releases=releases)
     for acquires, releases in [(True, True), (True, False), (False, True), (False, False)]
 ]
 SITES = PLAIN + ATOMICS
@@ -55,9 +56,11 @@ def analysed(steps):
         records[time - 1] = (address, time, value, value, program, time, time, SITES.index(site), ANY_WARP)
     records = np.sort(records, order=["address", "time"])
     is_data = records["address"] < FLAGS
-    analysis = Analysis(Launches(INTERPRETER), Sites(SITES), (PROGRAMS, 1, 1), lambda: records[~is_data], "")
+    analysis = Analysis(
+        Launches(INTERPRETER), SiteTable(SITES), KernelCall(None, {}, (PROGRAMS, 1, 1)), lambda: records[~is_data], ""
+    )
     extent = Extent.dense("data", DATA, 2, 8)
-    for part in parts.in_parts(records[is_data], analysis.sites):
+    for part in reading.in_parts(records[is_data], analysis.sites):
         analysis.examine(extent, part)
     analysis.finish()
     return analysis.trace
@@ -105,9 +108,13 @@ def test_conflicts_between_warps_are_told_from_those_between_programs():
     for seed in range(600):
         records = accesses_of_warps(seed)
         analysis = Analysis(
-            Launches(GPU, level=Level.THOROUGH), Sites(SITES), (2, 1, 1), lambda: np.zeros(0, RECORD), ""
+            Launches(GPU, level=Level.THOROUGH),
+            SiteTable(SITES),
+            KernelCall(None, {}, (2, 1, 1)),
+            lambda: np.zeros(0, RECORD),
+            "",
         )
-        analysis.examine(Extent.dense("data", DATA, 2, 16), parts.by_address(records))
+        analysis.examine(Extent.dense("data", DATA, 2, 16), reading.by_address(records))
         analysis.finish()
         found = {"race": analysis.trace.races, "barrier": analysis.trace.missing_barriers}
         kinds = kinds_of_conflict(records)
@@ -116,29 +123,57 @@ def test_conflicts_between_warps_are_told_from_those_between_programs():
     assert len(seen) == 4 and min(seen.values()) > 20
 
 
-@pytest.mark.parametrize(("first", "is_race"), [(ATOMICS[3], False), (Site(Op.STORE, 4, "kernel.py", 1), True)])
+@pytest.mark.parametrize(("first", "is_race"), [(ATOMICS[3], False), (AccessSite(Op.STORE, 4, "kernel.py", 1), True)])
 def test_atomics_conflict_with_a_plain_store_but_not_with_each_other(first, is_race):
     trace = analysed([(0, first, DATA), (1, ATOMICS[3], DATA), (2, ATOMICS[3], DATA)])
     assert bool(trace.races) == is_race
 
 
+def test_atomics_race_just_where_a_scope_is_too_small_or_a_loaded_value_makes_an_address():
+    site = partial(AccessSite, size=4, file="kernel.py", line=1, is_heeded=False)
+    update, local, hint = site(Op.ATOMIC_UPDATE), site(Op.ATOMIC_UPDATE, is_local=True), site(Op.LOAD)
+    index, look = site(Op.LOAD, line=2), site(Op.ATOMIC_LOAD)
+    sites = [update, local, hint, index, look, look._replace(is_local=True)]
+
+    def race(write, other):
+        return write.writes and (other is index or (other.op > Op.STORE and (write.is_local or other.is_local)))
+
+    verdicts = Counter()
+    for seed in range(500):
+        chance = random.Random(seed)
+        records = np.zeros(chance.randint(2, 8), RECORD)
+        for time in range(len(records)):
+            address, program = DATA + 4 * chance.randrange(2), chance.randrange(2)
+            records[time] = (address, time, 1, 0, program, time, time, chance.randrange(len(sites)), ANY_WARP)
+        expected = {
+            int(one["address"])
+            for one, other in permutations(records, 2)
+            if one["address"] == other["address"] and one["program"] != other["program"]
+            if race(sites[one["site"]], sites[other["site"]])
+        }
+        found = conflicts.between_programs(records, SiteTable(sites), lambda load: load is index)
+        assert set(found.stores["address"].tolist()) == expected, seed
+        verdicts[bool(expected)] += 1
+    assert min(verdicts.values()) > 100
+
+
 def test_a_trace_read_in_parts_shows_the_same(monkeypatch):
     whole = [analysed(execution(seed)).races for seed in range(200)]
-    monkeypatch.setattr(parts, "PART", 1)
+    monkeypatch.setattr(reading, "PART", 1)
     for seed, races in enumerate(whole):
         in_parts = analysed(execution(seed)).races
         assert bool(in_parts) == has_race(execution(seed)), seed
-        assert [(each.element, each.count) for each in in_parts] == [(each.element, each.count) for each in races]
+        assert [each.conflict()[:2] for each in in_parts] == [each.conflict()[:2] for each in races]
 
 
 def test_parts_hold_every_record_and_share_no_byte(monkeypatch):
-    monkeypatch.setattr(parts, "PART", 1000)
-    chance, sites = np.random.default_rng(0), Sites(SITES)
+    monkeypatch.setattr(reading, "PART", 1000)
+    chance, sites = np.random.default_rng(0), SiteTable(SITES)
     records = np.zeros(40_000, RECORD)
     records["site"], records["time"] = chance.integers(len(SITES), size=len(records)), np.arange(len(records))
     records["address"] = chance.integers(50_000, size=len(records)) * 4
     records["address"][:3000] = 4096  # more on one byte than a part holds
-    found = list(parts.in_parts(parts.sorted_log(torch.from_numpy(records.view(np.uint8))), sites))
+    found = list(reading.in_parts(reading.sorted_log(torch.from_numpy(records.view(np.uint8))), sites))
     assert (np.concatenate(found) == np.sort(records, order=["address", "time"])).all()
     assert len(found) > 30
     for part, following in pairwise(found):

@@ -24,6 +24,14 @@ tests:
       def mark(out, spill):
           i = tl.arange(0, 1024)
           tl.store(out + tl.program_id(0) * 512 + i, tl.program_id(0) + 1, mask=i < 512 + spill)
+  - name: in_parts
+    matrix: {place: [-1, 8191, 8127, 8063, 7999]}
+    kernel: |
+      @triton.jit
+      def mark(out, place):
+          tl.store(out + tl.program_id(0) * 512 + tl.arange(0, 512), 1)
+          tl.store(out + place, 2, mask=(tl.program_id(0) == 0) & (place >= 0))
+    grid: [16]
   - name: waived
     args: {spill: 512}
     kernel: *spills
@@ -97,6 +105,14 @@ def test_a_long_trace_is_sampled_and_says_so(cases):
 
 def test_a_sample_still_shows_a_race(cases):
     assert [finding["kind"] for finding in cases["long[512]"]["findings"]] == ["race"]
+
+
+def test_the_interpreter_analyses_a_longer_trace_in_parts(cases, target):
+    if target != "interpreter":
+        pytest.skip("a GPU samples it")
+    assert "did not fit" not in gaps(cases["in_parts[neg1]"])
+    for place in (8191, 8127, 8063, 7999):  # one in each part
+        assert [finding["kind"] for finding in cases[f"in_parts[{place}]"]["findings"]] == ["race"]
 
 
 def test_a_waived_race_passes(cases):

@@ -26,7 +26,7 @@ tests:
   - name: j
     expect: {reslut: 1}
   - name: k
-    tensors: {out: {shape: 1}}
+    tensors: {out: {shape: 1, role: out}}
     expect: {out: out + 1}
   - name: l
     tolerance: {output: reslut, atol: 1}

@@ -4,8 +4,10 @@ import functools
 import os
 import random
 import re
+import time
 import unittest
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -116,7 +118,90 @@ def test_indices_and_masks_keep_their_values():
 
     index, keep = torch.tensor([3, 1, 2], device=DEVICE), torch.tensor([1.0, 0, 1], device=DEVICE)
     outcome = specrun.check(masked, lambda x, index, keep: 2 * x[index] * keep, randn(4), index, keep)
-    assert "probes of keep: it looks like a mask, so it keeps its values" in outcome.unchecked
+    assert "probes of keep: it looks like a mask, so it keeps its values" in map(str, outcome.unchecked)
+
+
+@triton.jit
+def add_one_kernel(x, out, THROUGH: tl.constexpr):
+    i = tl.arange(0, 64)
+    tl.store(out + i, tl.load(x + i).to(THROUGH) + 1)
+
+
+def add_one(x, through=tl.int32):
+    add_one_kernel[(1,)](x.contiguous(), out := torch.empty(64, dtype=x.dtype, device=x.device), through)
+    return out
+
+
+def test_integers_that_the_reference_computes_with_are_probed():
+    x, reference = torch.arange(64, dtype=torch.int32, device=DEVICE), lambda x, _: x + 1
+    outcome = specrun.check(add_one, reference, x, tl.int32, level="thorough")
+    assert "fixed-values" not in [gap.code for gap in outcome.unchecked]
+    fails("with integers that float32 cannot hold in x", add_one, reference, x, tl.float32, level="thorough")
+    specrun.check(add_one, reference, x, tl.float32, level="thorough", fixed="x")
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        lambda x, n: 2 * x * (torch.arange(64, device=x.device) < n - 1 + 1),
+        lambda x, n: torch.cat([2 * x[: int(n)], 0 * x[int(n) :]]),
+        lambda x, n: torch.cat([2 * x[:40], 0 * x[40:]]),
+    ],
+)
+def test_a_length_keeps_its_value(reference):
+    @triton.jit
+    def head_kernel(x, n, out):
+        i = tl.arange(0, 128)
+        tl.store(out + i, 2 * tl.load(x + i, mask=i < tl.load(n), other=0), mask=i < 64)
+
+    def head(x, n):
+        head_kernel[(1,)](x.contiguous(), n, out := torch.empty(64, device=x.device))
+        return out
+
+    outcome = specrun.check(head, reference, randn(64), torch.tensor([40], device=DEVICE), level="thorough")
+    assert "probes of n: it may hold indices, lengths or flags, so it keeps its values" in map(str, outcome.unchecked)
+
+
+@triton.jit
+def total_kernel(x, out, START: tl.constexpr):
+    total = START
+    for i in range(4):
+        total += tl.load(x + 8 * i + tl.arange(0, 8)).sum()
+    tl.store(out, total)
+
+
+def test_a_kernel_that_only_the_interpreter_accepts_fails():
+    def total(x, start):
+        total_kernel[(1,)](x, out := x.new_empty(()), start)
+        return out
+
+    assert not specrun.check(total, lambda x, _: x.sum(), randn(32), 0.0).unchecked
+    error = fails("CompilationError: .*total(?s:.*)checked.py", total, lambda x, _: x.sum(), randn(32), 0)
+    assert error.outcome.findings[0].check == "compile"
+
+
+def test_a_call_that_does_not_end_meets_its_deadline():
+    @triton.jit
+    def wait_kernel(flag):
+        while tl.load(flag) != 7:
+            pass
+
+    def waits(x):
+        wait_kernel[(1,)](x)
+
+    def sleeps(x):
+        time.sleep(600)
+
+    assert fails("^timed out after 0.3 s", sleeps, double, randn(1), timeout=0.3).outcome.verdict == "timeout"
+    fails("^timed out after 0.3 s", waits, double, torch.zeros(1), timeout=0.3)  # on the host, so it is interpreted
+    with ThreadPoolExecutor() as threads:
+        threads.submit(fails, "^timed out after 0.3 s", waits, double, torch.zeros(1), timeout=0.3).result()
+    specrun.check(scale, double, randn(3), timeout=None, level="basic")
+    if DEVICE == "cuda":  # about three seconds
+        fails(
+            "^timed out(?s:.*)start Python again", lambda x: torch.cuda._sleep(5 * 10**9), double, randn(1), timeout=0.5
+        )
+        torch.cuda.synchronize()
 
 
 def test_a_stale_result_is_found():
@@ -199,7 +284,7 @@ def test_inputs_and_results_may_be_nested_and_a_tensor_may_be_given_twice():
 
     x, z = randn(5), torch.ones(2, dtype=torch.complex64, device=DEVICE)
     outcome = specrun.check(function, reference, [x, randn(1, 5)], {"a": x, "z": z}, 2.0, level="basic")
-    assert any(text.startswith("guard zones, probes and the gradient of named_z") for text in outcome.unchecked)
+    assert any(gap.text.startswith("guard zones, probes and the gradient of named_z") for gap in outcome.unchecked)
 
 
 def test_modules_keep_their_gradients_and_buffers():
@@ -216,8 +301,8 @@ def test_modules_keep_their_gradients_and_buffers():
             return differentiable(2.0)(self.layers(x) + bias) / 2
 
     outcome = specrun.check(Fused(), layers, randn(16, 4).requires_grad_(), level="basic", rtol=1e-3, atol=1e-3)
-    assert "the gradients of tensors that are no inputs, such as a module's parameters" in outcome.unchecked
-    assert not any("64 bits" in text for text in outcome.unchecked)
+    assert "the gradients of tensors that are no inputs, such as a module's parameters" in map(str, outcome.unchecked)
+    assert not any(gap.code == "not-upcast" for gap in outcome.unchecked)
     assert layers[0].weight.grad is gradient and (gradient == 1).all()
     assert layers[0].bias.grad is None and bias.grad is None
     assert layers[1].num_batches_tracked == 0
@@ -226,7 +311,7 @@ def test_modules_keep_their_gradients_and_buffers():
 def test_a_reference_that_cannot_be_upcast_runs_in_the_inputs_dtypes():
     w = randn(4, 4)
     outcome = specrun.check(lambda x: scale(x @ w), lambda x: 2 * x @ w, randn(3, 4))
-    assert any(text.startswith("against a reference in 64 bits") for text in outcome.unchecked)
+    assert any(gap.code == "not-upcast" for gap in outcome.unchecked)
 
 
 def test_the_dtype_is_the_references():
@@ -239,23 +324,75 @@ def stale_memory(x):
     return torch.empty(0, device=x.device).set_(KEPT.untyped_storage(), 0, x.shape)
 
 
+def falls_back(x):
+    try:
+        scale_kernel[(1,)](x, out := torch.empty_like(x), 10, 10, 2.0, 1, BLOCK=10)
+    except Exception:
+        return 2 * x
+    return out
+
+
 KEPT = torch.zeros(10, device=DEVICE)
 
 
 @pytest.mark.parametrize(
-    ("function", "reference", "warning"),
+    ("function", "reference", "said"),
     [
-        (double, double, "launched no kernel"),
+        (lambda x: x + x, double, "launched no kernel"),
         (lambda x: (scale(x), 2 * x)[1], double, "result is the same with every kernel launch left out"),
         (lambda x: scale(2 * x, 1.0), double, "a kernel only copies them"),
-        (lambda x: scale(x, out=KEPT), lambda x: KEPT.copy_(2 * x), "the same memory"),
         (stale_memory, lambda x: KEPT.copy_(2 * x).clone(), "does not come from a kernel"),
-        (scale, lambda x: scale(x.to(DEVICE)), "compared with itself"),
+        (falls_back, double, "the launch of scale_kernel raises an exception, which is caught"),
     ],
 )
-def test_a_function_that_avoids_the_work_is_not_passed_in_silence(function, reference, warning):
+def test_a_function_that_avoids_the_work_fails(function, reference, said):
+    fails(said, function, reference, randn(10), level="basic")
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "said"),
+    [
+        (lambda x: scale(x, out=KEPT), lambda x: KEPT.copy_(2 * x), "the same memory"),
+        (scale, lambda x: scale(x.to(DEVICE)), "the same kernels on the same inputs"),
+        (double, double, "the reference is the function itself"),
+        (lambda x: scale(x) is None or None, lambda x: None, "both None"),
+    ],
+)
+def test_a_check_that_compares_nothing_is_an_error(function, reference, said):
+    with pytest.raises(RuntimeError, match=said):
+        specrun.check(function, reference, randn(10), level="basic")
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "x", "warning"),
+    [
+        (lambda x: x + x, double, randn(1), "launched no kernel"),
+        (lambda x: x + 0, torch.clone, randn(10), "launched no kernel"),
+        (scale, lambda x: scale(x.flip(0).to(DEVICE)).flip(0), randn(10), "the same kernels on the same sizes"),
+    ],
+)
+def test_what_a_right_function_may_do_only_warns(function, reference, x, warning):
     with pytest.warns(specrun.WeakCheck, match=warning):
-        assert specrun.check(function, reference, randn(10), level="basic").weaknesses
+        assert specrun.check(function, reference, x, level="basic").weaknesses
+
+
+def test_a_second_call_may_refuse_only_values_that_were_shuffled():
+    def wants_them_sorted(x):
+        assert (x[1:] >= x[:-1]).all()
+        return scale(x)
+
+    def works_once(x, calls=[]):  # noqa: B006
+        assert not calls
+        calls.append(1)
+        return scale(x)
+
+    outcome = specrun.check(wants_them_sorted, double, randn(10).sort().values)
+    assert ("second-call", "input-refused") in [(each.check, each.code) for each in outcome.unchecked]
+    fails("^AssertionError", works_once, double, randn(10))
+
+
+def test_fixed_values_are_listed_as_not_probed():
+    assert "stated-values" in [each.code for each in specrun.check(scale, double, randn(10), fixed="x").unchecked]
 
 
 def test_what_the_reference_left_is_wrong_for_other_values():
@@ -266,7 +403,7 @@ def test_each_weak_check_from_one_line_is_heard():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
         for _ in range(2):
-            specrun.check(double, double, randn(3), level="basic")
+            specrun.check(lambda x: x + x, double, randn(1), level="basic")
     assert [(each.category, each.filename) for each in caught] == [(specrun.WeakCheck, __file__)] * 2
 
 
@@ -277,16 +414,29 @@ def test_an_exception_is_the_functions_failure_but_the_references_error():
     assert isinstance(caught.value.__cause__, IndexError)
 
 
+def test_pythons_own_min_and_max_compile():
+    @triton.jit
+    def shifted(x, out):
+        i = tl.program_id(0)
+        tl.store(out + i, tl.load(x + min(i + 1, 3)) + tl.load(x + max(i - 1, 0)))
+
+    def function(x):
+        shifted[(4,)](x, out := torch.empty_like(x))
+        return out
+
+    assert specrun.check(function, lambda x: x[[1, 2, 3, 3]] + x[[0, 0, 1, 2]], randn(4)).verdict == "passed"
+
+
 def test_what_the_interpreter_cannot_run_is_not_passed():
     @triton.jit
     def tanh(x, out):
-        tl.store(out, libdevice.tanh(tl.load(x)))
+        tl.store(out, libdevice.j0(tl.load(x)))
 
     def function(x):
         tanh[(1,)](x, out := torch.empty_like(x))
         return out
 
-    with pytest.raises(unittest.SkipTest, match="function was not checked: the interpreter cannot run libdevice"):
+    with pytest.raises(unittest.SkipTest, match="function was not checked: the interpreter cannot run the external"):
         specrun.check(function, torch.tanh, torch.ones(1))
 
 
@@ -300,6 +450,7 @@ def test_what_the_interpreter_cannot_run_is_not_passed():
         ((scale, double), {"factor": 1}, TypeError, "functools.partial"),
         ((scale, double), {"atol": "1e-3"}, TypeError, "atol must be a number"),
         ((scale, double), {"atol": -1}, ValueError, "atol must be a finite number"),
+        ((scale, double), {"timeout": 0}, ValueError, "timeout must be a number of seconds above 0"),
         ((scale, double), {"level": "full"}, ValueError, "use basic, standard, thorough"),
         ((scale, double), {"waive": "race"}, ValueError, "did you mean 'races'"),
         ((scale, double), {"fixed": ["weight"]}, ValueError, "unknown input 'weight'; choose from x"),
@@ -335,6 +486,19 @@ def test_the_process_is_left_as_it_was():
     assert state() == before
     if DEVICE == "cuda" or triton.knobs.runtime.interpret:
         assert torch.equal(scale(x), 2 * x)
+
+
+def test_the_compiler_is_asked_though_the_caller_has_opened_a_gpu(monkeypatch):
+    """The compiler works in a fork, where the generator of such a GPU raises."""
+    caller = os.getpid()
+
+    class OfAGpu(torch.Generator):
+        def get_state(self):
+            assert os.getpid() == caller, "CUDA error: initialization error"
+            return super().get_state()
+
+    monkeypatch.setattr(torch.cuda, "default_generators", (*torch.cuda.default_generators, OfAGpu()))
+    assert specrun.check(scale, double, torch.randn(10), level="basic").verdict == "passed"
 
 
 def test_host_tensors_are_interpreted_on_any_machine_and_the_default_device_is_kept():

@@ -27,9 +27,32 @@ def kernel(x, out, n):
 def double(x):
     kernel[(1,)](x, out := torch.empty_like(x), len(x))
     return out
+
+@triton.jit
+def largest_kernel(x, out, START: tl.constexpr):
+    top = START
+    for i in range(2):
+        top = tl.maximum(top, tl.load(x + 4 * min(i, 1) + tl.arange(0, 4)).max())
+    tl.store(out, top)
+
+def largest(x, start):
+    largest_kernel[(1,)](x, out := x.new_empty(()), start)
+    return out
 """
-CHECK = "print(specrun.check(double, lambda x: 2 * x, torch.randn(5, device=sys.argv[1])).verdict)"
-for number, cell in enumerate([KERNEL.replace("EXTRA", "0"), CHECK, KERNEL.replace("EXTRA", "1"), CHECK], 1):
+COMPILES = """
+x = torch.rand(8, device=sys.argv[1])
+largest(x, 0.0)  # a launch of the user's own leaves Triton's interpreter in `tl.core`
+for start in (0.0, 0):
+    try:
+        print(specrun.check(largest, lambda x, _: x.max(), x, start, level="basic").unchecked)
+    except AssertionError as error:
+        print(error.outcome.findings[0].code)
+"""
+CHECK = """
+x, index = torch.randn(5, device=sys.argv[1]), torch.arange(5, device=sys.argv[1])
+print(specrun.check(lambda x, index: double(x), lambda x, index: 2 * x[index], x, index).verdict)
+"""
+for number, cell in enumerate([KERNEL.replace("EXTRA", "0"), COMPILES + CHECK, KERNEL.replace("EXTRA", "1"), CHECK], 1):
     name = f"<ipython-input-{number}-c0ffee>"
     linecache.cache[name] = (len(cell), None, cell.splitlines(True), name)
     exec(compile(cell, name, "exec"))
@@ -52,13 +75,19 @@ def test_in_a_test(run, test):
         assert case.status == "passed", case.text
 
 
+def test_the_summary_lists_what_was_not_checked(run):
+    assert "specrun: not checked in 3 tests: probes of n: it may hold indices, lengths or flags" in run.output
+
+
 @pytest.mark.parametrize("target", RUNNING_TARGETS)
 def test_in_a_script_that_runs_cells_without_files(project, target):
     project.cold = True
     device, env = ("cuda", {}) if target == "gpu" else ("cpu", {"TRITON_INTERPRET": "1"})
+    env["TRITON_CACHE_DIR"] = str(project.folder.with_name("empty-cache"))
     done = project.command(project.write("notebook.py", NOTEBOOK), device, env=env)
-    assert (done.returncode, done.stdout) == (1, "passed\n"), done.stderr
+    assert (done.returncode, done.stdout) == (1, "()\nCompilationError\npassed\n"), done.stderr
+    assert "specrun: not checked in <lambda>: probes of index: it may hold indices" in done.stderr
     report = done.stderr.partition("AssertionError: ")[2]
     assert re.match(r"the tensor from empty_like\(\) at <ipython-input-3-c0ffee>:10: .*written out of bounds", report)
-    assert "<ipython-input-4-c0ffee>:1  double  x=float32[5]  on " in report
+    assert "<ipython-input-4-c0ffee>:3  <lambda>  x=float32[5] index=int64[5]  on " in report
     assert sorted(path.name for path in project.folder.iterdir()) == ["notebook.py", "pytest.ini"]

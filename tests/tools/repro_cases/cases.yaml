@@ -232,6 +232,7 @@ tests:
     assert: x.grad.isfinite()
 
   - name: crash
+    waive: {check: vacuous, reason: it needs no kernel}
     description: The kernel cannot be run to learn what the script needs.
     setup: |
       import os
@@ -258,6 +259,7 @@ tests:
     expect: {out: 4}
 
   - name: gradient_cut
+    waive: {check: vacuous, reason: it needs no kernel}
     setup: |
       def double(x):
           return 2 * x{{ ".detach()" if variant == "wrong" }}
@@ -316,3 +318,23 @@ tests:
     expect: {result: "torch.arange(1.0, 6)"}
     tolerance: {rms: 0.01}
     assert: after.result[0] == 1
+
+  - name: four_bits
+    kernel: |
+      @triton.jit
+      def halve(w, scale, halved, new_scale, tie):
+          i = tl.arange(0, 4)
+          codes = tl.load(w + i)
+          tl.store(halved + i, {{ "codes" if variant == "right" else "codes << 4 | codes >> 4" }})
+          tl.store(new_scale, tl.load(scale) - 1)
+          tl.store(tie, 3)  # where the reference rounds 2.5 to even
+    tensors:
+      w: {dtype: float4_e2m1fn_x2, values: [-0.0, 0, 1, -1.5, 6, 2, 0.5, -4]}
+      scale: {shape: [], dtype: float8_e8m0fnu, values: 4}
+      halved: {shape: [4], dtype: float4_e2m1fn_x2}
+      new_scale: {shape: [], dtype: float8_e8m0fnu}
+      tie: {shape: [], dtype: int8}
+    expect:
+      tie: (scale.double() - 1.5).round()
+      new_scale: scale.double() / 2
+      halved: unpack4(w) * scale.double() / 2 / after.new_scale.double() + 0

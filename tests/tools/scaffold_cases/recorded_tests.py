@@ -189,6 +189,37 @@ def test_addresses():
     assert out == x
 
 
+@triton.jit
+def move_tokens(x, slots, owners, out, n, BLOCK: tl.constexpr):
+    """A token is moved if it has a slot, and the slot names it as its owner."""
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    slot = tl.load(slots + i, mask=i < n, other=-1)
+    is_moved = tl.load(owners + slot, mask=slot >= 0, other=-1) == i
+    tl.store(out + slot, tl.load(x + i, mask=i < n), mask=is_moved)
+
+
+def test_long_indices_that_belong_together():
+    slots = torch.randperm(1500, device=DEVICE)
+    owners, x, out = slots.argsort(), random(1500), torch.zeros(1500, device=DEVICE)
+    slots[::7] = -1
+    move_tokens[(2,)](x, slots, owners, out, 1500, 1024)
+    assert torch.equal(out, torch.where(slots[owners] >= 0, x[owners], 0))
+
+
+@triton.jit
+def biased_rows(x, ids, bias, out, rows, D, BLOCK: tl.constexpr):
+    row, cols = tl.program_id(0), tl.arange(0, BLOCK)
+    if row < rows:
+        shift = tl.load(bias + tl.load(ids + row))
+        tl.store(out + row * D + cols, tl.load(x + row * D + cols, mask=cols < D) + shift, mask=cols < D)
+
+
+def test_sizes_that_are_equal_by_chance():
+    x, bias, out = random(2, 2, 4), random(4), torch.empty(2, 2, 4, device=DEVICE)
+    biased_rows[(4,)](x, torch.tensor([3, 0, 0, 1], device=DEVICE), bias, out, 4, 4, 4)
+    torch.testing.assert_close(out[0, 0], x[0, 0] + bias[3])
+
+
 def test_a_launch_that_is_refused():
     with pytest.raises(Exception, match="power of 2"):
         embedding[(1,)](random(2, 3), torch.tensor([1], device=DEVICE), random(1, 3), 3, 3)

@@ -25,7 +25,7 @@ flags = torch.zeros(64, dtype=torch.int8)
 calls._flags = lambda: flags
 case = load_spec(Path(sys.argv[1])).cases[0].build()
 context = Context(target, target, Settings(Path.cwd()), Capture.on_new_files())
-with swapped(Swap(lambda text: sites_of(text).instrumented(0), calls.start(on_gpu=True)), interprets=False):
+with swapped(Swap(lambda text: sites_of(text).instrumented(0), calls.start(on_gpu=True))):
     instrumented = run_case(case, context)
 plain = run_case(case, context)
 print(json.dumps([[each.message for each in outcome.findings] for outcome in (instrumented, plain)]))

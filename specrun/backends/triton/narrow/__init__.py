@@ -2,17 +2,14 @@
 
 NumPy lacks these dtypes. Triton's interpreter holds their bit patterns in integers, and computes with those as if they
 were the numbers. Here each operation decodes its operands, computes in a wider type and rounds where a GPU rounds.
+
+Where the compiler could fuse either of two products with their sum, the first is fused. Only a comparison of exact bits
+can tell.
 """
 
 from typing import Any
 
-from specrun.backends.triton.narrow import arithmetic, casts, dots, memory, pace, reductions
-
-
-def install() -> None:
-    """Before anything that watches the accesses to memory, since it carries some out itself."""
-    for part in (casts, arithmetic, reductions, dots, memory, pace):
-        part.install()
+from specrun.backends.triton.narrow import arithmetic, pace
 
 
 def begin_launch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

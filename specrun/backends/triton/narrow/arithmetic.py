@@ -6,23 +6,12 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 from triton import knobs
-from triton.runtime import interpreter
-from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+from triton.runtime.interpreter import TensorHandle
 
 from specrun.backends.triton.narrow.formats import is_narrow, narrowed, numbers, refuse, rounded_to_odd, widened
-from specrun.backends.triton.state import wrap
 
 _PRODUCT = "specrun.product"  # the attribute in which a product keeps its value from before the rounding
 _fuses = True
-
-
-def install() -> None:
-    wrap(InterpreterBuilder, "binary_op", _binary)
-    wrap(InterpreterBuilder, "unary_op", _unary)
-    wrap(InterpreterBuilder, "create_fma", _fma)
-    wrap(InterpreterBuilder, "create_clampf", _clamp)
-    wrap(InterpreterBuilder, "create_print", _print)
-    wrap(interpreter, "_patch_lang_tensor", _show_numbers)
 
 
 def fuse_if(asked: bool | None) -> None:
@@ -43,7 +32,7 @@ def _wide(handle: Any) -> Any:
     return numbers(handle).astype(np.float64)
 
 
-def _binary(original: Callable[..., Any], builder: Any, left: Any, right: Any, operation: Any) -> Any:
+def binary(original: Callable[..., Any], builder: Any, left: Any, right: Any, operation: Any) -> Any:
     if not is_narrow(left.dtype):
         return original(builder, left, right, operation)
     if operation in (np.divide, np.fmod):  # the operators widen first; only Triton 3.6's fdiv gets here
@@ -68,7 +57,7 @@ def _sum(x: Any, y: Any) -> Any:
     return narrowed(rounded_to_odd(total, (x - (total - of_y)) + (y - of_y)), tl.bfloat16)
 
 
-def _unary(original: Callable[..., Any], builder: Any, operand: Any, operation: Any) -> Any:
+def unary(original: Callable[..., Any], builder: Any, operand: Any, operation: Any) -> Any:
     if not is_narrow(operand.dtype):
         return original(builder, operand, operation)
     result = narrowed(operation(_wide(operand)), tl.bfloat16)
@@ -77,24 +66,31 @@ def _unary(original: Callable[..., Any], builder: Any, operand: Any, operation: 
     return result
 
 
-def _fma(original: Callable[..., Any], builder: Any, x: Any, y: Any, z: Any) -> Any:
+def fma(original: Callable[..., Any], builder: Any, x: Any, y: Any, z: Any) -> Any:
     return _sum(_wide(x) * _wide(y), _wide(z)) if is_narrow(z.dtype) else original(builder, x, y, z)
 
 
-def _clamp(original: Callable[..., Any], builder: Any, value: Any, low: Any, high: Any, propagate: Any) -> Any:
+def clamp(original: Callable[..., Any], builder: Any, value: Any, low: Any, high: Any, propagate: Any) -> Any:
     if not is_narrow(value.dtype):
         return original(builder, value, low, high, propagate)
     operands = (TensorHandle(_wide(each), tl.float64) for each in (value, low, high))
     return narrowed(builder.create_clampf(*operands, propagate).data, tl.bfloat16)
 
 
-def _print(original: Callable[..., None], builder: Any, prefix: str, is_hex: bool, values: Any, *rest: Any) -> None:
+def device_print(
+    original: Callable[..., None], builder: Any, prefix: str, is_hex: bool, values: Any, *rest: Any
+) -> None:
     original(builder, prefix, is_hex, values if is_hex else [widened(each) for each in values], *rest)
 
 
-def _show_numbers(original: Callable[..., None], tensor: Any, scope: Any) -> None:
-    original(tensor, scope)
-    scope.set_attr(tensor, "__repr__", lambda self: repr(numbers(self.handle)))
-    scope.set_attr(tensor, "__str__", lambda self: str(numbers(self.handle)))
-    # The bits of -0.0 are not zero.
-    scope.set_attr(tensor, "__bool__", lambda self: self.handle.data.size != 1 or bool(numbers(self.handle)))
+def as_repr(block: Any) -> str:
+    return repr(numbers(block.handle))
+
+
+def as_str(block: Any) -> str:
+    return str(numbers(block.handle))
+
+
+def truth(block: Any) -> bool:
+    """The bits of -0.0 are not zero."""
+    return bool(block.handle.data.size != 1 or numbers(block.handle))

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 from triton._C.libtriton import ir
-from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+from triton.runtime.interpreter import TensorHandle
 
-from specrun.backends.doubts import doubt
+from specrun.backends.compiler_rounding import by_the_compiler
 from specrun.backends.triton.narrow.formats import is_narrow, narrowed, numbers, spelled, widened
-from specrun.backends.triton.state import wrap
-from specrun.backends.wrapping import patch
+from specrun.backends.triton.state import state
 from specrun.model.signals import Unsupported
 
 # The compiler's front end takes other pairs too, but its back end stops at them.
@@ -19,13 +18,7 @@ _TOWARD_ZERO = {("fp32", "fp16"), ("fp32", "bf16"), ("fp32", "fp8e5")}
 _BESIDE_FLOAT8 = ("fp16", "bf16", "fp32")
 
 
-def install() -> None:
-    wrap(InterpreterBuilder, "cast_impl", _cast)
-    wrap(InterpreterBuilder, "create_fp_to_fp", _cast)
-    patch(InterpreterBuilder, "get_bf16", _constant)
-
-
-def _cast(original: Callable[..., Any], builder: Any, source: Any, to: Any, rounding: Any = None) -> Any:
+def cast(original: Callable[..., Any], builder: Any, source: Any, to: Any, rounding: Any = None) -> Any:
     given, to = source.dtype.scalar, to.scalar
     if rounding == ir.ROUNDING_MODE.RTZ:
         return _toward_zero(source, to)
@@ -46,6 +39,8 @@ def _cast(original: Callable[..., Any], builder: Any, source: Any, to: Any, roun
 
 
 def _toward_zero(source: Any, to: Any) -> Any:
+    if state.launches:
+        state.launches.roundings.truncates = True
     if (source.dtype.scalar.name, to.name) not in _TOWARD_ZERO:
         raise Unsupported(
             f"the compiler has no cast of {spelled(source.dtype)} to {spelled(to)} that rounds toward zero"
@@ -57,11 +52,11 @@ def _toward_zero(source: Any, to: Any) -> Any:
     return TensorHandle((nearest.data.view(np.uint16) - is_too_large).view(nearest.data.dtype), to)
 
 
-def _constant(builder: Any, value: float) -> Any:
+def constant(builder: Any, value: float) -> Any:
     """The compiler makes it from text with six decimal places."""
     single = np.array([value], np.float32)
     meant, compiled = narrowed(single, tl.bfloat16), narrowed([float(f"{single[0]:.6f}")], tl.bfloat16)
     if meant.data != compiled.data:
         change = f"{value:g} becomes {numbers(compiled)[0]:.3g}"
-        doubt.causes.add(f"the compiler keeps six decimal places of a bfloat16 constant, so that {change}")
-    return meant if doubt.is_lifted else compiled
+        by_the_compiler.causes.add(f"the compiler keeps six decimal places of a bfloat16 constant, so that {change}")
+    return meant if by_the_compiler.is_left_out else compiled

@@ -7,21 +7,13 @@ import numpy as np
 import triton.language as tl
 from triton._C.libtriton import interpreter as native
 from triton._C.libtriton import ir
-from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+from triton.runtime.interpreter import TensorHandle
 
 from specrun.backends.triton.narrow.formats import BFLOAT16_NAN, is_narrow, narrowed, numbers, refuse, spelled
-from specrun.backends.triton.state import wrap
 from specrun.model.signals import Unsupported
 
 
-def install() -> None:
-    wrap(InterpreterBuilder, "create_atomic_rmw", _atomic)
-    wrap(InterpreterBuilder, "create_descriptor_load", _descriptor_load)
-    if hasattr(InterpreterBuilder, "create_tensor_pointer_load"):
-        wrap(InterpreterBuilder, "create_tensor_pointer_load", _block_pointer_load)
-
-
-def _atomic(original: Callable[..., Any], builder: Any, *args: Any) -> Any:
+def atomic(original: Callable[..., Any], builder: Any, *args: Any) -> Any:
     operation, pointers, values, mask, *_ = args
     if not is_narrow(values.dtype):
         return original(builder, *args)
@@ -39,14 +31,14 @@ def _atomic(original: Callable[..., Any], builder: Any, *args: Any) -> Any:
     return TensorHandle(old.data.reshape(pointers.data.shape), tl.bfloat16)
 
 
-def _descriptor_load(original: Callable[..., Any], builder: Any, descriptor: Any, *args: Any, **kwargs: Any) -> Any:
+def descriptor_load(original: Callable[..., Any], builder: Any, descriptor: Any, *args: Any, **kwargs: Any) -> Any:
     block = original(builder, descriptor, *args, **kwargs)
     if descriptor.padding == ir.PADDING_OPTION.PAD_NAN and is_narrow(block.dtype):
         return _padded_with_nan(block, descriptor.materialize_pointers(args[0])[1])
     return block
 
 
-def _block_pointer_load(original: Callable[..., Any], builder: Any, *args: Any) -> Any:
+def block_pointer_load(original: Callable[..., Any], builder: Any, *args: Any) -> Any:
     pointer, checked_axes, padding, *_ = args
     block = original(builder, *args)
     if padding == ir.PADDING_OPTION.PAD_NAN and is_narrow(block.dtype):

@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from triton.runtime.interpreter import InterpreterBuilder
-
-from specrun.backends.doubts import doubt
-from specrun.backends.triton.state import wrap
+from specrun.backends.compiler_rounding import by_the_compiler
 from specrun.model.signals import Unsupported
 
 USABLE_SHARE = 0.8  # of the timeout; the reference needs some too
@@ -27,13 +24,9 @@ class _Pace:
 _pace = _Pace()
 
 
-def install() -> None:
-    wrap(InterpreterBuilder, "set_grid_idx", _begin_program)
-
-
 def begin_case(timeout: float) -> None:
     _pace.timeout, _pace.is_narrow = timeout, False
-    if not doubt.is_lifted:  # a second examination shares the first one's time
+    if not by_the_compiler.is_left_out:  # a second examination shares the first one's time
         _pace.case_began = time.monotonic()
 
 
@@ -47,7 +40,7 @@ def begin_launch(arguments: Iterable[Any]) -> None:
     _pace.is_narrow |= any(dtype.startswith(("torch.bfloat16", "torch.float8")) for dtype in dtypes)
 
 
-def _begin_program(original: Callable[..., None], builder: Any, x: int, y: int, z: int) -> None:
+def begin_program(original: Callable[..., None], builder: Any, x: int, y: int, z: int) -> None:
     original(builder, x, y, z)
     if not _pace.is_narrow:
         return

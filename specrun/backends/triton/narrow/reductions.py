@@ -10,23 +10,18 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import ReduceOps, ScanOps, TensorHandle
 
-from specrun.backends.doubts import doubt
+from specrun.backends.compiler_rounding import by_the_compiler
 from specrun.backends.triton.narrow.arithmetic import unrounded
 from specrun.backends.triton.narrow.formats import narrowed, refuse, widened
-from specrun.backends.triton.state import state, wrap
+from specrun.backends.triton.state import state
 
 _OWN_ORDER = "reductions and scans in bfloat16: a GPU takes another order, and so rounds otherwise"
-_DOUBT = "a reduction or scan in bfloat16 rounds each step, in an order that the compiler chooses"
+_EACH_STEP = "a reduction or scan in bfloat16 rounds each step, in an order that the compiler chooses"
 _CHOOSING = ("_argmin_combine", "_argmax_combine", "_elementwise_min", "_elementwise_max")
 Handles = list[Any]  # one for each operand, with the axis last
 
 
-def install() -> None:
-    wrap(ReduceOps, "apply_impl", _over_an_axis)
-    wrap(ScanOps, "apply_impl", _over_an_axis)
-
-
-def _over_an_axis(original: Callable[..., Any], operation: Any, operands: Any) -> Any:
+def over_an_axis(original: Callable[..., Any], operation: Any, operands: Any) -> Any:
     for operand in operands:
         if operand.dtype.is_fp8():
             refuse(operand.dtype)
@@ -37,10 +32,12 @@ def _over_an_axis(original: Callable[..., Any], operation: Any, operands: Any) -
         results = original(operation, tuple(_tensor(widened(each)) for each in handles))
         results = results if isinstance(results, list | tuple) else [results]
     else:
-        doubt.causes.add(_DOUBT)
+        by_the_compiler.causes.add(_EACH_STEP)
         if state.launches:
-            state.launches.not_checked(_OWN_ORDER)
-        results = _in_a_tree(operation, [_without_rounding(each) for each in handles] if doubt.is_lifted else handles)
+            state.launches.not_checked(_OWN_ORDER, code="order-of-sums", check="values")
+        results = _in_a_tree(
+            operation, [_without_rounding(each) for each in handles] if by_the_compiler.is_left_out else handles
+        )
     return [_back_in(operand.dtype, result) for operand, result in zip(operands, results, strict=True)]
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 import triton.language as tl
 
+from specrun.backends.kernel_code import unwrapped
 from specrun.backends.triton.state import state
 from specrun.backends.triton.swap.functions import Written
 from specrun.model.outcome import Finding, Kind
@@ -68,20 +69,16 @@ def _this_process() -> str:
     return uuid.uuid4().hex
 
 
-def _plain(value: Any) -> Any:
-    return value.value if isinstance(value, tl.constexpr) else value
-
-
-def _interpreted_note(site: int, value: Any) -> Any:
+def interpreted_note(site: int, value: Any) -> Any:
     if isinstance(value, tl.tensor):
         truths = np.count_nonzero(value.handle.data)
         _seen.update([(site, TRUE)] if truths else [], [(site, FALSE)] if truths < value.handle.data.size else [])
     else:
-        _seen.update([(site, TRUE if _plain(value) else FALSE), (site, CONSTANT)])
+        _seen.update([(site, TRUE if unwrapped(value) else FALSE), (site, CONSTANT)])
     return value
 
 
-def _interpreted_trip(_: object) -> None:
+def interpreted_trip(_: object) -> None:
     if Trips.run is not state.launches:
         Trips.run, Trips.count = state.launches, 0
     Trips.count += state.launches is not None
@@ -92,9 +89,9 @@ def _interpreted_trip(_: object) -> None:
 
 @tl.core.builtin  # type: ignore[untyped-decorator]
 def _compiled_note(site: Any, value: Any, _semantic: Any = None, _generator: Any = None) -> Any:
-    site, semantic = _plain(site), _semantic
+    site, semantic = unwrapped(site), _semantic
     is_constant = not isinstance(value, tl.tensor)
-    marks = [TRUE if _plain(value) else FALSE, CONSTANT] if is_constant else [TRUE, FALSE]
+    marks = [TRUE if unwrapped(value) else FALSE, CONSTANT] if is_constant else [TRUE, FALSE]
     if _generator.is_gluon or _is_in_a_combining_function():
         _assumed.update((site, mark) for mark in marks)
         return value
@@ -121,5 +118,4 @@ def _compiled_trip(trips: Any, _semantic: Any = None) -> Any:
     return _semantic.add(trips, _semantic.to_tensor(1), False)
 
 
-INTERPRETED = {"specrun_note": _interpreted_note, "specrun_trip": _interpreted_trip}
 COMPILED = {"specrun_note": _compiled_note, "specrun_trip": _compiled_trip}

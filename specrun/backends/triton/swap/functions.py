@@ -3,14 +3,13 @@
 import inspect
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
-from types import FunctionType, ModuleType
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import triton.language as tl
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
+from specrun.backends.kernel_code import kernels_among
 from specrun.backends.triton.errors import TRITON_FOLDER
 
 _DEF = re.compile(r"^def\s+\w+\s*\(", re.MULTILINE)
@@ -47,22 +46,4 @@ def written(kernel: Any) -> Written | None:
 
 
 def with_helpers(values: Iterable[Any]) -> set[Written]:
-    """The kernels among `values`, and all that they name: also helpers in a branch that is never compiled."""
-    found: set[Written] = set()
-    waiting = list(values)
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, tl.constexpr):
-            waiting.append(value.value)
-        elif isinstance(value, tuple):
-            waiting.extend(value)
-        elif (source := written(value)) and source not in found:
-            found.add(source)
-            waiting.extend(_named_by(value.fn))
-    return found
-
-
-def _named_by(function: FunctionType) -> Iterator[Any]:
-    names = function.__code__.co_names
-    for value in (*map(function.__globals__.get, names), *inspect.getclosurevars(function).nonlocals.values()):
-        yield from map(vars(value).get, names) if isinstance(value, ModuleType) else [value]
+    return set(filter(None, map(written, kernels_among(values))))

@@ -81,7 +81,7 @@ class Compiler:
 
 
 @dataclass
-class Comparison:
+class Sameness:
     """Over all that one case compiles."""
 
     is_same: bool | None = None  # None if the function was never compiled

@@ -5,23 +5,20 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import triton.language as tl
-from triton.compiler.code_generator import CodeGenerator
-from triton.compiler.compiler import ASTSource
 from triton.runtime import interpreter
-from triton.runtime.jit import JITFunction
 
-from specrun.backends.triton import orders
+from specrun.backends import launch
+from specrun.backends.triton import hooks
 from specrun.backends.triton.state import state
 from specrun.backends.triton.swap import calls, sameness
 from specrun.backends.triton.swap.functions import Written, with_helpers, written
-from specrun.backends.wrapping import patch, wrap_while
 
-Launch = tuple[Written, dict[str, object]]  # a kernel, and its arguments by name
+NotedLaunch = tuple[Written, dict[str, object]]  # a kernel, and its arguments by name
 
 
 @dataclass
@@ -33,10 +30,10 @@ class Swap:
     original: str = ""  # the text of the function to mutate
     mutated: str = ""
     vary_constants: bool = False  # where the mutant gives the same code, try other constants too
-    on_launch: Callable[[Launch], None] | None = None
+    on_launch: Callable[[NotedLaunch], None] | None = None
 
     met: set[Written] = field(default_factory=set)  # filled only with `on_launch`
-    comparison: sameness.Comparison = field(default_factory=sameness.Comparison)
+    comparison: sameness.Sameness = field(default_factory=sameness.Sameness)
     _signatures: dict[int, object] = field(default_factory=dict)  # of the compiles that get the mutant
     _interpreted: dict[object, Any] = field(default_factory=dict)
 
@@ -45,58 +42,38 @@ class Swap:
 
 
 _swaps: list[Swap] = []
-_wrap = partial(wrap_while, lambda: _swaps and state.in_case)
 
 
 @contextmanager
-def swapped(swap: Swap, *, interprets: bool) -> Iterator[None]:
+def swapped(swap: Swap) -> Iterator[None]:
     """Surrounds a whole case, which then starts with no kernel in Triton's memory."""
-    _install(interprets)
     _swaps.append(swap)
+    state.variant = swap.key + swap.mutated
     try:
-        yield
+        with hooks.active(hooks.SWAP), launch.observing(partial(_note_launch, swap)):
+            yield
     finally:
+        state.variant = ""
         _swaps.pop()
 
 
-@cache
-def _install(interprets: bool) -> None:
-    if interprets:
-        _wrap(interpreter.InterpretedFunction, "run", _launch)
-        _wrap(interpreter.InterpretedFunction, "rewrite", _rewrite)
-        _wrap(interpreter.ReduceScanOpInterface, "__init__", _combine_with)
-        for name, function in calls.INTERPRETED.items():
-            patch(interpreter, name, function)  # the interpreter lends its own globals to every kernel
-        return
-    _wrap(JITFunction, "run", _launch)
-    _wrap(JITFunction, "_pack_args", _decide)
-    _wrap(orders, "lock_of", _lock_of)
-    _wrap(ASTSource, "hash", _hash)
-    _wrap(ASTSource, "make_ir", _make_ir)
-    _wrap(CodeGenerator, "visit_Module", _visit_module)
-
-
-def _launch(original: Callable[..., Any], kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-    swap = _swaps[-1]
+def _note_launch(swap: Swap, made: launch.Launch) -> None:
+    kernel = made.layers[-1]
     if swap.on_launch and state.launches and (source := written(kernel)):  # not the reference's kernels
-        swap.met |= with_helpers([kernel, *args, *kwargs.values()])
-        given = dict(zip(kernel.arg_names, args, strict=False)) | kwargs
-        swap.on_launch((source, {name: _scalar(given[name]) for name in kernel.arg_names if name in given}))
-    return original(kernel, *args, **kwargs)
+        swap.met |= with_helpers([kernel, *made.arguments.values()])
+        swap.on_launch((source, {name: _scalar(value) for name, value in made.arguments.items()}))
 
 
 def _scalar(value: Any) -> object:
     """`...` for a tensor, and for whatever else is no plain value."""
     if isinstance(value, tl.constexpr):
         return _scalar(value.value)
-    if isinstance(value, tl.tensor):  # a float or a bool on its way into the interpreter
-        return value.handle.data.item()
     if isinstance(value, tl.dtype):
         return str(value)
     return value if type(value) in (bool, int, float, str, type(None)) else ...
 
 
-def _rewrite(original: Callable[[Any], Any], kernel: Any) -> Any:
+def rewrite(original: Callable[[Any], Any], kernel: Any) -> Any:
     swap = _swaps[-1]
     if kernel.fn in swap._interpreted:
         return swap._interpreted[kernel.fn]
@@ -108,14 +85,14 @@ def _rewrite(original: Callable[[Any], Any], kernel: Any) -> Any:
     return swap._interpreted.setdefault(kernel.fn, rewriter.rewrite_ast())
 
 
-def _combine_with(original: Callable[..., None], operation: Any, axis: Any, kernel: Any) -> None:
+def combine_with(original: Callable[..., None], operation: Any, axis: Any, kernel: Any) -> None:
     """A reduction calls the plain function behind its combining one."""
     if isinstance(kernel, interpreter.InterpretedFunction) and written(kernel):
         kernel = SimpleNamespace(fn=kernel.rewrite())
     original(operation, axis, kernel)
 
 
-def _decide(original: Callable[..., Any], kernel: Any, backend: Any, *args: Any) -> Any:
+def decide(original: Callable[..., Any], kernel: Any, backend: Any, *args: Any) -> Any:
     """A kernel whose code the mutant leaves as it is keeps its binary, which spares most compiles."""
     swap = _swaps[-1]
     options, signature, constants, attributes = packed = original(kernel, backend, *args)
@@ -129,26 +106,21 @@ def _decide(original: Callable[..., Any], kernel: Any, backend: Any, *args: Any)
     return packed
 
 
-def _lock_of(original: Callable[..., str], *args: Any) -> str:
-    """Or the mutants of one kernel would compile one after another."""
-    return f"{original(*args)}{_swaps[-1].key}{_swaps[-1].mutated}"
-
-
-def _hash(original: Callable[[Any], str], source: Any) -> str:
+def source_hash(original: Callable[[Any], str], source: Any) -> str:
     """Nothing that is compiled here may ever be found under the key of the user's own kernel."""
     swap = _swaps[-1]
     mutant = f"{swap.original}\0{swap.mutated}" if id(source.signature) in swap._signatures else ""
     return hashlib.sha256(f"{original(source)}\0{swap.key}\0{mutant}".encode()).hexdigest()
 
 
-def _make_ir(original: Callable[..., Any], source: Any, *args: Any, **kwargs: Any) -> Any:
+def make_ir(original: Callable[..., Any], source: Any, *args: Any, **kwargs: Any) -> Any:
     swap = _swaps[-1]
     text_for = sameness.reading.get() or partial(swap.text_for, mutate=id(source.signature) in swap._signatures)
     with sameness.read_with(text_for):
         return original(source, *args, **kwargs)
 
 
-def _visit_module(original: Callable[..., Any], generator: Any, tree: ast.Module) -> Any:
+def visit_module(original: Callable[..., Any], generator: Any, tree: ast.Module) -> Any:
     text_for, source = sameness.reading.get(), written(generator.jit_fn)
     if text_for and source:
         calls.functions[source.text] = source

@@ -2,17 +2,26 @@
 
 The recorders are `interpreted` and `compiled`. Each gives `analysis` the `records` of one launch.
 Nothing here may import torch before a kernel runs, since traced binaries are compiled ahead without it.
+
+The interpreter records during a case's first run. On a GPU that run launches the user's own binary, which alone is
+judged for values. If a trace is called for, the case runs once more with a traced binary of each kernel. At `standard`
+a launch calls for one if a conflict is possible in it:
+
+- it has a plain store, and several programs or a loop;
+- it writes a tensor that another line touches;
+- it has atomics of the scope `cta`, and several programs;
+- it loads a tensor that started unwritten or has a spare slot; or
+- it has an access that the trace cannot follow.
+
+Loads that stay inside a tensor which the kernel never writes leave no record. In a kernel with over 400 accesses the
+traced binary logs through one shared function, since the assembler is slow on long code. A kernel with asynchronous
+matrix products or a register limit keeps the inlined code, which a call would disturb.
+
+Below sm_90 the compiler makes a bfloat16 `atomic_add` of a load and a loop of compare-and-swap on four bytes. The trace
+takes that for the one atomic on two bytes that the kernel asked for. Whether a loaded value makes an address is read
+from the kernel's source, with its helpers.
+
+All but the calls to the device is tested without a GPU, on buffers that an H200 wrote under Triton 3.6 and 3.9. They
+are in `tests/checks/traced/recorded/`, with the script that records them. The PTX for an A100 and for Blackwell was
+assembled for the H200, with a stand-in for the instructions of `clc`.
 """
-
-from specrun.model.target import Mode, Target
-
-
-def install(target: Target) -> None:
-    if target.mode is Mode.INTERPRETER:
-        from specrun.backends.triton.trace import interpreted
-
-        interpreted.install()
-    else:
-        from specrun.backends.triton.trace import compiled
-
-        compiled.install()

@@ -1,23 +1,50 @@
 """Reads the records of one launch, tensor by tensor, and adds what they show to the run's trace."""
 
+import os
 from collections import defaultdict
-from collections.abc import Callable
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from specrun.backends.kernel_code import address_loads
 from specrun.backends.protocol import Launches
-from specrun.backends.sightings import Access, Conflict, Element, Lack, Store, Trace
+from specrun.backends.trace_results import MOST_REPORTED, Clashes, Element, Lack, Store, Trace, TracedAccess
 from specrun.backends.triton.extents import Extent
-from specrun.backends.triton.trace import cells, conflicts, poison
-from specrun.backends.triton.trace.conflicts import Pairs
+from specrun.backends.triton.trace import conflicts, poison
+from specrun.backends.triton.trace.conflicts import Cells, Pairs
 from specrun.backends.triton.trace.ordering import Ordering, TooManyAtomicsError
-from specrun.backends.triton.trace.records import ANY_WARP, WIDEST, Array, Op, Sites
+from specrun.backends.triton.trace.records import ANY_WARP, RECORD, WIDEST, AccessSite, Array, Op, SiteTable
 from specrun.model.checks import Level
+from specrun.tensors import nested
 
-MOST_CONFLICTS = 6
-_Found = list[tuple[Pairs, int]]  # for each batch of cells one pair, and how many bytes are affected
+_WHO = np.dtype([(name, RECORD[name]) for name in ("program", "site", "warp")])
+
+
+class KernelCall(NamedTuple):
+    function: Any  # the kernel without its decorators, if it is known
+    arguments: dict[str, Any]
+    grid: tuple[int, ...]
+
+    def makes_address(self, extent: Extent, load: AccessSite) -> bool:
+        """Of the value of a load from this tensor. A line may have several loads, which their tensors tell apart."""
+        loads = address_loads(self.function) if self.function else ()
+        here = (os.path.basename(load.file), load.line)  # a cached binary may come from a copy of the file
+        names = [name for file, line, name in loads if (os.path.basename(file), line) == here]
+        tensors = nested.tensors_in([self.arguments.get(name) for name in names])
+        return any(each.untyped_storage().data_ptr() == extent.address for each in tensors)
+
+
+class _Found(NamedTuple):
+    """Of a batch of cells, those with a conflict: a row for each."""
+
+    addresses: Array
+    sizes: Array
+    is_read: Array
+    stores: Array  # who made them
+    others: Array
+    sample: Pairs  # one whole pair, of a cell that is read if there is one
 
 
 class _Stored(NamedTuple):
@@ -33,6 +60,16 @@ def trace_of(launches: Launches) -> Trace:
     return launches.trace
 
 
+def watches_loads(trace: Trace, extent: Extent) -> bool:
+    """Whether loads from a tensor matter even in a launch that does not write it."""
+    return extent.poison is not None or bool(_unread_in(trace, extent))
+
+
+def _unread_in(trace: Trace, extent: Extent) -> list[Clashes]:
+    earlier = (*trace.races, *trace.missing_barriers)
+    return [each for each in earlier if each.start == extent.address and not each.is_read.all()]
+
+
 def unknown_memory(addresses: Array) -> Extent:
     """Where pointers that a kernel made from integers led."""
     return Extent.dense("memory that no argument shows", int(addresses.min()), 1, int(np.ptp(addresses)) + WIDEST)
@@ -40,13 +77,14 @@ def unknown_memory(addresses: Array) -> Extent:
 
 class Analysis:
     def __init__(
-        self, launches: Launches, sites: Sites, grid: tuple[int, ...], atomics: Callable[[], Array], no_warps: str
+        self, launches: Launches, sites: SiteTable, call: KernelCall, atomics: Callable[[], Array], no_warps: str
     ) -> None:
         """`atomics` gives all the records that can order programs; `no_warps` says why a record may have no warp."""
-        self._launches, self.sites, self._grid, self._atomics = launches, sites, grid, atomics
+        self._launches, self.sites, self._call, self._atomics = launches, sites, call, atomics
         self._no_warps = no_warps
-        self._races: dict[Extent, _Found] = defaultdict(list)
-        self._barriers: dict[Extent, _Found] = defaultdict(list)
+        self._races: dict[Extent, list[_Found]] = defaultdict(list)
+        self._barriers: dict[Extent, list[_Found]] = defaultdict(list)
+        self._incomplete: dict[Extent, list[_Found]] = defaultdict(list)
         self._stores: dict[Extent, _Stored] = {}
         self.trace = trace_of(launches)
         self.trace.launches += 1
@@ -56,46 +94,55 @@ class Analysis:
         sites, waived = self.sites, self._launches.waived
         if extent.poison is not None:
             poison.note_loads(self.trace, extent, records, sites)
+        for clashes in _unread_in(self.trace, extent):
+            clashes.is_read |= _are_read(clashes.addresses, clashes.sizes, records, sites)
         writes = sites.writes(records)
         if not writes.any():
             return
         if extent.block and extent.poison is None and extent.name not in self.trace.stores:
             self._note_stores(extent, records, writes)
-        races, barriers = self._races[extent], self._barriers[extent]
         with_copies = self._launches.level is Level.THOROUGH
         if conflicts.has_blind_spot(records, sites, writes):
             self._blind()
-        for batch, by_programs in cells.contested(records, sites, writes):
+        for batch, by_programs in conflicts.contested(records, sites, writes):
+            cells = batch.records
             if "races" not in waived and by_programs:
-                races += self._first(self._unordered(conflicts.between_programs(batch.records, sites)), batch.size)
-            if "barriers" not in waived and (batch.records["warp"] != ANY_WARP).any():
-                barriers += self._first(conflicts.between_warps(batch.records, sites, with_copies), batch.size)
+                found = conflicts.between_programs(cells, sites, partial(self._call.makes_address, extent))
+                self._races[extent] += self._by_cell(self._unordered(found), batch)
+            if "barriers" not in waived and (cells["warp"] != ANY_WARP).any():
+                self._barriers[extent] += self._by_cell(conflicts.between_warps(cells, sites, with_copies), batch)
+            if "barriers" not in waived and sites.of(cells, "is_deferred").any():
+                self._incomplete[extent] += self._by_cell(conflicts.before_completion(cells, sites), batch)
 
     def finish(self) -> None:
         """Follows the launch's last records."""
-        for extent, races in self._races.items():
-            if races and len(self.trace.races) < MOST_CONFLICTS:
-                _add(self.trace.races, self._conflict(extent, races)._replace(lack=self._lack(races[0][0])))
-        for extent, barriers in self._barriers.items():
-            if barriers and len(self.trace.missing_barriers) < MOST_CONFLICTS:
-                _add(self.trace.missing_barriers, self._conflict(extent, barriers))
+        self._keep(self._races, self.trace.races, self._lack)
+        self._keep(self._barriers, self.trace.missing_barriers, lambda _: Lack.BARRIER)
+        self._keep(self._incomplete, self.trace.missing_barriers, lambda _: Lack.COMPLETION)
         for extent, (first, size, has_atomics) in self._stores.items():
             is_lock = has_atomics and not extent.block.dtype.is_floating_point
-            store = Store(_element(extent, first), -(-size // extent.itemsize), self._access(first), is_lock)
+            element = Element(extent.name, extent.geometry, (int(first["address"]) - extent.address) // extent.itemsize)
+            store = Store(
+                element, -(-size // extent.itemsize), _access(self.sites.all, self._call.grid, first), is_lock
+            )
             self.trace.stores.setdefault(extent.name, store)
 
     def note_sampling(self) -> None:
-        self.trace.unchecked["all of a long trace: it did not fit, so a sample of its addresses was analysed"] = None
+        self.trace.not_checked(
+            "trace-sampled", "all of a long trace: it did not fit, so a sample of its addresses was analysed"
+        )
 
     def _blind(self) -> None:
-        self.trace.unchecked[f"barriers between the warps of a program: {self._no_warps}"] = "barriers"
+        self.trace.not_checked(
+            "warps-unknown", f"barriers between the warps of a program: {self._no_warps}", "barriers"
+        )
 
     @cached_property
     def _ordering(self) -> Ordering | None:
         try:
             return Ordering(self._atomics(), self.sites)
         except TooManyAtomicsError:
-            self.trace.unchecked["races in a launch with too many atomics to follow"] = "races"
+            self.trace.not_checked("too-many-atomics", "races in a launch with too many atomics to follow", "races")
             return None
 
     def _unordered(self, found: Pairs) -> Pairs:
@@ -110,30 +157,50 @@ class Analysis:
         have_values = self.sites.of(found.stores, "has_value") & self.sites.of(found.others, "has_value")
         may_be_equal = (self.sites.of(found.others, "op") == Op.STORE) & ~have_values
         if may_be_equal.any():
-            self.trace.unchecked["whether programs that store to one place by descriptor store equal values"] = "races"
+            self.trace.not_checked(
+                "descriptor-values",
+                "whether programs that store to one place by descriptor store equal values",
+                "races",
+            )
         return found.take(np.flatnonzero(~may_be_equal))
 
     def _lack(self, pair: Pairs) -> Lack:
         atomics = self._atomics()
         if Ordering(atomics, self.sites, any_warp=True).orders(*pair).all():
             return Lack.BARRIER
-        pretended = Ordering(atomics, self.sites, any_warp=True, any_sem=True)
+        at_once = SiteTable([site._replace(is_deferred=False) for site in self.sites.all])
+        if Ordering(atomics, at_once, any_warp=True).orders(*pair).all():
+            return Lack.COMPLETION
+        pretended = Ordering(atomics, at_once, any_warp=True, any_sem=True)
         if pretended.orders(*pair).all():
             return Lack.SEM
         return Lack.ATOMICS if pretended.is_empty else Lack.EARLIER_ACCESS
 
-    def _first(self, found: Pairs, size: int) -> _Found:
-        """A load explains a race better than a second store does."""
+    def _by_cell(self, found: Pairs, batch: Cells) -> list[_Found]:
+        """One pair for each cell. A load explains a race better than a second store does."""
         if not len(found.stores):
             return []
-        addresses = found.stores["address"]
-        first = np.lexsort((self.sites.of(found.others, "op"), addresses))[:1]
-        return [(found.take(first), len(np.unique(addresses)) * size)]
+        order = np.lexsort((self.sites.of(found.others, "op"), found.stores["address"]))
+        addresses, firsts = np.unique(found.stores["address"][order], return_index=True)
+        found, sizes = found.take(order[firsts]), np.full(len(addresses), batch.size, np.int8)
+        is_read = np.isin(addresses, batch.records["address"][_reads(batch.records, self.sites)])
+        stores, others = (side[list(_WHO.names or ())].astype(_WHO) for side in found)
+        return [_Found(addresses, sizes, is_read, stores, others, found.take([is_read.argmax()]))]
 
-    def _conflict(self, extent: Extent, found: _Found) -> Conflict:
-        store, other = (side[0] for side in found[0][0])
-        count = -(-sum(size for _, size in found) // extent.itemsize)
-        return Conflict(_element(extent, store), count, self._access(store), self._access(other))
+    def _keep(self, found: dict[Extent, list[_Found]], kept: list[Clashes], lack: Callable[[Pairs], Lack]) -> None:
+        for extent, batches in found.items():
+            # Conflicts on cells that nobody reads may turn out not to count, so they must not crowd out others.
+            certain = {each.lines for each in kept if each.is_read.any()}
+            if not batches or len(certain) >= MOST_REPORTED:
+                continue
+            addresses, sizes, is_read, stores, others = map(np.concatenate, list(zip(*batches, strict=True))[:-1])
+            sample = max(batches, key=lambda batch: batch.is_read.any()).sample
+            accesses = partial(_accesses, self.sites.all, self._call.grid, stores, others)
+            place = (extent.name, extent.geometry, extent.address, extent.itemsize)
+            clashes = Clashes(*place, addresses, sizes, is_read, accesses)
+            if clashes.lines not in certain:  # a kernel that is launched again shows the same fault again
+                clashes.lack = lack(sample)
+                kept.append(clashes)
 
     def _note_stores(self, extent: Extent, records: Array, writes: Array) -> None:
         rows = np.flatnonzero(writes)
@@ -143,22 +210,26 @@ class Analysis:
         has_atomics |= bool((self.sites.of(records, "op") > Op.STORE).any())
         self._stores[extent] = _Stored(first, size, has_atomics)
 
-    def _access(self, record: Array) -> Access:
-        site, warp = self.sites.all[record["site"]], int(record["warp"])
-        x, y, z = map(int, np.unravel_index(record["program"], self._grid, order="F"))
-        is_write, is_atomic = site.writes, site.op > Op.STORE
-        return Access(is_write, is_atomic, (x, y, z), None if warp == ANY_WARP else warp, site.file, site.line)
+
+def _reads(records: Array, sites: SiteTable) -> Array:
+    return (sites.of(records, "op") == Op.LOAD) | sites.of(records, "polls")
 
 
-def _element(extent: Extent, record: Array) -> Element:
-    return Element(extent.name, extent.geometry, (int(record["address"]) - extent.address) // extent.itemsize)
+def _are_read(addresses: Array, sizes: Array, records: Array, sites: SiteTable) -> Array:
+    """For each cell, whether one of the records, which are sorted by address, reads a byte of it."""
+    loads = records[_reads(records, sites)]
+    reach = np.maximum.accumulate(np.append(0, loads["address"] + sites.of(loads, "size")))
+    return reach[np.searchsorted(loads["address"], addresses + sizes)] > addresses
 
 
-def _add(known: list[Conflict], conflict: Conflict) -> None:
-    """A kernel that is launched again shows the same fault again."""
+def _accesses(
+    sites: Sequence[AccessSite], grid: tuple[int, ...], stores: Array, others: Array, row: int
+) -> tuple[TracedAccess, TracedAccess]:
+    return _access(sites, grid, stores[row]), _access(sites, grid, others[row])
 
-    def lines(each: Conflict) -> object:
-        return each.element.tensor, {(access.file, access.line) for access in (each.store, each.other)}
 
-    if lines(conflict) not in map(lines, known):
-        known.append(conflict)
+def _access(sites: Sequence[AccessSite], grid: tuple[int, ...], record: Array) -> TracedAccess:
+    site, warp = sites[record["site"]], int(record["warp"])
+    x, y, z = map(int, np.unravel_index(record["program"], grid, order="F"))
+    is_atomic = site.op > Op.STORE
+    return TracedAccess(site.writes, is_atomic, (x, y, z), None if warp == ANY_WARP else warp, site.file, site.line)

@@ -1,4 +1,7 @@
-"""Works out the bytes that a tensor descriptor's access touches: a traced kernel records only its coordinates."""
+"""Works out the bytes that a tensor descriptor's access touches, and when a store by one is complete.
+
+A traced kernel records only the coordinates of each access, and the commits and waits that follow it.
+"""
 
 import math
 from collections import defaultdict
@@ -8,8 +11,8 @@ import numpy as np
 
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import records as limits
-from specrun.backends.triton.trace.ptx.survey import Role, Spot
-from specrun.backends.triton.trace.records import ANY_WARP, EVERY_PAGE, WIDEST, Array, Op, Sites, is_sampled
+from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind
+from specrun.backends.triton.trace.records import ANY_WARP, EVERY_PAGE, NEVER, WIDEST, Array, Op, SiteTable, is_sampled
 
 _ITEMSIZES = dict(enumerate((1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4)))  # by PTX's `elemtype`
 _PIECES_AT_ONCE = 2**20
@@ -42,26 +45,21 @@ class Boxes:
     def __init__(self, spots: list[Spot], arguments: list[Any], host_metadata: list[dict[str, Any]]) -> None:
         """Adds to `spots`, since the size of a record is its site's."""
         self._spots, self.is_whole, self.has_unknown = spots, True, False
-        parameters = [number for number, spot in enumerate(spots) if spot.role is Role.PARAMETER]
+        parameters = [number for number, spot in enumerate(spots) if spot.kind is SpotKind.PARAMETER]
         self._from_host = {
             number: _from_host(arguments[spots[number].owner or 0], metadata)
             for number, metadata in zip(parameters, host_metadata, strict=False)
         }
 
-    def expanded(self, records: Array, extents: list[Extent]) -> Array:
-        is_plain = np.array([spot.role in (Role.ACCESS, Role.COPY) for spot in self._spots])[records["site"]]
+    def expanded(self, records: Array, unwatched: list[Extent], clock: str) -> Array:
+        """Loads from an `unwatched` tensor matter only if it is written. `clock` names the field of the moments."""
+        is_plain = np.array([spot.kind in (SpotKind.ACCESS, SpotKind.COPY) for spot in self._spots])[records["site"]]
         plain, special = records[is_plain], records[~is_plain]
         special = special.take(np.argsort(special["time"]))
-        uses = self._uses(special)
-        written = plain["address"][Sites([spot.site for spot in self._spots]).writes(plain)]
+        uses, completions = self._uses(special), self._completions(special, clock)
+        written = plain["address"][SiteTable([spot.site for spot in self._spots]).writes(plain)]
         written = np.append(written, [each.address for each, site in uses if self._spots[site].site.op is not Op.LOAD])
-        quiet = [
-            extent
-            for extent in extents
-            if extent.poison is None
-            and not extent.has_gaps
-            and not ((written >= extent.address) & (written < extent.end)).any()
-        ]
+        quiet = [extent for extent in unwatched if not ((written >= extent.address) & (written < extent.end)).any()]
         uses = {
             (descriptor, site): rows
             for (descriptor, site), rows in uses.items()
@@ -77,9 +75,24 @@ class Boxes:
                 spot = self._spots[site]
                 self._spots.append(spot._replace(site=spot.site._replace(size=descriptor.piece)))
             for some in np.array_split(rows, 1 + descriptor.pieces * len(rows) // _PIECES_AT_ONCE):
-                parts.append(_pieces(descriptor, special[some], threshold))
+                parts.append(_pieces(descriptor, special[some], completions[some], threshold))
                 parts[-1]["site"] = sized[site, descriptor.piece]
         return np.concatenate(parts)
+
+    def _completions(self, special: Array, clock: str) -> Array:
+        """For each row that is a store, the moment of the wait that covers it. Each thread has groups of its own."""
+        completions = np.full(len(special), NEVER)
+        groups: defaultdict[tuple[int, int], list[list[int]]] = defaultdict(lambda: [[]])  # the last is still open
+        for row, (site, program, warp, moment) in enumerate(special[["site", "program", "warp", clock]].tolist()):
+            spot, pending = self._spots[site], groups[program, warp]
+            if spot.site.is_deferred:
+                pending[-1].append(row)
+            elif spot.kind is SpotKind.COMMIT:
+                pending.append([])
+            elif spot.kind is SpotKind.WAIT:
+                while len(pending) > 1 + int(spot.instruction.operands[0], 0):
+                    completions[pending.pop(0)] = moment
+        return completions
 
     def _uses(self, special: Array) -> dict[tuple[Descriptor, int], list[int]]:
         """The rows of each descriptor and site. The records are in the order of time."""
@@ -87,15 +100,15 @@ class Boxes:
         fields: defaultdict[tuple[int, int], dict[str, int]] = defaultdict(dict)  # by program and shared address
         known = {(program, at): self._from_host[site] for site, program, at, _ in rows if site in self._from_host}
         for row, (site, program, address, value) in enumerate(rows):
-            role, instruction = self._spots[site].role, self._spots[site].instruction
-            if role is Role.FIELD:
+            kind, instruction = self._spots[site].kind, self._spots[site].instruction
+            if kind is SpotKind.FIELD:
                 dimension = int(instruction.operands[1], 0) if len(instruction.operands) > 2 else ""
                 fields[program, address][f"{instruction.words[3]}{dimension}"] = value
-            elif role is Role.PUBLISH:
-                known[program, address] = _from_fields(fields[program, value])
-            elif role is Role.BOX and (descriptor := known.get((program, address))):
+            elif kind is SpotKind.PUBLISH:  # the next descriptor may be made in the same place
+                known[program, address] = _from_fields(fields.pop((program, value), {}))
+            elif kind is SpotKind.BOX and (descriptor := known.get((program, address))):
                 uses[descriptor, site].append(row)
-            elif role is Role.BOX:
+            elif kind is SpotKind.BOX:
                 self.has_unknown = True
         return uses
 
@@ -108,17 +121,18 @@ def _from_host(argument: Any, metadata: dict[str, Any]) -> Descriptor | None:
     return Descriptor(argument.base.data_ptr(), *inner_first)
 
 
-def _from_fields(fields: dict[str, int]) -> Descriptor | None:
-    try:
-        dimensions = range(fields["rank"] + 1)
-        strides = (_ITEMSIZES[fields["elemtype"]], *(fields[f"global_stride{each}"] for each in dimensions[:-1]))
-        shape, box = (tuple(fields[f"{name}{each}"] for each in dimensions) for name in ("global_dim", "box_dim"))
-        return Descriptor(fields["global_address"], shape, strides, box)
-    except KeyError:
+def _from_fields(given: dict[str, int]) -> Descriptor | None:
+    """A descriptor starts as zeros, and Triton 3.9 does not set a field that stays zero, as a vector's rank does."""
+    fields = defaultdict(int, given)
+    if not (fields["global_address"] and fields["box_dim0"] and fields["elemtype"] in _ITEMSIZES):
         return None
+    dimensions = range(fields["rank"] + 1)
+    strides = (_ITEMSIZES[fields["elemtype"]], *(fields[f"global_stride{each}"] for each in dimensions[:-1]))
+    shape, box = (tuple(fields[f"{name}{each}"] for each in dimensions) for name in ("global_dim", "box_dim"))
+    return Descriptor(fields["global_address"], shape, strides, box)
 
 
-def _pieces(descriptor: Descriptor, boxes: Array, threshold: int) -> Array:
+def _pieces(descriptor: Descriptor, boxes: Array, completions: Array, threshold: int) -> Array:
     """What lies outside the descriptor's shape is not touched."""
     corners = np.stack([boxes["low"], boxes["high"]], axis=1).view(np.int32)
     corners = np.column_stack([corners, boxes["began"]]).astype(np.int64)
@@ -131,6 +145,8 @@ def _pieces(descriptor: Descriptor, boxes: Array, threshold: int) -> Array:
         offsets += index * descriptor.strides[dimension]
         inside &= (index >= 0) & (index < descriptor.shape[dimension])
     inside &= is_sampled(offsets, threshold)
-    pieces = boxes[np.nonzero(inside)[0]]
+    rows = np.nonzero(inside)[0]
+    pieces = boxes[rows]
+    pieces["high"] = completions[rows]
     pieces["address"], pieces["warp"], pieces["began"] = descriptor.address + offsets[inside], ANY_WARP, pieces["time"]
     return pieces

@@ -1,7 +1,27 @@
-"""Happens-before between programs: an access, then a release, an acquire that sees it, and the other access.
+"""Happens-before between programs: whether atomics order two accesses that would otherwise race.
 
-A release counts as seen if it began before the acquire ended. That can only add order, so it raises no false alarm.
-What a program knows is a set of releases, held as the bits of an integer.
+The idea. This is the causality order of the PTX memory model, with a program in place of a thread. One access happens
+before another if there is a chain: the first access; a release by its program; an acquire by another program that sees
+it; perhaps more releases and acquires; and the second access. A release is an atomic write that releases, or a fence
+and then any atomic write. An acquire is an atomic read that acquires, or any atomic or volatile read and then a fence.
+
+Few accesses are ever asked about, so no clock is kept for each. A question takes two steps:
+
+1. Within each program (`_Chain`): the first release that is sure to follow the one access, and the last acquire that is
+   sure to precede the other. "Sure" means in the same warp, or with a barrier between.
+2. Between programs (`Ordering._answer`): has that acquire seen that release? The atomics are played once, in the order
+   of time. What a program knows is a set of releases, held as the bits of an integer. A write adds what its program
+   knows to what its address offers, and a read takes that over.
+
+The invariants:
+
+- Where the records leave a doubt, order is added, which may hide a race but invents none. A write counts as seen by
+  each read that ended after the write began. An address never stops offering what it once did. A program knows what
+  any of its warps has acquired.
+- Order by luck does not count. Every atomic acquires by default, so the sums of one schedule would order all their
+  programs. So a read counts only from its program's first poll on: a read whose result the program uses.
+- An atomic of the scope `cta` is no event, since the model lets it synchronise only within its block.
+- A store by descriptor is not in program order. A release covers it only after the wait that completes it.
 """
 
 from bisect import bisect_left
@@ -12,7 +32,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specrun.backends.triton.trace.records import ANY_WARP, EPOCH_SHIFT, Array, Op, Sites
+from specrun.backends.triton.trace.records import ANY_WARP, EPOCH_SHIFT, Array, Op, SiteTable
 
 MOST_EVENTS = 2**17
 
@@ -54,8 +74,9 @@ class _Chain:
 
 
 class Ordering:
-    def __init__(self, records: Array, sites: Sites, *, any_sem: bool = False, any_warp: bool = False) -> None:
+    def __init__(self, records: Array, sites: SiteTable, *, any_sem: bool = False, any_warp: bool = False) -> None:
         """`records` are those that can order. The options pretend, to find out what a race lacks."""
+        self._sites = sites
         self._events = sorted(_events(records, sites, any_sem, any_warp), key=lambda event: event.time)
         grouped: defaultdict[tuple[bool, int], list[tuple[int, _Event]]] = defaultdict(list)
         for number, event in enumerate(self._events):
@@ -77,19 +98,23 @@ class Ordering:
         return ordered
 
     def _happens_before(self, earlier: Array, later: Array) -> Array:
-        releases, acquires = self._nearest(earlier, is_write=True), self._nearest(later, is_write=False)
+        ends = np.where(self._sites.of(earlier, "is_deferred"), earlier["high"].astype(np.int64), earlier["moment"])
+        releases = self._nearest(earlier, ends, is_write=True)
+        acquires = self._nearest(later, later["moment"], is_write=False)
         width = len(self._events) + 1
         distinct, which = np.unique((acquires + 1) * width + releases + 1, return_inverse=True)
         questions = [(each // width - 1, each % width - 1) for each in distinct.tolist()]
         seen = self._answer((acquire, release) for acquire, release in questions if min(acquire, release) >= 0)
         return np.array([question in seen for question in questions], dtype=bool)[which]
 
-    def _nearest(self, records: Array, *, is_write: bool) -> Array:
+    def _nearest(self, records: Array, moments: Array, *, is_write: bool) -> Array:
         actors = records["program"].astype(np.int64) << 8 | (records["warp"] & 0xFF)
-        moments, rank = np.unique(records["moment"], return_inverse=True)
-        _, rows, which = np.unique(actors * len(moments) + rank, return_index=True, return_inverse=True)
+        distinct, rank = np.unique(moments, return_inverse=True)
+        _, rows, which = np.unique(actors * len(distinct) + rank, return_index=True, return_inverse=True)
         found = []
-        for program, warp, moment in records[rows][["program", "warp", "moment"]].tolist():
+        for (program, warp), moment in zip(
+            records[rows][["program", "warp"]].tolist(), moments[rows].tolist(), strict=True
+        ):
             chain = self._chains.get((is_write, program))
             found.append(chain.nearest(warp, moment) if chain else -1)
         return np.array(found, dtype=np.int64)[which]
@@ -127,11 +152,10 @@ class Ordering:
         return seen
 
 
-def _events(records: Array, sites: Sites, any_sem: bool, any_warp: bool) -> Iterable[_Event]:
+def _events(records: Array, sites: SiteTable, any_sem: bool, any_warp: bool) -> Iterable[_Event]:
     polls = sites.of(records, "polls").astype(bool)
     if not polls.any():
         return
-    # Every atomic acquires by default. But one whose result is ignored orders by luck, unless it follows a poll.
     first_poll = np.full(records["program"].max() + 1, np.iinfo(np.int64).max)
     np.minimum.at(first_poll, records["program"][polls], records["moment"][polls])
     op = sites.of(records, "op")

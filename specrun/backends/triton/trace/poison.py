@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from specrun.backends.sightings import PoisonLoads, Trace
+from specrun.backends.trace_results import PoisonLoads, Trace
 from specrun.backends.triton.extents import Extent
-from specrun.backends.triton.trace.cells import BATCH, Cells
-from specrun.backends.triton.trace.records import Array, Op, Sites
+from specrun.backends.triton.trace.conflicts import BATCH, Cells
+from specrun.backends.triton.trace.records import Array, Op, SiteTable
 
 MOST_LOADS = 2**20  # that are kept of one line
 _PRIMES = (0x1000_0000_01B3, 0x2545_F491_4F6C_DD1D, 0x1405_7B7E_F767_814F)
 
 
-def note_loads(trace: Trace, extent: Extent, records: Array, sites: Sites) -> None:
+def note_loads(trace: Trace, extent: Extent, records: Array, sites: SiteTable) -> None:
     is_load = (sites.of(records, "op") == Op.LOAD) & (sites.of(records, "size") >= extent.itemsize)
     if not is_load.any():
         return
@@ -30,7 +30,7 @@ def note_loads(trace: Trace, extent: Extent, records: Array, sites: Sites) -> No
             _add(trace, (extent.name, site.file, site.line), PoisonLoads(extent.geometry, offsets[chosen], marks))
 
 
-def _may_hold(records: Array, sites: Sites, element: Array) -> Array:
+def _may_hold(records: Array, sites: SiteTable, element: Array) -> Array:
     """Most records hold no poison, and cutting them all into elements would take most of the analysis's time."""
     found = ~sites.of(records, "has_value")
     for word in ("low", "high"):

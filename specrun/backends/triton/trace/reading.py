@@ -1,4 +1,7 @@
-"""Turns what a traced kernel wrote into the records that the analysis takes, and checks their bounds on the way."""
+"""Turns what a traced kernel wrote into the records that the analysis takes, and checks their bounds on the way.
+
+A long trace is read a part at a time, so that the host needs the same memory whatever its length.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -7,36 +10,85 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specrun.backends.protocol import Launches
+from specrun.backends.trace_results import MOST_REPORTED
 from specrun.backends.triton.extents import Extent, stray_finding
-from specrun.backends.triton.trace.analysis import MOST_CONFLICTS, Analysis, unknown_memory
+from specrun.backends.triton.trace.analysis import Analysis, KernelCall, trace_of, unknown_memory, watches_loads
+from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.descriptors import Boxes
-from specrun.backends.triton.trace.parts import SortedOnDevice, by_address, in_parts
 from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
-from specrun.backends.triton.trace.ptx.survey import Role, Spot
-from specrun.backends.triton.trace.records import ANY_WARP, Array, Op, Sites
-from specrun.backends.triton.trace.twins import Twin
+from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind
+from specrun.backends.triton.trace.records import ANY_WARP, RECORD, Array, Op, SiteTable
 from specrun.model.outcome import Finding, Kind
+
+PART = 2**16  # records; a few megabytes, which stay in the processor's cache
+_FEW_RECORDS = 2**15
+
+
+class SortedOnDevice:
+    """Records in the order of their addresses. A slice of them comes to the host as an array."""
+
+    def __init__(self, rows: Any) -> None:
+        self._rows = rows[rows[:, 0].argsort(stable=True)]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: slice) -> Array:
+        return _as_records(self._rows[rows])
+
+
+def sorted_log(written: Any) -> Array | SortedOnDevice:
+    """`written` is a tensor with the bytes that a traced kernel wrote. Many records sort far quicker on the GPU."""
+    import torch
+
+    rows = written.view(torch.int64).view(len(written) // RECORD.itemsize, RECORD.itemsize // 8)
+    return SortedOnDevice(rows) if len(rows) > _FEW_RECORDS else by_address(_as_records(rows))
+
+
+def by_address(records: Array) -> Array:
+    return records.take(np.argsort(records["address"], kind="stable"))
+
+
+def in_parts(records: Array | SortedOnDevice, sites: SiteTable) -> Iterator[Array]:
+    """`records` are sorted by address. All those that touch one byte come in one part."""
+    start, length = 0, PART
+    while start + length < len(records):
+        part = records[start : start + length]
+        reach = np.maximum.accumulate(part["address"] + sites.of(part, "size"))
+        cuts = 1 + np.flatnonzero(part["address"][1:] >= reach[:-1])
+        if cuts.size:
+            yield part[: cuts[-1]]
+            start, length = start + int(cuts[-1]), PART
+        else:
+            length *= 2
+    yield records[start:]
+
+
+def _as_records(rows: Any) -> Array:
+    return rows.cpu().numpy().reshape(-1).view(RECORD)
 
 
 class Recorded(NamedTuple):
     records: Array | SortedOnDevice  # by address
     passed: Array  # by outlet and warp
-    grid: tuple[int, ...]
+    call: KernelCall
     extents: list[Extent]
     owners: list[Extent | None]  # by parameter
     arguments: list[Any]  # likewise
     is_whole: bool
 
 
-def analyse(recorded: Recorded, twin: Twin, metadata: Any, launches: Launches) -> None:
-    records, spots = recorded.records, list(twin.survey.spots)
+def analyse(recorded: Recorded, binary: TracedBinary, launches: Launches) -> None:
+    records, spots, metadata = recorded.records, list(binary.survey.spots), binary.kernel.metadata
     is_whole, is_unseen = recorded.is_whole, False
-    if any(spot.role is Role.BOX for spot in spots):
+    no_warps = "the kernel runs in clusters" if metadata.num_ctas > 1 else binary.survey.no_warps
+    if any(spot.kind is SpotKind.BOX for spot in spots):
         boxes = Boxes(spots, recorded.arguments, getattr(metadata, "tensordesc_meta", None) or [])
-        records = by_address(boxes.expanded(records[:], recorded.extents))
+        trace = trace_of(launches)
+        unwatched = [each for each in recorded.extents if not each.has_gaps and not watches_loads(trace, each)]
+        records = by_address(boxes.expanded(records[:], unwatched, "time" if no_warps else "moment"))
         is_whole, is_unseen = is_whole and boxes.is_whole, boxes.has_unknown
-    no_warps = "the kernel runs in clusters" if metadata.num_ctas > 1 else twin.survey.no_warps
-    sites = Sites([spot.site for spot in spots])
+    sites = SiteTable([spot.site for spot in spots])
 
     def parts() -> Iterator[Array]:
         for part in in_parts(records, sites):
@@ -47,14 +99,16 @@ def analyse(recorded: Recorded, twin: Twin, metadata: Any, launches: Launches) -
         return np.concatenate([part[sites.of(part, "can_order").astype(bool)] for part in parts()])
 
     why_blind = no_warps or "the accesses of a tensor descriptor belong to no warp"
-    analysis = Analysis(launches, sites, recorded.grid, atomics, why_blind)
+    analysis = Analysis(launches, sites, recorded.call, atomics, why_blind)
     if not is_whole:
         analysis.note_sampling()
     if is_unseen:
-        analysis.trace.unchecked["accesses by a kind of tensor descriptor that the trace cannot follow"] = None
-    outside = np.concatenate([_examine(analysis, part, recorded, spots, twin.forges_pointers) for part in parts()])
+        analysis.trace.not_checked(
+            "unknown-descriptor", "accesses by a kind of tensor descriptor that the trace cannot follow"
+        )
+    outside = np.concatenate([_examine(analysis, part, recorded, spots, binary.forges_pointers) for part in parts()])
     analysis.finish()
-    if len(outside) and len(analysis.trace.strays) < MOST_CONFLICTS:
+    if len(outside) and len(analysis.trace.strays) < MOST_REPORTED:
         finding = _stray(outside, spots, recorded, launches)
         if finding.at not in [known.at for known in analysis.trace.strays]:
             analysis.trace.strays.append(finding)

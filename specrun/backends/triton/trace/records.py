@@ -14,13 +14,14 @@ MOST_RECORDS = 2**22  # of one launch; beyond that, addresses are sampled
 WIDEST = 16  # bytes of a value that a record can hold
 ANY_WARP = -1  # the access is the whole program's
 EPOCH_SHIFT = 32
+NEVER = 2**62  # a moment after the end of any program
 
 RECORD = np.dtype(
     [
         ("address", "i8"),
         ("moment", "i8"),  # barriers passed << EPOCH_SHIFT | sites passed since; the same in all warps of a program
         ("low", "u8"),  # the bytes loaded or stored, or an atomic's operand
-        ("high", "u8"),
+        ("high", "u8"),  # of an access that `is_deferred`: the moment at which it is complete
         ("program", "i4"),  # x counts fastest
         ("began", "i4"),  # of an atomic: the time just before it
         ("time", "i4"),  # just after the access, on one clock for the whole launch
@@ -46,7 +47,7 @@ class Op(IntEnum):
     FENCE = 5
 
 
-class Site(NamedTuple):
+class AccessSite(NamedTuple):
     """One instruction, or one call in the interpreter."""
 
     op: Op
@@ -57,9 +58,11 @@ class Site(NamedTuple):
     is_volatile: bool = False
     acquires: bool = False
     releases: bool = False
-    is_local: bool = False  # its scope is the program, so it orders nothing between programs
+    is_local: bool = False  # its scope is the program: between programs it orders nothing, and is not atomic
     is_heeded: bool = True  # something depends on what it reads
     zero_is_idle: bool = False  # an operand of zero changes nothing, as in a sum
+    may_lose: bool = False  # a compare-and-swap, minimum or maximum: its result tells whether another program won
+    is_deferred: bool = False  # a descriptor's store or atomic on a GPU: it goes on while the program does
 
     @property
     def writes(self) -> bool:
@@ -74,11 +77,16 @@ class Site(NamedTuple):
         """Whether a program can learn from it how far another has come."""
         return self.can_order and self.is_heeded and self.op in (Op.LOAD, Op.ATOMIC_LOAD, Op.ATOMIC_UPDATE)
 
+    @property
+    def retries(self) -> bool:
+        """Whether it can be the step of a lock-free loop, which finds out that an earlier load was stale."""
+        return self.may_lose and self.is_heeded
 
-class Sites:
-    """Looks a field of `Site` up for many records at once."""
 
-    def __init__(self, sites: Sequence[Site]) -> None:
+class SiteTable:
+    """Looks a field of `AccessSite` up for many records at once."""
+
+    def __init__(self, sites: Sequence[AccessSite]) -> None:
         self.all = sites
         self._columns: dict[str, tuple[Array, bool]] = {}
 

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from specrun.tools.scaffold.source.accesses import Access, conjuncts
-from specrun.tools.scaffold.source.sums import (
+from specrun.dataflow.flow import WrittenAccess, conjuncts
+from specrun.dataflow.sums import (
     BELOW_ZERO,
     LANE,
     LOAD,
@@ -47,7 +47,7 @@ class Dimension:
 
 @dataclass(frozen=True)
 class Indexed:
-    access: Access
+    access: WrittenAccess
     dimensions: list[Dimension] | None  # None if the address has another form
     is_whole: bool  # nothing but the sizes limits it
 
@@ -56,7 +56,7 @@ class Indexed:
         return self.access.operation != "load"
 
 
-def bounds_of(access: Access) -> Iterator[tuple[Index, Sum] | None]:
+def bounds_of(access: WrittenAccess) -> Iterator[tuple[Index, Sum] | None]:
     """For each `i < n` among the conditions: the index and `n`. None for each other condition."""
     for condition in (part for each in access.conditions for part in conjuncts(each)):
         below = operands_of(condition, BELOW_ZERO)
@@ -69,7 +69,7 @@ def bounds_of(access: Access) -> Iterator[tuple[Index, Sum] | None]:
             yield None
 
 
-def indexed(access: Access, masked: Collection[Index]) -> Indexed:
+def indexed(access: WrittenAccess, masked: Collection[Index]) -> Indexed:
     """`masked`: the indices that the kernel is known to have, as by a mask in any of its accesses."""
     bounds = list(bounds_of(access))
     sizes = dict(filter(None, bounds))

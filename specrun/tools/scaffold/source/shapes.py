@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 
+from specrun.dataflow.sums import LANE, ONE, PARAMETER, PROGRAM, STEP, Sum, operands_of, parameter
 from specrun.tools.scaffold.source.indices import Dimension, Index, Indexed, bounds_of, indexed, is_size
-from specrun.tools.scaffold.source.kernel import Kernel
-from specrun.tools.scaffold.source.sums import LANE, ONE, PARAMETER, PROGRAM, STEP, Sum, operands_of, parameter
+from specrun.tools.scaffold.source.kernel import ReadKernel
 
 _ROWS = re.compile(r"(?i)m|(n_?|num_)?rows")
 _ALONG_A_ROW = (
@@ -30,12 +30,12 @@ class Doubt(Exception):
 
 
 class Shapes:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: ReadKernel) -> None:
         self.kernel = kernel
         self.bounds: dict[Index, set[Sum]] = defaultdict(set)
-        for index, size in (bound for access in kernel.reading.accesses for bound in bounds_of(access) if bound):
+        for index, size in (bound for access in kernel.flow.accesses for bound in bounds_of(access) if bound):
             self.bounds[index].add(size)
-        self.accesses = [indexed(access, {*self.bounds, *_rows_of(kernel)}) for access in kernel.reading.accesses]
+        self.accesses = [indexed(access, {*self.bounds, *_rows_of(kernel)}) for access in kernel.flow.accesses]
         self.dimensions = [dimension for each in self.accesses for dimension in each.dimensions or ()]
         for dimension in (each for each in self.dimensions if each.bound):
             self.bounds[dimension.index].add(dimension.bound or ONE)
@@ -74,9 +74,9 @@ class Shapes:
     def _is_its_own_axis(self, index: Index, is_stated: bool) -> bool:
         """Whether the index alone says how many programs there are."""
         others = [each for each in self.sizes if each.counter is index.counter]
-        splits = [atom for atom in self.kernel.reading.calls if atom.operation in ("//", "%")]
+        splits = [atom for atom in self.kernel.flow.calls if atom.operation in ("//", "%")]
         is_split = any(index.counter in atom.parts for atom in splits)
-        is_shared = index.counter is not None and index.counter.name in self.kernel.reading.strided_over
+        is_shared = index.counter is not None and index.counter.name in self.kernel.flow.strided_over
         return not others and not is_shared and (is_stated or not is_split)
 
     def _one_for_each_tile(self, index: Index) -> Sum:
@@ -110,7 +110,7 @@ class Shapes:
 
     def _shape(self, pointer: str) -> list[Sum]:
         accesses = self._of(pointer)
-        if not accesses or pointer in self.kernel.reading.lost:
+        if not accesses or pointer in self.kernel.flow.lost:
             raise Doubt("the kernel uses it where specrun cannot follow")
         first = self._sizes_by_stride(accesses[0])
         for each in accesses[1:]:
@@ -159,8 +159,8 @@ class Shapes:
 
     def grid(self) -> list[list[tuple[Sum, Sum | None]]] | None:
         """For each axis, the sizes whose blocks it counts, or which it counts whole. None if that is not proved."""
-        reading = self.kernel.reading
-        used = {atom.name for atom in reading.calls if atom.operation == PROGRAM}
+        flow = self.kernel.flow
+        used = {atom.name for atom in flow.calls if atom.operation == PROGRAM}
         if not used <= {"0", "1", "2"}:
             return None
         with suppress(Doubt):
@@ -169,7 +169,7 @@ class Shapes:
 
     def _axis(self, axis: str) -> list[tuple[Sum, Sum | None]]:
         counted = [each for each in self.indices if each.counter and not each.gathered_by and axis in programs_of(each)]
-        if programs := self.kernel.reading.strided_over.get(axis):
+        if programs := self.kernel.flow.strided_over.get(axis):
             if counted or not (programs.parameter or programs.number or operands_of(programs, "num_programs")):
                 raise Doubt
             return [(programs if is_size(programs) else parameter(str(PERSISTENT_PROGRAMS)), None)]
@@ -190,11 +190,11 @@ def text_of(size: Sum) -> str:
     return size.parameter or str(size.number)
 
 
-def _rows_of(kernel: Kernel) -> list[Index]:
+def _rows_of(kernel: ReadKernel) -> list[Index]:
     """A program that reduces its one block has a row, even if no mask says so, as in a softmax of `BLOCK` columns."""
-    reading = kernel.reading
-    parts = {part for access in reading.accesses for part in access.address.parts}
-    if kernel.supplied.values or not reading.uses(*_ALONG_A_ROW) or sum(part.operation == LANE for part in parts) > 1:
+    flow = kernel.flow
+    parts = {part for access in flow.accesses for part in access.address.parts}
+    if kernel.supplied.values or not flow.uses(*_ALONG_A_ROW) or sum(part.operation == LANE for part in parts) > 1:
         return []
     return [Index(part, None) for part in parts if part.operation == PROGRAM]
 

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from specrun.tools.scaffold import HIGHEST_OF_SEVERAL, HIGHEST_SIZE
+from specrun.dataflow.sums import BELOW_ZERO, ONE, PARAMETER, Sum, operands_of, parameter
 from specrun.tools.scaffold.source.indices import Index
 from specrun.tools.scaffold.source.shapes import PERSISTENT_PROGRAMS, Shapes, text_of
-from specrun.tools.scaffold.source.sums import BELOW_ZERO, ONE, PARAMETER, Sum, operands_of, parameter
 
+HIGHEST_SIZE = 5000
+HIGHEST_OF_SEVERAL = 300  # work grows with their product
 _BLOCK, _BLOCK_OF_SEVERAL = 128, 32
 _TUNED_BLOCK = 1024  # one past it is also one past a multiple of every smaller power of two
 _LEAST_BLOCK = 16  # that a dot or a descriptor takes; a descriptor's rows are multiples of it in any dtype
@@ -24,13 +25,13 @@ class Axis:
     step: int = 1
 
 
-class Sizes:
+class ChosenSizes:
     """Each size ends in `axes`, or in `doubts` with the reason."""
 
     def __init__(self, shapes: Shapes, given: Mapping[str, int]) -> None:
         """`given`: the blocks that a caller of the kernel has chosen."""
         self._given = given
-        self._shapes, self._kernel, reading = shapes, shapes.kernel, shapes.kernel.reading
+        self._shapes, self._kernel, flow = shapes, shapes.kernel, shapes.kernel.flow
         self._uses: dict[str, list[Index]] = {}
         for index, size in shapes.sizes.items():
             if text_of(size).isidentifier():
@@ -39,17 +40,21 @@ class Sizes:
             sum(one.index.block is not None for one in each.dimensions or ()) > 1 for each in shapes.accesses
         )
         self._long = [name for name, uses in self._uses.items() if any(each.block for each in uses)]
-        self._spanned = {
+        self.spanned = {  # each block that holds a whole dimension, with its size
             text_of(index.block): text_of(size)
             for index, size in shapes.sizes.items()
             if index.counter is None and index.block and index.block != size
         }
-        promises = [(text, value.names(PARAMETER)) for text, value in reading.promises if not _is_a_sign(text, value)]
-        self.doubts = {name: f"mind `{text}`" for text, names in promises for name in self._limited(text, names)}
+        promises = [(text, value.names(PARAMETER)) for text, value in flow.promises if not _is_a_sign(text, value)]
+        self.doubts = {
+            name: f"mind `{text}`"
+            for text, names in promises
+            for name in sorted(self._limited(text, names), key=self._place)
+        }
         self.blocks = {name: self._block(name) for name in shapes.blocks if self._is_ours(name)}
         self.blocks |= {
             programs.parameter: str(PERSISTENT_PROGRAMS)
-            for programs in reading.strided_over.values()
+            for programs in flow.strided_over.values()
             if programs.parameter and self._is_ours(programs.parameter)
         }
         self.axes = {}
@@ -72,15 +77,15 @@ class Sizes:
         is_hint = any(word in text for word in ("multiple_of(", "max_contiguous(", "max_constancy("))
         others = names - blocks - (set() if is_hint else set(self._kernel.pointers))
         is_about_sizes = others or blocks & self._uses.keys()
-        is_spanned = blocks & self._spanned.keys()
+        is_spanned = blocks & self.spanned.keys()
         return {*(self._uses if is_about_sizes or is_spanned else ()), *(() if is_hint else blocks)}
 
     def _block(self, name: str) -> str:
-        if name not in self._spanned:
+        if name not in self.spanned:
             return str(self._ordinary_block)
-        power = f"triton.next_power_of_2({self._spanned[name]})"
-        reading = self._kernel.reading
-        is_wide = reading.uses(*_NEED_A_BLOCK_OF_SEVERAL) or any(each.descriptor for each in reading.accesses)
+        power = f"triton.next_power_of_2({self.spanned[name]})"
+        flow = self._kernel.flow
+        is_wide = flow.uses(*_NEED_A_BLOCK_OF_SEVERAL) or any(each.descriptor for each in flow.accesses)
         return f"max({_LEAST_BLOCK}, {power})" if is_wide else power
 
     @property
@@ -92,7 +97,7 @@ class Sizes:
         name = text_of(block)
         if self._kernel.may_be_tuned(name):
             return max(self._kernel.supplied.numbers(name), default=None)
-        is_ordinary = name in self.blocks and name not in self._spanned
+        is_ordinary = name in self.blocks and name not in self.spanned
         return block.number or self._given.get(name) or (self._ordinary_block if is_ordinary else None)
 
     def _least(self, block: Sum) -> int | None:
@@ -100,7 +105,7 @@ class Sizes:
         return block.number or min(self._kernel.supplied.numbers(text_of(block)), default=None)
 
     def _doubt(self, name: str) -> str | None:
-        divisors = (atom.operands[1] for atom in self._kernel.reading.calls if atom.operation == "Div")
+        divisors = (atom.operands[1] for atom in self._kernel.flow.calls if atom.operation == "Div")
         if parameter(name) - ONE in divisors:
             return f"the kernel divides by {name} - 1"
         for index in self._uses[name]:
@@ -108,7 +113,7 @@ class Sizes:
                 continue
             block = text_of(index.block)
             is_fitted = self._kernel.supplied.spans(block, name) or (
-                self._spanned.get(block) == name and (block in self.blocks and not self._kernel.may_be_tuned(block))
+                self.spanned.get(block) == name and (block in self.blocks and not self._kernel.may_be_tuned(block))
             )
             if index.counter is None and not is_fitted and not self._least(index.block):
                 return f"it must fit in one {block}"
@@ -122,11 +127,11 @@ class Sizes:
         )
         if name in self._shapes.invented and any(index.gathered_by and index in self._uses[name] for index in stored):
             return "no two elements may be stored to one place"
-        shapes, reading = self._shapes.shapes, self._kernel.reading
+        shapes, flow = self._shapes.shapes, self._kernel.flow
         holders = [pointer for pointer, shape in shapes.items() if name in map(text_of, shape)]
-        inputs = [pointer for pointer, shape in shapes.items() if shape and not reading.writes(pointer)]
+        inputs = [pointer for pointer, shape in shapes.items() if shape and not flow.writes(pointer)]
         is_gathered = any(each.gathered_by for each in self._uses[name])
-        if inputs and not any(map(reading.reads, holders)) and not is_gathered and name not in self._shapes.invented:
+        if inputs and not any(map(flow.reads, holders)) and not is_gathered and name not in self._shapes.invented:
             return "only outputs have this size, so it may follow from the others"
         return None
 
@@ -150,7 +155,7 @@ class Sizes:
         return Axis((first, min(second, highest), min(last, highest)), highest, step)
 
     def _alignment(self, name: str) -> int:
-        described = {access.pointer for access in self._kernel.reading.accesses if access.descriptor}
+        described = {access.pointer for access in self._kernel.flow.accesses if access.descriptor}
         last = [text_of(size) for pointer in described for size in self._shapes.shapes.get(pointer, [])[-1:]]
         return _LEAST_BLOCK if name in last else 1
 

@@ -13,7 +13,7 @@ _WITHOUT_RESULT = _STEERING | {"bar", "barrier", "call", "nanosleep"}
 _STEERS = 1  # the other bits are outlets
 
 
-class Flow:
+class RegisterFlow:
     """An outlet is where a value leaves the registers. Those with one guard in one block count as one."""
 
     def __init__(self, instructions: Sequence[Instruction], roots: dict[str, int], from_memory: int) -> None:

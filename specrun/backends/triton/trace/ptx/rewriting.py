@@ -1,20 +1,41 @@
 """Adds to a kernel's PTX the code that records its accesses.
 
-It writes to one buffer, whose address it finds in the variable `LOG_VARIABLE`, so the binary can be cached:
+The idea. The trace is of the very PTX that Triton made, so it sees what the compiler did: which warp makes each access,
+how wide it is, and where the barriers are. Around each instruction that the survey lists (a "spot") goes code that
+works out the address and the value, decides whether the access is wanted, and appends a record to one buffer:
 
-    the count of records, which is also the clock
+    the count of records, which is also the clock; and how many records fit
     a window for each parameter, and one for any other address: start, end, and the threshold of its sample
     for each outlet, a byte for each warp that passed it
     the records
 
-The added code has no branches. An access outside its parameter's window is always recorded.
+The buffer's address is in the variable `LOG_VARIABLE`, and the host fills in the room and the windows. So nothing of a
+launch is in the binary, which can be cached.
+
+Each thread keeps its program, its warp and its `moment` in registers. A moment counts barriers in its upper half and
+the spots since the last barrier in its lower half. It is the program order that the analysis goes by.
+
+The invariants:
+
+1. The kernel computes what it did before. Its instructions stay as they are and in order; the added code has registers
+   of its own, writes only to the buffer, and has no branch, barrier or fence.
+2. An access outside its parameter's window is always recorded, so bounds are checked in full. Inside the window it is
+   recorded if the hash of its page is below the threshold. That choice is by address alone, so two accesses that
+   conflict are recorded both or neither.
+3. An access that can order two programs is recorded even in a sampled trace, if the kernel polls at all. A missing one
+   would show a race that is none.
+4. A record takes its time after its access, and an atomic write also reads the clock before. So if a read saw a
+   write, the write's `began` is not after the read's `time`.
+5. Waiting leaves few records. A poll or a fence is left out if its thread has seen nothing new and made no other access
+   since the last time that it passed there.
+6. The count goes on when the buffer is full, so the host learns how small a sample would fit.
 """
 
 import re
 from typing import NamedTuple
 
-from specrun.backends.triton.trace.ptx.survey import Role, Spot, Survey, is_barrier, is_generic, width_of
-from specrun.backends.triton.trace.ptx.syntax import items_of
+from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind, Survey, is_barrier, is_generic, width_of
+from specrun.backends.triton.trace.ptx.syntax import Instruction, items_of
 from specrun.backends.triton.trace.records import EPOCH_SHIFT, PAGE_HASH, PAGE_SHIFT, RECORD, Op
 
 LOG_VARIABLE = "specrun_log"
@@ -24,12 +45,13 @@ WINDOWS_START = 128  # apart from the count, which changes all the time
 # ptxas's time grows faster than a kernel's length. With more spots than this, they share one recording function.
 MOST_INLINED = 400
 
-# All added registers start with `~`, which becomes a prefix that no kernel uses.
+# All added registers start with `~`, which becomes a prefix that no kernel uses. `~polls` counts a thread's recorded
+# polls, `~fenced` is that count at its last acquiring fence, and `~work` counts its other accesses.
 _PROLOGUE = """
-.reg .b64 ~log, ~marks, ~moment, ~work, ~polls, ~room; .reg .b32 ~program, ~warp, ~lane;
+.reg .b64 ~log, ~marks, ~moment, ~work, ~polls, ~fenced, ~room; .reg .b32 ~program, ~warp, ~lane;
 {{ .reg .b32 ~a, ~b; .reg .b64 ~c;
 ld.global.u64 ~log, [{variable}]; ld.global.nc.u64 ~room, [~log+64];
-mov.b64 ~moment, 0; mov.b64 ~work, 1; mov.b64 ~polls, 0;
+mov.b64 ~moment, 0; mov.b64 ~work, 1; mov.b64 ~polls, 0; mov.b64 ~fenced, 0;
 mov.b32 ~program, %ctaid.z;
 mov.b32 ~a, %nctaid.y; mov.b32 ~b, %ctaid.y; mad.lo.u32 ~program, ~program, ~a, ~b;
 mov.b32 ~a, %nctaid.x; mov.b32 ~b, %ctaid.x; mad.lo.u32 ~program, ~program, ~a, ~b;
@@ -44,10 +66,26 @@ sub.s64 ~y, ~y, {{size}}; setp.ge.s64 ~skip, ~at, ~x; setp.le.and.s64 ~skip, ~at
 sub.s64 ~x, ~at, ~x; shr.u64 ~x, ~x, {PAGE_SHIFT}; cvt.u32.u64 ~a, ~x; mul.lo.u32 ~a, ~a, {PAGE_HASH};
 cvt.u64.u32 ~x, ~a; setp.ge.and.u64 ~skip, ~x, ~z, ~skip; not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
 """
-# A poll that sees what it saw last time, with no plain access in between, is a spinning lock's.
+# A poll that sees what it saw last time, with no other access in between, is a spinning lock's.
 _ONLY_NEWS = """
 mad.lo.u64 ~x, {result}, 0x2545F4914F6CDD1D, ~at; mad.lo.u64 ~x, ~work, 0x14057B7EF767814F, ~x;
 mov.pred ~skip, ~on; setp.ne.and.u64 ~on, ~x, ~seen{number}, ~on; @~skip mov.b64 ~seen{number}, ~x;
+"""
+# One lane records a fence for all that pass it together. But a fence acquires only what its own thread has read, and
+# lanes that wait for different flags see them at different times: so each lane with a new poll records it too.
+_FENCING_LANES = """
+activemask.b32 ~a; mov.b32 ~b, %lanemask_lt; and.b32 ~a, ~a, ~b; setp.eq.u32 ~skip, ~a, 0;
+setp.ne.or.u64 ~skip, ~polls, ~fenced, ~skip; and.pred ~on, ~on, ~skip;
+"""
+# The block goes on as the program that it has taken over. Triton asks only for the ids that the kernel uses.
+_HANDOVER = """
+{{ .reg .b32 ~a, ~b;
+@{taken} clusterlaunchcontrol.query_cancel.get_first_ctaid::z.b32.b128 ~program, {answer};
+@{taken} clusterlaunchcontrol.query_cancel.get_first_ctaid::y.b32.b128 ~b, {answer};
+mov.b32 ~a, %nctaid.y; @{taken} mad.lo.u32 ~program, ~program, ~a, ~b;
+@{taken} clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 ~b, {answer};
+mov.b32 ~a, %nctaid.x; @{taken} mad.lo.u32 ~program, ~program, ~a, ~b;
+@{taken} mov.b64 ~moment, 0; add.s64 ~work, ~work, 1; }}
 """
 _APPEND = """
 mov.b64 ~x, 0; @~on atom.global.add.u64 ~x, [~log], 1; cvt.u32.u64 ~a, ~x; setp.lt.and.u64 ~on, ~x, ~room, ~on;
@@ -68,10 +106,11 @@ call specrun_record, (~log, ~room, ~x, ~y, ~at, ~low, ~high, ~moment, ~program, 
 """
 # A call would break up an asynchronous matrix product, or a kernel's own budget of registers.
 _BARS_CALLS = re.compile(r"wgmma|tcgen05|maxnreg")
+_WORK = "add.s64 ~work, ~work, 1;"
 _NEXT_EPOCH = f"or.b64 ~moment, ~moment, {2**EPOCH_SHIFT - 1}; add.s64 ~moment, ~moment, 1;"
 
 
-class Layout(NamedTuple):
+class BufferLayout(NamedTuple):
     """Offsets in the buffer."""
 
     marks: int
@@ -79,13 +118,13 @@ class Layout(NamedTuple):
     room: int = 64  # how many records fit
 
     @classmethod
-    def of(cls, survey: Survey) -> "Layout":
+    def of(cls, survey: Survey) -> "BufferLayout":
         marks = WINDOWS_START + WINDOW_BYTES * (len(survey.parameters) + 1)
         return cls(marks, marks + MOST_WARPS * len(survey.outlets))
 
 
 def rewritten(ptx: str, survey: Survey) -> str:
-    layout = Layout.of(survey)
+    layout = BufferLayout.of(survey)
     by_call = len(survey.spots) > MOST_INLINED and not _BARS_CALLS.search(ptx)
     seen = "".join(
         f".reg .b64 ~seen{number}; mov.b64 ~seen{number}, 0;\n"
@@ -96,13 +135,14 @@ def rewritten(ptx: str, survey: Survey) -> str:
     additions = [(each.start, 0, _PROLOGUE.format(variable=LOG_VARIABLE) + seen) for each in survey.functions]
     for function in survey.functions:
         additions += [(each.end, 0, _NEXT_EPOCH) for each in function.instructions if is_barrier(each)]
+    additions += [(each.end, 0, _handover(each)) for each in survey.handovers]
     for number, outlet in enumerate(survey.outlets):
         guard = f"@{outlet.guard} " if outlet.guard else ""
         additions.append((outlet.start, 1, f"{guard}st.global.u8 [~marks+{layout.marks + MOST_WARPS * number}], 1;\n"))
     for number, spot in enumerate(survey.spots):
         before, after = _recording(spot, number)
         after += _appending(spot, number, survey, by_call)
-        if spot.role is Role.PARAMETER:
+        if spot.kind is SpotKind.PARAMETER:
             additions.append((spot.instruction.start, 2, before + after))
         else:
             additions += [(spot.instruction.start, 2, before), (spot.instruction.end, 0, after)]
@@ -123,63 +163,88 @@ def _with_prefix(code: str) -> str:
     return code.replace("~", "%specrun_")
 
 
+def _handover(query: Instruction) -> str:
+    taken, answer = query.operands
+    return _HANDOVER.format(taken=taken, answer=answer)
+
+
 def _appending(spot: Spot, number: int, survey: Survey, by_call: bool) -> str:
     """The code that adds the spot's record to the buffer."""
-    append = _APPEND.format(record=RECORD.itemsize, number=number, start=Layout.of(survey).records)
-    if not _is_sampled(spot, survey):
+    append = _APPEND.format(record=RECORD.itemsize, number=number, start=BufferLayout.of(survey).records)
+    if (position := window_of(spot, survey)) is None:
         return append
-    window = WINDOWS_START + WINDOW_BYTES * (len(survey.parameters) if spot.owner is None else spot.owner)
+    window = WINDOWS_START + WINDOW_BYTES * position
     if by_call:
         return _CALL.format(window=window, size=spot.site.size, number=number)
     return _SAMPLE.format(window=f"~log+{window}", size=spot.site.size) + append
 
 
-def _is_sampled(spot: Spot, survey: Survey) -> bool:
-    if spot.role not in (Role.ACCESS, Role.COPY) or spot.site.op is Op.FENCE:
-        return False
-    # What orders is never left out.
-    return not (spot.site.can_order and any(each.site.polls for each in survey.spots))
+def window_of(spot: Spot, survey: Survey) -> int | None:
+    """The position of the window that decides whether its accesses are recorded; None if all are."""
+    if spot.kind not in (SpotKind.ACCESS, SpotKind.COPY) or spot.site.op is Op.FENCE:
+        return None
+    if spot.site.can_order and any(each.site.polls for each in survey.spots):
+        return None
+    return len(survey.parameters) if spot.owner is None else spot.owner
 
 
 def _may_spin(spot: Spot) -> bool:
-    return spot.role is Role.ACCESS and (spot.site.op is Op.FENCE or (spot.site.polls and spot.site.size <= 8))
+    return spot.kind is SpotKind.ACCESS and (spot.site.op is Op.FENCE or (spot.site.polls and spot.site.has_value))
 
 
 def _recording(spot: Spot, number: int) -> tuple[str, str]:
     """The code before the instruction, and after it."""
     operands, site = spot.instruction.operands, spot.site
     before = f"{_OPEN} {_guard(spot.instruction.guard)}\n"
-    if spot.role is Role.PARAMETER:
+    if spot.kind is SpotKind.PARAMETER:
         return before, f"mov.b64 ~at, {spot.address}; cvta.param.u64 ~at, ~at; {_first_lane('~warp')}"
+    if spot.kind in (SpotKind.COMMIT, SpotKind.WAIT):
+        return before + "mov.b64 ~at, 0;", "" if spot.instruction.guard else _first_lane()
     base, _, offset = spot.address.partition(",")[0].partition("+")
     before += f"{_widened('~at', base.strip())} add.s64 ~at, ~at, {offset or 0};\n"
-    if spot.role is Role.FIELD:
+    if spot.kind is SpotKind.FIELD:
         return before, _widened("~low", operands[-1])
-    if spot.role is Role.PUBLISH:
+    if spot.kind is SpotKind.PUBLISH:
         return before, _widened("~low", operands[1].strip("[] ").partition("+")[0].strip()) + _first_lane()
-    if spot.role is Role.BOX:
+    if spot.kind is SpotKind.BOX:
         coordinates = items_of(spot.address.partition(",")[2])
-        return before, _packed(coordinates[:4], 32) + "".join(f"mov.b32 ~began, {each};" for each in coordinates[4:])
+        fifth = "".join(f"mov.b32 ~began, {each};" for each in coordinates[4:])
+        return before, _packed(coordinates[:4], 32) + fifth + _WORK
     if site.op is Op.FENCE:
-        return before, _first_lane() + _ONLY_NEWS.format(result="~polls", number=number)
+        after = ("" if spot.instruction.guard else _FENCING_LANES) + _ONLY_NEWS.format(result="~polls", number=number)
+        return before, after + ("@~on mov.b64 ~fenced, ~polls;" if site.acquires else "")
 
     if is_generic(spot.instruction):
         before += "isspacep.global ~skip, ~at; and.pred ~on, ~on, ~skip;\n"
-    after = _copied(spot) if spot.role is Role.COPY else ""
+    after = _copied(spot) if spot.kind is SpotKind.COPY else ""
     if site.op in (Op.ATOMIC_STORE, Op.ATOMIC_UPDATE):
         before += "@~on ld.volatile.global.u32 ~began, [~log];\n"
-    if spot.role is Role.ACCESS and site.has_value:
+    if spot.shift is not None:
+        after += _swapped(spot)
+    elif spot.kind is SpotKind.ACCESS and site.has_value:
         width, position = width_of(spot.instruction), 2 if spot.instruction.words[0] == "atom" else 1
         if site.op in (Op.LOAD, Op.ATOMIC_LOAD):
             after += _packed(items_of(operands[0]), width)
         else:
             before += _packed(items_of(operands[position + 1 if "cas" in spot.instruction.words else position]), width)
     if _may_spin(spot):
-        after += "mov.b64 ~z, 0;" + _packed(items_of(operands[0]), width_of(spot.instruction), ("~z",))
-        after += _ONLY_NEWS.format(result="~z", number=number) + "@~on add.s64 ~polls, ~polls, 1;"
-    if not site.can_order:
-        after += "add.s64 ~work, ~work, 1;"
-    return before, after
+        result = _packed(items_of(operands[0]), width_of(spot.instruction), ("~z", "~x"))
+        after += f"mov.b64 ~z, 0; mov.b64 ~x, 0; {result} mad.lo.u64 ~z, ~x, 0x100000001B3, ~z;"
+        after += _ONLY_NEWS.format(result="~z", number=number)
+    return before, after + ("@~on add.s64 ~polls, ~polls, 1;" if site.polls else _WORK)
+
+
+def _swapped(spot: Spot) -> str:
+    """Of the turns of a `SwapLoop`, only the one that succeeds is recorded and takes a moment."""
+    found, _, expected, new = spot.instruction.operands[:4]
+    width = width_of(spot.instruction)
+    return f"""
+setp.ne.b{width} ~skip, {found}, {expected}; @~skip sub.s64 ~moment, ~moment, 1;
+not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
+mov.b32 ~a, {spot.shift}; shr.u32 ~b, ~a, 3; cvt.u64.u32 ~x, ~b; add.s64 ~at, ~at, ~x;
+{_packed([expected], width)} mov.b64 ~x, 0; {_packed([new], width, ("~x",))} xor.b64 ~low, ~low, ~x;
+mov.b32 ~a, {spot.shift}; shr.u64 ~low, ~low, ~a;
+"""
 
 
 def _guard(guard: str | None) -> str:

@@ -27,13 +27,14 @@ class Instruction(NamedTuple):
     operands: list[str]
     place: tuple[str, int] | None  # in the kernel's source
     block: int  # instructions of one block run together
+    is_inline_asm: bool = False  # as Triton writes each access of a kernel's; the rest is LLVM's
 
     @property
     def is_memory_first(self) -> bool:
         return bool(self.operands) and self.operands[0].startswith("[")
 
 
-class Function(NamedTuple):
+class PtxFunction(NamedTuple):
     is_entry: bool
     parameters: list[str]  # their declarations
     start: int  # of the body
@@ -41,11 +42,11 @@ class Function(NamedTuple):
     has_loop: bool
 
 
-def functions(ptx: str) -> Iterator[Function]:
+def functions(ptx: str) -> Iterator[PtxFunction]:
     files = dict(_FILE.findall(ptx))
     for header in _FUNCTION.finditer(ptx):
         parameters = re.findall(r"\.param[^,\n)]*", header[2])
-        yield Function(header[1] == "entry", parameters, header.end(), *_body(ptx, header.end(), files))
+        yield PtxFunction(header[1] == "entry", parameters, header.end(), *_body(ptx, header.end(), files))
 
 
 def names_in(operand: str) -> list[str]:
@@ -61,10 +62,11 @@ def _body(ptx: str, start: int, files: dict[str, str]) -> tuple[list[Instruction
     instructions: list[Instruction] = []
     labels: set[str] = set()
     depth, block, place, has_loop = 1, 0, None, False
+    is_inline, inline_start = False, 0
     for token in _TOKEN.finditer(ptx, start):
         if token["name"]:
             words, operands = tuple(token["name"].split(".")), list(map(str.strip, _OPERAND.findall(token["operands"])))
-            instructions.append(Instruction(*token.span(), token["guard"], words, operands, place, block))
+            instructions.append(Instruction(*token.span(), token["guard"], words, operands, place, block, is_inline))
             if words[0] in ("bra", "brx", "ret", "exit"):
                 block += 1
                 has_loop |= bool(labels.intersection(operands))
@@ -72,7 +74,12 @@ def _body(ptx: str, start: int, files: dict[str, str]) -> tuple[list[Instruction
             labels.add(token["label"])
             block += 1
         elif token["line"] and token["line"] != "0" and token["file"] in files:
+            # Triton 3.9 counts the lines of inline asm on from the kernel's line, so only the first is true.
+            if is_inline and instructions and instructions[-1].start > inline_start:
+                continue
             place = (files[token["file"]], int(token["line"]))
+        elif token[0].rstrip() in ("// begin inline asm", "// end inline asm"):
+            is_inline, inline_start = "begin" in token[0], token.start()
         elif token["brace"]:
             depth += 1 if token["brace"] == "{" else -1
             if not depth:

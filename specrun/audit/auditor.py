@@ -1,0 +1,224 @@
+"""Listens to the launches of a program, and checks them in two steps.
+
+1. The program's own launch is made within a fence, which checks each access first and withholds one that strays. Every
+   launch gets this step, on a target that has a fence. Today that is the interpreter. A GPU needs only a fence of its
+   own in `_fence_for`: until then a stray access is made there, and a fault is blamed on its launch afterwards.
+2. Each distinct launch is judged in full, on copies of its tensors as they were before it.
+"""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+
+import torch
+import triton
+
+import specrun
+from specrun.audit import fingerprints
+from specrun.audit.audited import Audited
+from specrun.backends.kernel_code import text_with_helpers
+from specrun.backends.launch import Launch
+from specrun.backends.triton import replaying
+from specrun.backends.triton.fence import Fence, fenced
+from specrun.engine.exceptions import own_failure
+from specrun.model.checks import Level
+from specrun.model.location import Location, place
+from specrun.model.notes import RUN, Advice, NotChecked, Weak
+from specrun.model.outcome import STRAYS, Finding, Kind, Outcome, Verdict
+from specrun.model.signals import DeviceFault, OwnFailure, Unsupported
+from specrun.model.target import Target
+from specrun.subjects.device import device_fault
+from specrun.subjects.launch import quiet, regions
+from specrun.subjects.launch.copies import Original, originals_of
+from specrun.subjects.launch.front import judge_launch
+from specrun.subjects.launch.subject import as_a_limit
+from specrun.subjects.launch.tables import Tables, tables_of
+from specrun.util.tracebacks import caller_outside
+
+MOST_CONTENTS = 8  # of launches in one test that differ in nothing else, as a training loop's do
+_AFTER_A_FAULT = ("the GPU has faulted before it", "after-a-fault")
+_NOT_THE_CALLER = (
+    *(os.path.dirname(str(package.__file__)) + os.sep for package in (torch, triton, specrun)),
+    contextmanager.__code__.co_filename,
+)
+
+
+class Auditor:
+    def __init__(
+        self,
+        level: Level,
+        why_skipped: Callable[[str, str, Target], str | None],
+        noted: Callable[[Audited], None],
+        is_expected: Callable[[str, str, Target], bool],
+    ) -> None:
+        """`noted` is called as soon as a launch has been counted.
+
+        The others are given a kernel's name and file. `is_expected`: a rule of known failures covers its findings.
+        """
+        self._level, self._why_skipped, self._noted, self._is_expected = level, why_skipped, noted, is_expected
+        self._outcomes: dict[Hashable, tuple[object, Outcome]] = {}  # with the kernel, whose id is in the key
+        self._contents: dict[Hashable, set[Hashable]] = defaultdict(set)  # by form, in this test
+        self._audited: dict[Hashable, Audited] = {}
+        self._misread: set[Location | None] = set()  # accesses that have strayed in a fence and not on copies
+        self._has_faulted = False
+
+    def take(self) -> list[Audited]:
+        """What has been launched since the last time."""
+        audited, self._audited = self._audited, {}
+        self._contents.clear()
+        return list(audited.values())
+
+    @contextmanager
+    def around(self, launch: Launch) -> Iterator[None]:
+        """A launch that raises is the program's business, unless it strayed. Nothing that goes wrong here is raised."""
+        started = time.perf_counter()
+        with quiet.peak_kept():
+            finish, fence = self._guarded(partial(self._prepare, launch)), self._fence_for(launch)
+            seconds = time.perf_counter() - started
+            try:
+                with fenced(fence) if fence else nullcontext():
+                    yield
+                started = time.perf_counter()
+                outcome = finish if isinstance(finish, Outcome) else self._guarded(finish)
+            except BaseException:  # Ctrl-C and a test's timeout too
+                if fence and fence.finding:
+                    self._note(launch, Outcome(Verdict.FAILED, (fence.finding,)), seconds)
+                raise
+        assert isinstance(outcome, Outcome)
+        if fence and fence.finding:
+            outcome = self._with_stray(outcome, fence.finding, is_fresh=not isinstance(finish, Outcome))
+        self._note(launch, outcome, seconds + time.perf_counter() - started)
+
+    def _fence_for(self, launch: Launch) -> Fence | None:
+        if not launch.is_interpreted:
+            return None
+        kernel = launch.function.__name__, launch.function.__code__.co_filename, replaying.target_of(True)
+        is_known = self._why_skipped(*kernel) or self._is_expected(*kernel)
+        return Fence(regions.whole_storages if is_known else regions.own_elements)
+
+    def _with_stray(self, outcome: Outcome, stray: Finding, *, is_fresh: bool) -> Outcome:
+        """`is_fresh`: the outcome is of this very launch. Then it has the say, as the copies compute as a GPU does."""
+        if is_fresh and outcome.verdict is Verdict.PASSED:
+            self._misread.add(stray.at)
+        if outcome.findings:
+            is_told = is_fresh or any(each.kind in STRAYS for each in outcome.findings)
+            return outcome if is_told else replace(outcome, findings=(stray, *outcome.findings))
+        if not stray.at or stray.at not in self._misread:
+            return replace(outcome, verdict=Verdict.FAILED, reason="", findings=(stray,))
+        text = (
+            f"an access at {place(stray.at)} left {stray.output} and was withheld, but does not stray on copies of the "
+            "arguments: Triton's interpreter may differ from a GPU here, as it does for `and` of two masks"
+        )
+        return replace(outcome, weaknesses=(*outcome.weaknesses, Weak("strays-only-in-place", text, check="bounds")))
+
+    def _guarded(self, step: Callable[[], Outcome | Callable[[], Outcome]]) -> Outcome | Callable[[], Outcome]:
+        try:
+            return self._attempt(step)
+        except Unsupported as why:
+            return _not_checked(why)
+        except OwnFailure as failure:
+            return Outcome(Verdict.ERROR, (own_failure("a launch could not be judged", failure, None),))
+
+    def _attempt(self, step: Callable[[], Outcome | Callable[[], Outcome]]) -> Outcome | Callable[[], Outcome]:
+        try:
+            with quiet.unobserved():
+                return step()
+        except Exception as error:
+            if quiet.is_gpu_open() and device_fault():
+                self._has_faulted = True
+                raise Unsupported(*_AFTER_A_FAULT) from None
+            raise as_a_limit(error, has_worked=True) from None
+
+    def _prepare(self, launch: Launch) -> Outcome | Callable[[], Outcome]:
+        """The outcome if it is known already, else what will give it once the launch has been made."""
+        target, function = replaying.target_of(launch.is_interpreted), launch.function
+        if reason := self._why_skipped(function.__name__, function.__code__.co_filename, target):
+            raise Unsupported(reason, "known-skip")
+        if launch.out_of_reach:
+            raise Unsupported(launch.out_of_reach, "inductor")
+        if replaying.has_bare_addresses(launch):
+            raise Unsupported("it is given addresses in place of tensors", "unusual-tensor")
+        if quiet.is_capturing():
+            raise Unsupported("it is captured in a CUDA graph", "cuda-graph")
+        if self._has_faulted:
+            raise Unsupported(*_AFTER_A_FAULT)
+        if 0 in replace(launch, config=launch.tuner and launch.tuner.configs[0]).sizes():
+            return Outcome(Verdict.PASSED)
+        tensors = fingerprints.tensors_of(launch)
+        form = fingerprints.form_of(launch, tensors)
+        if len(self._contents[form]) > MOST_CONTENTS:
+            raise Unsupported(f"it has been made with {MOST_CONTENTS} other sets of values before", "repeated")
+        tables = tables_of(launch, tensors)  # only now, as it may search all objects of the process
+        tensors |= tables.targets
+        content = fingerprints.layouts_of(tensors), fingerprints.content_of(launch, tensors)
+        self._contents[form].add(content)
+        if (form, content) in self._outcomes:
+            return self._outcomes[form, content][1]
+        if launch.is_interpreted:
+            return partial(self._finish, launch, (form, content), originals_of(tensors, torch.device("cpu")), tables)
+        if device_fault():
+            self._has_faulted = True
+            raise Unsupported(*_AFTER_A_FAULT)
+        originals = originals_of(tensors, torch.device("cuda", torch.cuda.current_device()))
+        return partial(self._finish, launch, (form, content), originals, tables)
+
+    def _finish(self, launch: Launch, key: Hashable, originals: list[Original], tables: Tables) -> Outcome:
+        if not launch.is_interpreted and (own := device_fault()):
+            return self._faulted(own, "")
+        try:
+            with quiet.unheard() if "print" in text_with_helpers(launch.function) else nullcontext():
+                outcome = judge_launch(launch, originals, tables, self._level)
+        except Unsupported as why:
+            outcome = _not_checked(why)
+        except DeviceFault as fault:
+            return self._faulted(fault, "; on copies of its arguments, where the launch itself had none")
+        finally:
+            originals.clear()  # before the peak of memory is put back
+        self._outcomes[key] = launch.kernel, outcome
+        return outcome
+
+    def _faulted(self, fault: DeviceFault, remark: str) -> Outcome:
+        self._has_faulted = True
+        if "device-side assert" in str(fault) and not remark:  # which a test may expect
+            return _not_checked(Unsupported("a device-side assert refused its input", "refused-on-device"))
+        hints = (
+            Advice("use-interpreter"),
+            Advice("restart", "this process has lost its GPU, so its later launches fail too"),
+        )
+        return Outcome(Verdict.CRASHED, (Finding(Kind.FAULT, f"device fault: {fault}{remark}", hints=hints),))
+
+    def _note(self, launch: Launch, outcome: Outcome, seconds: float) -> None:
+        function, target = launch.function, replaying.target_of(launch.is_interpreted)
+        at = Location(function.__code__.co_filename, function.__code__.co_firstlineno)
+        said = tuple((each.kind, each.at, each.output) for each in outcome.findings)
+        key = (at, said, outcome.reason, outcome.unchecked, outcome.weaknesses, outcome.binaries)
+        if key not in self._audited:
+            self._audited[key] = Audited(function.__name__, at, target, _with_origin(outcome, launch), function)
+        self._audited[key].count += 1
+        self._audited[key].seconds += seconds
+        self._noted(self._audited[key])
+
+
+def _not_checked(why: Unsupported) -> Outcome:
+    gap = NotChecked(why.code, f"the whole launch: {why}", check=RUN)
+    return Outcome(Verdict.SKIPPED, reason=str(why), unchecked=(gap,))
+
+
+def _with_origin(outcome: Outcome, launch: Launch) -> Outcome:
+    if not outcome.findings:
+        return outcome
+    caller = place(caller_outside(_NOT_THE_CALLER))
+    with quiet.unobserved():
+        made = (f"launch:  {fingerprints.describe(launch)}", f"from:    {caller}")
+
+    def placed(hint: Advice) -> Advice:
+        return replace(hint, text=f"{hint.text} at {caller}") if hint.code == "make-contiguous" else hint
+
+    findings = (
+        replace(each, details=(*each.details, *made), hints=tuple(map(placed, each.hints))) for each in outcome.findings
+    )
+    return replace(outcome, findings=tuple(findings))

@@ -1,0 +1,99 @@
+"""What makes two launches the same to the audit, and a launch in words.
+
+Launches differ by their kernel, grid, scalars, options and tensor layouts, by the values of integer tensors of up to
+2^20 elements, by how many elements are unwritten, and by whether a float tensor is constant. In the interpreter the
+globals that a kernel names count too.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from specrun.backends.launch import Launch
+from specrun.backends.triton.arguments import PointerArgument, is_pointer_object, tensors_by_name
+from specrun.backends.triton.cache_key import digest_of_code
+from specrun.model.signals import Unsupported
+from specrun.subjects.launch import marks
+from specrun.subjects.launch.tables import MOST_INDICES
+from specrun.tensors.convert import bits_of, name_of
+from specrun.tensors.living import has_plain_memory
+from specrun.util.wording import shorten
+
+
+def tensors_of(launch: Launch) -> dict[str, torch.Tensor]:
+    tensors = tensors_by_name(launch.arguments)
+    for name, tensor in tensors.items():
+        if not has_plain_memory(tensor) or tensor.is_neg():
+            raise Unsupported(f"its argument {name} has no plain memory to copy", "unusual-tensor")
+    return tensors
+
+
+def form_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Hashable:
+    """All that is known without reading a tensor, but for floats."""
+    plain = tuple((name, _plain(value)) for name, value in (launch.arguments | launch.options).items())
+    configs = launch.tuner.configs if launch.tuner else [None]
+    sizes = replace(launch, config=configs[0]).sizes()  # which the tuner's latest choice must not change
+    # The interpreter reads globals anew at each launch. For a GPU, Triton refuses one that has changed.
+    code = digest_of_code(launch.function) if launch.is_interpreted else ""
+    return id(launch.kernel), code, tuple(map(id, configs)), sizes, plain, layouts_of(tensors)
+
+
+def layouts_of(tensors: Mapping[str, torch.Tensor]) -> Hashable:
+    """With their alignment, and where they lie in a storage that they share."""
+    firsts: dict[int, tuple[str, int]] = {}
+    layouts = []
+    for name, tensor in tensors.items():
+        address = tensor.data_ptr()
+        first, start = firsts.setdefault(tensor.untyped_storage().data_ptr(), (name, address))
+        layouts.append((name, tensor.dtype, tensor.shape, tensor.stride(), address % 16, first, address - start))
+    return tuple(layouts)
+
+
+def content_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Hashable:
+    """What else may decide where the kernel reads and writes, and what it finds there."""
+    parts: list[Hashable] = [repr(value) for value in launch.arguments.values() if isinstance(value, float)]
+    figures: dict[torch.device, list[torch.Tensor]] = defaultdict(list)  # fetched at once, with one wait for the GPU
+    for tensor in (each.detach() for each in tensors.values() if each.numel()):
+        if (marked := marks.marked(tensor)) is not None:
+            figures[tensor.device].append(marked.count_nonzero())
+        parts.append(marked is None)
+        if tensor.is_floating_point():  # stores of equal values are no race
+            figures[tensor.device].append(torch.eq(*bits_of(tensor).aminmax()).long())
+        elif tensor.numel() <= MOST_INDICES:
+            parts.append(hash(tensor.cpu().numpy().tobytes()))
+    return (*parts, *(tuple(torch.stack(some).tolist()) for some in figures.values()))
+
+
+def _plain(value: Any) -> Hashable:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, torch.Tensor | float):
+        return isinstance(value, float)
+    if is_pointer_object(value):
+        pointer = PointerArgument.of("", value)
+        return repr(pointer.dtype), pointer.data_ptr() - pointer.base.data_ptr()
+    if hasattr(value, "base") and hasattr(value, "__dict__"):
+        return repr({name: each for name, each in vars(value).items() if not isinstance(each, torch.Tensor)})
+    return (repr(value), id(value)) if callable(value) else repr(value)
+
+
+def describe(launch: Launch) -> str:
+    """Such as `scale[(4,)](x: float32[100], n=100)`."""
+    words = [f"{name}{_shown(value)}" for name, value in (launch.arguments | launch.options).items()]
+    grid = "grid" if callable(launch.grid) else tuple(launch.grid)
+    return shorten(f"{launch.function.__name__}[{grid}]({', '.join(words)})", 600)
+
+
+def _shown(value: Any) -> str:
+    if is_pointer_object(value):
+        return f": {type(value).__name__} of {str(value.dtype).removeprefix('torch.')}"
+    tensor = value if isinstance(value, torch.Tensor) else getattr(value, "base", None)
+    if isinstance(tensor, torch.Tensor):
+        strides = "" if tensor.is_contiguous() else f" with strides {list(tensor.stride())}"
+        return f": {name_of(tensor.dtype)}{list(tensor.shape)}{strides}"
+    if isinstance(value, tuple):
+        return f"=({', '.join(_shown(item).lstrip(':= ') for item in value)})"
+    return f"={value!r}"

@@ -1,0 +1,25 @@
+"""The roundings that a run's kernels ask for, as far as the backend can see them."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Roundings:
+    """Each set holds formats: `float16`, `bfloat16`, `float8` and, for dots, `tf32`."""
+
+    results: set[str] = field(default_factory=set)  # of casts and of arithmetic
+    dots: set[str] = field(default_factory=set)  # of their operands
+    totals: set[str] = field(default_factory=set)  # of values that are rounded again in each turn of a loop
+    atomics: set[str] = field(default_factory=set)  # of additions
+    assembly: set[str] = field(default_factory=set)  # of the floats that inline assembly takes or gives, `float32` too
+    integer_dots: bool = False
+    truncates: bool = False  # a cast rounds toward zero
+    on_bits: bool = False  # a float is made from bits or by assembly, so it may be an approximation or rounded by hand
+    unseen: bool = False  # some kernel could not be read
+    # These two only of a run without rounding.
+    by_torch: bool = False  # a step of the call still gave a narrow float
+    may_differ: bool = False  # a kernel asked whether a dtype is the wide one, and so may have taken another path
+
+    @property
+    def any(self) -> bool:
+        return bool(self.results or self.dots or self.atomics or self.unseen or self.by_torch)

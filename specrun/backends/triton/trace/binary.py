@@ -1,0 +1,139 @@
+"""The traced binary of a compiled kernel: its PTX rewritten, assembled, and kept in Triton's cache. It needs no GPU."""
+
+import hashlib
+import os
+import pickle
+import re
+import time
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from triton.compiler.compiler import make_backend
+from triton.runtime.cache import get_cache_manager
+
+from specrun.backends.locks import exclusively
+from specrun.backends.protocol import Launches
+from specrun.backends.triton.trace.ptx.rewriting import rewritten
+from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind, Survey, survey
+from specrun.backends.triton.trace.records import Op
+
+_BINARY, _SURVEY = "traced.cubin", "survey.pickle"
+
+
+class TracedBinary:
+    def __init__(self, kernel: Any) -> None:
+        self.kernel = kernel
+        self.loaded: Any = None  # a copy of the kernel with this binary, once it is on the device
+        self.counts: dict[tuple[int, ...], float] = {}  # by grid, the records of a launch that did not fit
+
+    @property
+    def function(self) -> Any:
+        """The kernel without its decorators; None if it was compiled from IR."""
+        return getattr(getattr(self.kernel.src, "fn", None), "fn", None)
+
+    @property
+    def signature(self) -> dict[str, Any]:
+        return dict(self.kernel.src.signature)
+
+    @cached_property
+    def survey(self) -> Survey:
+        """Without its `functions`. Reading PTX is slow, so this is kept beside the binary."""
+        manager = get_cache_manager(_key(self.kernel.hash))
+        if path := manager.get_file(_SURVEY):
+            found: Survey = pickle.loads(Path(path).read_bytes())
+        else:
+            found = replace(self._whole_survey, functions=[])
+            manager.put(pickle.dumps(found), _SURVEY)
+        return replace(found, spots=[self._located(spot) for spot in found.spots])
+
+    @cached_property
+    def _whole_survey(self) -> Survey:
+        return survey(self.kernel.asm["ptx"], getattr(self.kernel.metadata, "clc", False))
+
+    def _located(self, spot: Spot) -> Spot:
+        function = self.function
+        file, line = (function.__code__.co_filename, function.__code__.co_firstlineno) if function else ("kernel", 1)
+        if not spot.site.file:  # the PTX has no line numbers
+            return spot._replace(site=spot.site._replace(file=file, line=line))
+        if os.path.basename(spot.site.file) == os.path.basename(file):  # the cache may have it from a copy of the file
+            return spot._replace(site=spot.site._replace(file=file))
+        return spot
+
+    @cached_property
+    def forges_pointers(self) -> bool:
+        return "int_to_ptr" in self.kernel.asm.get("ttgir", "int_to_ptr")
+
+    def may_conflict(self, programs: int, tensors: Sequence[Hashable] | None = None) -> bool:
+        """`tensors` tells which parameters share their memory."""
+        if programs > 1 and "st.global" in self.kernel.asm["ptx"]:
+            return True
+        if self.survey.unseen:  # the traced run says what it cannot follow
+            return True
+        spots = self.accesses()
+        writes = [spot for spot in spots if spot.site.writes]
+        if (programs > 1 or self.survey.has_loop) and any(spot.site.op is Op.STORE for spot in writes):
+            return True
+        if programs > 1 and writes and any(spot.site.is_local for spot in spots):
+            return True
+
+        def tensor_of(spot: Spot) -> Hashable:
+            return tensors[spot.owner] if tensors and spot.owner is not None else spot.owner
+
+        # In one program, one line cannot conflict with itself.
+        lines = {(tensor_of(spot), spot.site.op, spot.site.line) for spot in spots}
+        for tensor in set(map(tensor_of, writes)):
+            if sum(tensor is None or other in (tensor, None) for other, _, _ in lines) > 1:
+                return True
+        return False
+
+    def accesses(self) -> list[Spot]:
+        kinds = (SpotKind.ACCESS, SpotKind.COPY, SpotKind.BOX)
+        return [spot for spot in self.survey.spots if spot.kind in kinds and spot.site.op is not Op.FENCE]
+
+    def cubin(self, launches: Launches) -> bytes:
+        key = _key(self.kernel.hash)
+        started, manager = time.perf_counter(), get_cache_manager(key)
+        with exclusively(launches.lock_file, key):
+            if path := manager.get_file(_BINARY):
+                launches.cache_hits += 1
+            else:
+                path = manager.put(self._assemble(), _BINARY)
+                launches.cache_misses += 1
+        launches.compile_seconds += time.perf_counter() - started
+        return Path(path).read_bytes()
+
+    def _assemble(self) -> bytes:
+        metadata, whole = self.kernel.metadata, replace(self.survey, functions=self._whole_survey.functions)
+        ptx, options = rewritten(self.kernel.asm["ptx"], whole), SimpleNamespace(**metadata._asdict())
+        ptx = _for_this_ptxas(ptx, options, metadata.target.arch)
+        return bytes(make_backend(metadata.target).make_cubin(ptx, {}, options, metadata.target.arch))
+
+
+def is_assembled(kernel_hash: str) -> bool:
+    return get_cache_manager(_key(kernel_hash)).get_file(_BINARY) is not None
+
+
+def _for_this_ptxas(ptx: str, options: Any, arch: int) -> str:
+    """Triton stamps PTX with the newest version that its ptxas reads, and an older ptxas refuses the stamp.
+
+    Inductor changes ptxas in mid-run, so the cache may hold PTX that was stamped for another.
+    """
+    from triton.backends.nvidia.compiler import get_ptx_version_from_options  # a port of Triton may lack it
+
+    major, minor = divmod(get_ptx_version_from_options(options, arch), 10)
+    return re.sub(r"\.version \d+\.\d+", f".version {major}.{minor}", ptx, count=1)
+
+
+def _key(kernel_hash: str) -> str:
+    return hashlib.sha256(f"{kernel_hash}{_own_version()}".encode()).hexdigest()
+
+
+@cache
+def _own_version() -> str:
+    folder = Path(__file__).parent
+    files = [folder / "records.py", *sorted(folder.glob("ptx/*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,0 +1,1 @@
+"""The part of `specrun.parametrised` that builds on pytest."""

@@ -1,1 +1,0 @@
-"""A score as text, JSON, LCOV and one HTML page."""

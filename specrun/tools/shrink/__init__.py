@@ -1,1 +1,0 @@
-"""From a case that fails to the smallest that fails in the same way."""

@@ -1,0 +1,56 @@
+"""Computes something in a fork, which has all that this process has, and can change none of it."""
+
+import os
+import pickle
+import select
+import signal
+import traceback
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from specrun.model.signals import LostHook
+from specrun.util.machine import die_with_parent
+
+T = TypeVar("T")
+_LONGEST_WAIT = 10**6  # seconds; `select` takes no infinity
+
+
+def in_a_fork(compute: Callable[[], T], seconds: float) -> T | None:
+    """None if it died or took too long. What it prints is dropped, and what it raises is raised here as text."""
+    reading, writing = os.pipe()
+    with open(reading, "rb") as answers:
+        with open(writing, "wb") as answer:
+            with warnings.catch_warnings(action="ignore"):  # of other threads
+                child = os.fork()
+            if child == 0:
+                try:
+                    die_with_parent(signal.SIGKILL)
+                    for stream in (1, 2):
+                        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+                    answer.write(_pickled_answer(compute))
+                    answer.flush()
+                finally:
+                    os._exit(0)
+        try:
+            has_answered = select.select([answers], [], [], min(seconds, _LONGEST_WAIT))[0]
+            result: T | RuntimeError | LostHook | None = pickle.load(answers) if has_answered else None
+        except EOFError:
+            result = None
+        finally:
+            with suppress(ProcessLookupError, ChildProcessError):
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+    if isinstance(result, RuntimeError | LostHook):
+        raise result
+    return result
+
+
+def _pickled_answer(compute: Callable[[], object]) -> bytes:
+    try:
+        return pickle.dumps(compute())
+    except LostHook as lost:
+        return pickle.dumps(lost)
+    except Exception:
+        return pickle.dumps(RuntimeError(f"specrun failed in a fork of this process:\n{traceback.format_exc()}"))

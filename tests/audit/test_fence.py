@@ -1,0 +1,68 @@
+"""In the interpreter a stray access is reported and never made, whether or not its launch is judged in full."""
+
+import re
+
+import pytest
+
+KNOWN = """
+    specrun_known: 1
+    skip: [{entry: skipped, file: wild.py, reason: it waits}]
+    xfail: [{entry: expected, file: wild.py, reason: it reaches its base}]
+    """
+FAR = "at offset 1099511627776"
+
+
+@pytest.fixture(scope="module")
+def result(audit, shared_project):
+    shared_project.write("known.yaml", KNOWN)
+    return audit("wild.py", "--spec-known=known.yaml")
+
+
+@pytest.mark.parametrize(
+    ("name", "headline", "offset"),
+    [
+        ("wild[load]", "x: 1 element is read", FAR),
+        ("wild[store]", "x: 1 element is written", FAR),
+        ("wild[add]", "x: 1 element is written", FAR),
+        ("wild[swap]", "x: 1 element is written", FAR),
+        ("neighbour_is_spared", "target: 2 elements are written", "at offset 39"),
+        ("descriptor_spares_the_next_argument", "x: 16 elements are written", "at offset 16"),
+        ("repeated", "out: 1 element is written", FAR),
+        ("judged_with_other_floats", "x: 1 element is written", FAR),
+        ("too_large", "x: 1 element is written", FAR),
+        ("skipped_and_wild", "x: 1 element is written", FAR),
+        ("config_that_is_only_timed", "x: 16 elements are read", "at offset 16"),
+        ("waits_for_a_stray_flag", "flag: 1 element is read", "at offset 4"),
+        ("strays_and_raises", "x: 1 element is written", "at offset 4"),
+        ("strays_and_is_interrupted", "x: 1 element is written", "at offset 5"),
+        ("difference_of_addresses[1]", "first: 1 element is written", "at offset"),
+        ("own_address_opens_no_other_tensor", "x: 1 element is written", "at offset 4"),
+    ],
+)
+def test_a_stray_access_is_reported_and_withheld(result, name, headline, offset):
+    case = result[f"test_{name}"]
+    assert case.headline.startswith(f"{headline} out of bounds") and offset in case.text, case.text
+    assert re.search(r"at: +(wild|kernels).py:\d+\n", case.text) and "fails by itself" not in case.text
+
+
+def test_the_other_tests_run_as_they_would(result):
+    assert result.named("xfailed") == ["test_known_to_reach_its_base[expected]"]
+    assert result.named("passed") == [
+        "test_known_to_reach_its_base[skipped]",
+        "test_table_of_other_memory",
+        "test_difference_of_addresses[0]",
+        "test_output_is_not_swallowed",
+        "test_negative_bit",
+        "test_strays_only_in_tritons_interpreter",
+        "test_last",
+    ]
+    assert "not checked in increment_through: the whole launch: it makes pointers from integers" in result.output
+    assert re.search(r"an access at wild.py:\d+ left source and was withheld", result.output)
+
+
+def test_a_kernel_with_a_known_finding_still_reaches_its_base(result):
+    assert result["test_known_to_reach_its_base[expected]"].status == "xfailed"
+
+
+def test_a_wild_entry_of_a_table_is_blamed_on_no_tensor(result):
+    assert result["test_wild_entry_of_a_table"].headline == "address 0x10000000000 is read, and lies in no tensor"
