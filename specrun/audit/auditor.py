@@ -163,7 +163,7 @@ class Auditor:
         if device_fault():
             self._has_faulted = True
             raise Unsupported(*_AFTER_A_FAULT)
-        originals = originals_of(tensors, torch.device("cuda", torch.cuda.current_device()))
+        originals = originals_of(tensors, triton.runtime.driver.active.get_active_torch_device())
         return partial(self._finish, launch, (form, content), originals, tables)
 
     def _finish(self, launch: Launch, key: Hashable, originals: list[Original], tables: Tables) -> Outcome:

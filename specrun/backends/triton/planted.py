@@ -16,6 +16,7 @@ import triton
 import triton.language as tl
 from torch.utils._python_dispatch import _disable_current_modes
 from triton.compiler.errors import CompilationError
+from triton.runtime import driver
 from triton.runtime.jit import JITFunction
 
 from specrun.backends import launch, switches
@@ -88,7 +89,7 @@ class _Bench:
         on_gpu = self.target.mode is Mode.GPU
         depth = Depth.TYPE_CHECK if self.target.mode is Mode.COMPILE else Depth.RUN
         memory, shape = Memory(Filling()), geometry((PROGRAMS * BLOCK,), "contiguous")
-        device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
+        device = driver.active.get_active_torch_device() if on_gpu else torch.device("cpu")
         self.values = torch.arange(PROGRAMS * BLOCK, dtype=torch.int32, device="cpu")
         self.x = memory.place("x", torch.int32, shape, device, self.values).tensor
         self.out, self.back = (memory.place(name, torch.int32, shape, device, None).tensor for name in ("out", "back"))

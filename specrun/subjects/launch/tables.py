@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+import triton
 
 from specrun.backends.kernel_code import text_with_helpers
 from specrun.backends.launch import Launch
@@ -54,7 +55,7 @@ def tables_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Tables:
         if (addresses >= _LEAST_ON_A_GPU).any():
             return Tables()
     devices = {tensor.device for tensor in found.targets.values()}
-    if not launch.is_interpreted and devices - {torch.device("cuda", torch.cuda.current_device())}:
+    if not launch.is_interpreted and devices - {triton.runtime.driver.active.get_active_torch_device()}:
         return Tables()  # the host or another GPU may be meant to answer there
     return found
 

@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import Any
 
 from triton.errors import TritonError
+from triton.runtime import driver
 
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.state import first_meeting, state
@@ -86,7 +87,7 @@ def _prepared(launch: TracedLaunch) -> Any:
     if reason := launch.obstacle():
         return launch.give_up(reason)
     try:
-        buffer = torch.empty(launch.buffer_size, dtype=torch.uint8, device="cuda")
+        buffer = torch.empty(launch.buffer_size, dtype=torch.uint8, device=driver.active.get_active_torch_device())
         _load(binary, launch.launches)
     except (TritonError, torch.OutOfMemoryError) as error:
         return launch.give_up(f"its traced kernel could not be made ({type(error).__name__})")
