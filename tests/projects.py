@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+import emulated_gpu
 import pytest
 import warm
 from packaging.version import Version
@@ -17,6 +18,7 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 HAS_GPU = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/kfd")
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 RUNNING_TARGETS = ["interpreter", pytest.param("gpu", marks=needs_gpu)]
+COMPILING_TARGETS = ["emulated", pytest.param("gpu", marks=needs_gpu)]  # they run compiled kernels
 
 
 def triton_version():
@@ -77,6 +79,8 @@ class Project:
         )
 
     def pytest(self, *words, target="interpreter", env=None):
+        if target == "emulated":
+            target, env = None, emulated_gpu.environment() | (env or {})
         report = self.folder / "junit.xml"
         report.unlink(missing_ok=True)
         options = [f"--junitxml={report}", "-ojunit_logging=all", *([f"--spec-target={target}"] if target else [])]

@@ -1,9 +1,10 @@
-"""Listens to the launches of a program, and checks them in two steps.
+"""Listens to the launches of a program, and checks them in two ways.
 
-1. The program's own launch is made within a fence, which checks each access first and withholds one that strays. Every
-   launch gets this step, on a target that has a fence. Today that is the interpreter. A GPU needs only a fence of its
-   own in `_fence_for`: until then a stray access is made there, and a fault is blamed on its launch afterwards.
-2. Each distinct launch is judged in full, on copies of its tensors as they were before it.
+- Each distinct launch is judged in full, on copies of its tensors as they are before it.
+- A fence checks each access of the program's own launch, and withholds one that strays.
+
+In the interpreter every launch is fenced, and judged afterwards. On a GPU a fence means another binary and a wait. So
+there the judging comes first, and a launch that has passed it is made just as the program wrote it.
 """
 
 import os
@@ -34,7 +35,7 @@ from specrun.model.target import Target
 from specrun.subjects.device import device_fault
 from specrun.subjects.launch import quiet, regions
 from specrun.subjects.launch.copies import Original, originals_of
-from specrun.subjects.launch.front import judge_launch
+from specrun.subjects.launch.front import judge_beforehand, judge_launch
 from specrun.subjects.launch.subject import as_a_limit
 from specrun.subjects.launch.tables import Tables, tables_of
 from specrun.util.tracebacks import caller_outside
@@ -77,8 +78,8 @@ class Auditor:
         """A launch that raises is the program's business, unless it strayed. Nothing that goes wrong here is raised."""
         started = time.perf_counter()
         with quiet.peak_kept():
-            finish, fence = self._guarded(partial(self._prepare, launch)), self._fence_for(launch)
-            seconds = time.perf_counter() - started
+            finish = self._guarded(partial(self._prepare, launch))
+            fence, seconds = self._fence_for(launch, finish), time.perf_counter() - started
             try:
                 with fenced(fence) if fence else nullcontext():
                     yield
@@ -87,18 +88,42 @@ class Auditor:
             except BaseException:  # Ctrl-C and a test's timeout too
                 if fence and fence.finding:
                     self._note(launch, Outcome(Verdict.FAILED, (fence.finding,)), seconds)
+                elif fault := self._own_fault(launch, finish):
+                    self._note(launch, fault, seconds)
                 raise
         assert isinstance(outcome, Outcome)
         if fence and fence.finding:
             outcome = self._with_stray(outcome, fence.finding, is_fresh=not isinstance(finish, Outcome))
+        else:
+            outcome = self._own_fault(launch, outcome) or outcome
         self._note(launch, outcome, seconds + time.perf_counter() - started)
 
-    def _fence_for(self, launch: Launch) -> Fence | None:
+    def _fence_for(self, launch: Launch, judged: Outcome | Callable[[], Outcome]) -> Fence | None:
         if not launch.is_interpreted:
-            return None
-        kernel = launch.function.__name__, launch.function.__code__.co_filename, replaying.target_of(True)
+            has_passed = isinstance(judged, Outcome) and judged.verdict is Verdict.PASSED
+            if has_passed or not self._can_wait_for(launch) or not self._level.includes(Level.STANDARD):
+                return None
+        target = replaying.target_of(launch.is_interpreted)
+        kernel = launch.function.__name__, launch.function.__code__.co_filename, target
         is_known = self._why_skipped(*kernel) or self._is_expected(*kernel)
-        return Fence(regions.whole_storages if is_known else regions.own_elements)
+        return Fence(regions.whole_storages if is_known else regions.own_elements, target, quiet.unobserved)
+
+    def _can_wait_for(self, launch: Launch) -> bool:
+        """Whether it is a launch on a GPU that the audit may wait for. A skipped one may wait for the host itself."""
+        if launch.is_interpreted or launch.out_of_reach or self._has_faulted or quiet.is_capturing():
+            return False
+        function = launch.function
+        return not self._why_skipped(function.__name__, function.__code__.co_filename, replaying.target_of(False))
+
+    def _own_fault(self, launch: Launch, judged: Outcome | Callable[[], Outcome]) -> Outcome | None:
+        """The outcome of a launch that has just cost the process its GPU, itself or on its copies."""
+        if isinstance(judged, Outcome) and judged.verdict is Verdict.CRASHED:
+            return judged
+        if not self._can_wait_for(launch):
+            return None
+        with quiet.unobserved():
+            fault = device_fault()
+        return self._faulted(fault, "") if fault else None
 
     def _with_stray(self, outcome: Outcome, stray: Finding, *, is_fresh: bool) -> Outcome:
         """`is_fresh`: the outcome is of this very launch. Then it has the say, as the copies compute as a GPU does."""
@@ -159,23 +184,22 @@ class Auditor:
         if (form, content) in self._outcomes:
             return self._outcomes[form, content][1]
         if launch.is_interpreted:
-            return partial(self._finish, launch, (form, content), originals_of(tensors, torch.device("cpu")), tables)
+            return partial(self._judge, launch, (form, content), originals_of(tensors, None), tables)
         if device_fault():
             self._has_faulted = True
             raise Unsupported(*_AFTER_A_FAULT)
         originals = originals_of(tensors, triton.runtime.driver.active.get_active_torch_device())
-        return partial(self._finish, launch, (form, content), originals, tables)
+        return self._judge(launch, (form, content), originals, tables)
 
-    def _finish(self, launch: Launch, key: Hashable, originals: list[Original], tables: Tables) -> Outcome:
-        if not launch.is_interpreted and (own := device_fault()):
-            return self._faulted(own, "")
+    def _judge(self, launch: Launch, key: Hashable, originals: list[Original], tables: Tables) -> Outcome:
+        judge = judge_launch if launch.is_interpreted else judge_beforehand
         try:
             with quiet.unheard() if "print" in text_with_helpers(launch.function) else nullcontext():
-                outcome = judge_launch(launch, originals, tables, self._level)
+                outcome = judge(launch, originals, tables, self._level)
         except Unsupported as why:
             outcome = _not_checked(why)
         except DeviceFault as fault:
-            return self._faulted(fault, "; on copies of its arguments, where the launch itself had none")
+            return self._faulted(fault, "; on copies of its arguments")
         finally:
             originals.clear()  # before the peak of memory is put back
         self._outcomes[key] = launch.kernel, outcome
@@ -183,7 +207,7 @@ class Auditor:
 
     def _faulted(self, fault: DeviceFault, remark: str) -> Outcome:
         self._has_faulted = True
-        if "device-side assert" in str(fault) and not remark:  # which a test may expect
+        if "device-side assert" in str(fault):  # which a test may expect
             return _not_checked(Unsupported("a device-side assert refused its input", "refused-on-device"))
         hints = (
             Advice("use-interpreter"),

@@ -105,6 +105,7 @@ class Trace:
     """Of all the launches of one run."""
 
     needs_run: bool = False  # only another run, with `Launches.traced`, will tell
+    too_long: str = ""  # why some launch could not be traced in full
     launches: int = 0
     races: list[Clashes] = field(default_factory=list)
     missing_barriers: list[Clashes] = field(default_factory=list)
@@ -112,6 +113,10 @@ class Trace:
     stores: dict[str, Store] = field(default_factory=dict)  # by tensor, for those that started with values
     poison_loads: dict[tuple[str, str, int], PoisonLoads] = field(default_factory=dict)  # by tensor, file and line
     unchecked: list[NotChecked] = field(default_factory=list)
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.needs_run and not self.too_long
 
     def not_checked(self, code: str, text: str, check: str = "") -> None:
         """Without `check`, it concerns all that read the trace."""

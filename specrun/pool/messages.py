@@ -21,6 +21,7 @@ class CannotRun(Exception):
 class Task(Enum):
     RUN = "run"
     CONFIRM = "confirm"  # the compiler's word on a case of a run in the interpreter
+    LOCATE = "locate"  # the access behind a device fault
     COMPILE_AHEAD = "compile ahead"
     COMPILE_WITHOUT_TORCH = "compile without torch"
 
@@ -28,7 +29,7 @@ class Task(Enum):
 class Request(NamedTuple):
     task: Task
     case: Case
-    interpreted: Outcome | None = None
+    earlier: Outcome | None = None  # the interpreter's to confirm, or the one with the fault to locate
     tool: Tool | None = None  # runs in place of the task
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from specrun.conditions.rules import first_applying, outcome_by_skip, unconfirmed
 from specrun.model.case import Case
-from specrun.model.outcome import Outcome, Verdict
+from specrun.model.outcome import STRAYS, Kind, Outcome, Verdict
 from specrun.model.target import Mode, Target
 from specrun.pool.abridging import abridged
 from specrun.pool.backlog import Backlog, Job
@@ -99,8 +99,15 @@ class Runner:
             self._interpret(cases, deliver)
             return
         runs = {job: Request(Task.RUN, case, tool=job.judge) for job, case in cases.items()}
+        faulted = {}
         for job, outcome in self._performed(self._running, runs):
-            deliver(job, outcome)
+            if not job.judge and _has_a_stray_fault(outcome):
+                faulted[job] = outcome
+            else:
+                deliver(job, outcome)
+        asked = {job: Request(Task.LOCATE, cases[job], outcome) for job, outcome in faulted.items()}
+        for job, located in self._performed(self._running, asked):
+            deliver(job, _with_its_line(faulted[job], located))
 
     def _interpret(self, cases: dict[Job, Case], deliver: Deliver) -> None:
         """The compiler gets its turn after the last case, or sooner if the interpreter takes long."""
@@ -112,7 +119,7 @@ class Runner:
         def confirm_waiting() -> None:
             asked = {job: Request(Task.CONFIRM, cases[job], waiting.pop(job)) for job in cases if job in waiting}
             for job, outcome in self._performed(self._compiler, asked):
-                deliver(job, confirmed(asked[job].interpreted, outcome, cases[job]))
+                deliver(job, confirmed(asked[job].earlier, outcome, cases[job]))
 
         def confirm_if_due() -> None:
             nonlocal due
@@ -142,6 +149,22 @@ class Runner:
             outcome = next(outcomes)
             job.running = False
             yield job, outcome
+
+
+def _has_a_stray_fault(outcome: Outcome) -> bool:
+    """The process has lost its GPU by then, so another must look for the access."""
+    return outcome.spoils_process and any(each.kind is Kind.FAULT and not each.is_refusal for each in outcome.findings)
+
+
+def _with_its_line(faulted: Outcome, located: Outcome) -> Outcome:
+    """The fault stays among the findings, where an xfail may look for it."""
+    if not located.findings or located.findings[0].kind not in STRAYS:
+        return faulted
+    (fault, *rest), (stray, *others) = faulted.findings, located.findings
+    hints = (*stray.hints, *(each for each in fault.hints if each.code != "use-interpreter"))
+    check = fault.check if fault.change and fault.change.probe else stray.check
+    findings = (replace(stray, check=check, hints=hints), *others, replace(fault, hints=()), *rest)
+    return replace(faulted, findings=findings)
 
 
 def expects_compile_error(case: Case, target: Target) -> bool:

@@ -65,8 +65,10 @@ def _perform(request: Request, context: Context) -> Outcome:
         from specrun.subjects.spec.stand_ins import compile_without_torch
 
         return compile_without_torch(case, context)
-    from specrun.subjects.spec.front import compile_case_ahead, confirm_case, run_case
+    from specrun.subjects.spec.front import compile_case_ahead, confirm_case, locate_fault, run_case
 
     if request.task is Task.CONFIRM:
-        return confirm_case(case, context, request.interpreted)
+        return confirm_case(case, context, request.earlier)
+    if request.task is Task.LOCATE and request.earlier:
+        return locate_fault(case, context, request.earlier)
     return run_case(case, context) if request.task is Task.RUN else compile_case_ahead(case, context)

@@ -59,6 +59,11 @@ class Guarded:
         buffer = self.buffer.cpu() if self._on_host else self.buffer
         return self._elements(buffer).view(self.dtype), self._damage(buffer)
 
+    def memory(self) -> torch.Tensor:
+        """The bits from its first element to its last, where they lie. Of rows that lie far apart, only the rows."""
+        shape, strides = self.geometry[:2] if self._sparse else ((self.geometry.span,), (1,))
+        return self.buffer.new_empty(0).set_(self.buffer.untyped_storage(), self._start, shape, strides)
+
     def _elements(self, buffer: torch.Tensor) -> torch.Tensor:
         return buffer.as_strided(self.geometry.shape, self.geometry.strides, self._start)
 

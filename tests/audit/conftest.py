@@ -15,6 +15,6 @@ def audit(shared_project):
 
     def run(*words, target="interpreter"):
         env = {"TRITON_INTERPRET": "1"} if target == "interpreter" else {}
-        return shared_project.pytest("--spec-audit", *words, target=None, env=env)
+        return shared_project.pytest("--spec-audit", *words, target=target if target == "emulated" else None, env=env)
 
     return run

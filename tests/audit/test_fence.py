@@ -1,8 +1,9 @@
-"""In the interpreter a stray access is reported and never made, whether or not its launch is judged in full."""
+"""A stray access is reported and never made, whether or not its launch is judged in full."""
 
 import re
 
 import pytest
+from projects import COMPILING_TARGETS
 
 KNOWN = """
     specrun_known: 1
@@ -12,10 +13,15 @@ KNOWN = """
 FAR = "at offset 1099511627776"
 
 
+@pytest.fixture(scope="module", params=["interpreter", *COMPILING_TARGETS])
+def target(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def result(audit, shared_project):
+def result(audit, shared_project, target):
     shared_project.write("known.yaml", KNOWN)
-    return audit("wild.py", "--spec-known=known.yaml")
+    return audit("wild.py", "--spec-known=known.yaml", target=target)
 
 
 @pytest.mark.parametrize(
@@ -39,15 +45,19 @@ def result(audit, shared_project):
         ("own_address_opens_no_other_tensor", "x: 1 element is written", "at offset 4"),
     ],
 )
-def test_a_stray_access_is_reported_and_withheld(result, name, headline, offset):
+def test_a_stray_access_is_reported_and_withheld(result, target, name, headline, offset):
     case = result[f"test_{name}"]
+    if case.status == "skipped" and target != "interpreter":
+        pytest.skip(case.text)
+    if "difference" in name and target != "interpreter":  # in PTX the pointer stems from both, so the nearer is named
+        headline = headline.replace("first", "second")
     assert case.headline.startswith(f"{headline} out of bounds") and offset in case.text, case.text
     assert re.search(r"at: +(wild|kernels).py:\d+\n", case.text) and "fails by itself" not in case.text
 
 
 def test_the_other_tests_run_as_they_would(result):
     assert result.named("xfailed") == ["test_known_to_reach_its_base[expected]"]
-    assert result.named("passed") == [
+    right = [
         "test_known_to_reach_its_base[skipped]",
         "test_table_of_other_memory",
         "test_difference_of_addresses[0]",
@@ -56,13 +66,17 @@ def test_the_other_tests_run_as_they_would(result):
         "test_strays_only_in_tritons_interpreter",
         "test_last",
     ]
-    assert "not checked in increment_through: the whole launch: it makes pointers from integers" in result.output
-    assert re.search(r"an access at wild.py:\d+ left source and was withheld", result.output)
+    assert result.named("passed") == [name for name in right if name not in result.named("skipped")]
+    assert result["test_last"].status == "passed"
 
 
 def test_a_kernel_with_a_known_finding_still_reaches_its_base(result):
     assert result["test_known_to_reach_its_base[expected]"].status == "xfailed"
 
 
-def test_a_wild_entry_of_a_table_is_blamed_on_no_tensor(result):
+@pytest.mark.parametrize("target", ["interpreter"], indirect=True)
+def test_what_only_the_interpreter_can_follow(result):
+    assert not result.named("skipped")
+    assert "not checked in increment_through: the whole launch: it makes pointers from integers" in result.output
+    assert re.search(r"an access at wild.py:\d+ left source and was withheld", result.output)
     assert result["test_wild_entry_of_a_table"].headline == "address 0x10000000000 is read, and lies in no tensor"

@@ -4,7 +4,7 @@ import re
 from types import SimpleNamespace
 
 import pytest
-from projects import RUNNING_TARGETS, needs_gpu
+from projects import COMPILING_TARGETS, RUNNING_TARGETS
 
 READ = r"source: 1 element is read out of bounds, past its end"
 BEFORE = READ.replace("past its end", "before its start")
@@ -112,18 +112,19 @@ def test_the_summary_lists_the_kernels_and_what_was_not_checked(result, line):
     assert re.search(f"^{line}$", result.output, re.MULTILINE), result.output
 
 
-@needs_gpu
-def test_a_fault_is_blamed_on_its_launch(audit, shared_project):
+@pytest.mark.parametrize("target", COMPILING_TARGETS)
+def test_a_fault_that_no_fence_stops_is_blamed_on_its_launch(audit, shared_project, target):
     shared_project.write(
         "faulting.py",
         """
         import kernels, torch
         def test_faults():
-            kernels.scatter[(1,)](kernels.randn(1), torch.tensor([2**40], device="cuda"), kernels.randn(1))
+            kernels.increment_through[(1,)](torch.tensor([2**40], device=kernels.DEVICE))
         """,
     )
-    case = audit("faulting.py", target="gpu")["test_faults"]
-    assert case.headline.startswith("device fault: CUDA error: an illegal memory access") and "scatter[" in case.text
+    case = audit("faulting.py", target=target)["test_faults"]
+    assert case.headline.startswith("device fault: CUDA error: an illegal memory access")
+    assert "increment_through[" in case.text
 
 
 @pytest.mark.parametrize(("x", "is_bare"), [(2**40, True), (0, False), (object(), False)])

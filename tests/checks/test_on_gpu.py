@@ -95,7 +95,8 @@ def test_each_fault_costs_one_case(run):
     failed = ["illegal_address", "unexpected_assertion", "slow", "env_that_hides_the_gpu", "tf32"]
     assert run.named("failed") == failed, run.output
     assert run.named("skipped") == ["far_beyond_memory"]
-    assert "illegal memory access" in run["illegal_address"].headline
+    assert run["illegal_address"].headline == "out: 1 element is written out of bounds, past its end"
+    assert "illegal memory access" in run["illegal_address"].text
     assert run["unexpected_assertion"].headline.endswith("device-side assert triggered: limit must be positive")
     assert run["slow"].headline == "timed out after 3 s"
 

@@ -15,7 +15,6 @@ MULTIPROCESSORS, MEMORY = 16, 2**33
 _PTX_FOLLOWS = b"\0the PTX follows\0"
 _loaded = []  # a module and its kernel's name; a handle is a position here, from 1
 _faults = []  # they last for the life of a process
-launches = []  # the kernel's name for each, so that a test can count them
 
 
 def _synchronize(device=None):
@@ -36,7 +35,6 @@ def _launch(source, metadata, x, y, z, stream, function, packed, info, enter, le
     if _faults:
         raise RuntimeError(f"Triton Error [CUDA]: {_faults[0]}")
     module, name = _loaded[function - 1]
-    launches.append(name)
     parameters = [*_bits(tuple(source.signature.values()), values), 0, 0]
     try:
         module.launch(name, (int(x), int(y), int(z)), 32 * metadata.num_warps, metadata.shared, parameters)

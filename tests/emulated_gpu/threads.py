@@ -17,7 +17,7 @@ from emulated_gpu.arithmetic import SIMPLE, TYPE, computed, decoded, encoded, wi
 from specrun.backends.triton.trace.ptx.syntax import functions, items_of
 
 RESIDENT = 2**16  # threads that run at once
-MOST_TURNS = 10**6  # of loops, so that an endless kernel fails its test
+MOST_TURNS = 10**5  # of loops, so that an endless kernel fails its test
 _FIRST_ADDRESS = 4096
 _MEMORY = np.frombuffer((ctypes.c_uint8 * 2**47).from_address(_FIRST_ADDRESS), np.uint8)
 _WITHOUT_EFFECT = ("fence", "membar", "nanosleep", "prefetch", "griddepcontrol")
@@ -49,7 +49,8 @@ class Module:
         programs, at_once, mapped = math.prod(grid), max(1, RESIDENT // block), _mapped()
         for first in range(0, programs, at_once):
             threads = Threads(self, np.arange(first, min(programs, first + at_once)), grid, block, shared_bytes, mapped)
-            threads.constants |= dict(zip(names, parameters, strict=True))
+            threads.constants |= {name: address for address, name in enumerate(names)}
+            threads.parameters = np.array(parameters, np.uint64).reshape(len(names))
             with np.errstate(all="ignore"):
                 threads.run(instructions, threads.everyone)
 
@@ -237,7 +238,8 @@ class Threads:
         if any(word.startswith("shared") for word in words):
             addresses = decoded(addresses, "u32").astype(np.int64)
             assert (addresses + size * count <= self.shared.shape[1]).all(), "outside of shared memory"
-            return self.shared.ravel().view(f"u{size}"), (lanes // self.block * self.shared.shape[1] + addresses) // size
+            addresses += lanes // self.block * self.shared.shape[1]
+            return self.shared.ravel().view(f"u{size}"), addresses // size
         if not (np.searchsorted(self.mapped, addresses, side="right") % 2).all():
             raise Fault("an illegal memory access was encountered")
         if (addresses % np.uint64(size * count)).any():
@@ -247,7 +249,7 @@ class Threads:
     def _ld(self, words, operands, lanes):
         kind, targets = _kind(words), items_of(operands[0])
         if any(word.startswith("param") for word in words):
-            return self.write(targets[0], lanes, self.read(operands[1].strip("[] "), lanes))
+            return self.write(targets[0], lanes, self.parameters[self.read(operands[1].strip("[] "), lanes)])
         memory, cells = self._cells(words, operands[1], lanes, width(kind) // 8, len(targets))
         for number, target in enumerate(targets):
             bits = memory[cells + number].astype(np.uint64)

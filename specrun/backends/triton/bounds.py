@@ -21,8 +21,7 @@ from typing import Any
 import numpy as np
 
 from specrun.backends.triton.errors import TRITON_FOLDER
-from specrun.backends.triton.extents import Extent, stray_finding
-from specrun.model.notes import Advice
+from specrun.backends.triton.extents import Extent, stray_finding, wild_finding
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import own_work
 from specrun.tensors import living, nested
@@ -88,10 +87,7 @@ class LaunchBounds:
         has_lost_its_owners = owners is None and self.extents and not self._leads_elsewhere
         if owners or has_lost_its_owners or self.are_guarded(stray[:1]).any():
             return stray_finding(self.extents, owners or [], stray, size, kind, at)
-        verb = "read" if kind is Kind.STRAY_READ else "written"
-        message = f"address {int(stray[0]) % 2**64:#x} is {verb}, and lies in no tensor"
-        hint = Advice("check-address", "check the integer that this pointer is made from, and that its tensor is alive")
-        return Finding(kind, message, at=at, hints=(hint,))
+        return wild_finding(int(stray[0]), kind, at)
 
     def are_guarded(self, addresses: Any) -> Any:
         is_guarded = np.zeros(addresses.shape, bool)

@@ -27,6 +27,7 @@ class Extent:
     poison: int | None = None
     passed: Geometry | None = None  # of the argument, with the dimensions that it repeats, if it is not contiguous
     lacks_strides: bool = False  # not all its unusual strides are among the launch's arguments
+    storage: Any = None  # if it is the whole of one
 
     @classmethod
     def laid_out(cls, name: str, address: int, itemsize: int, geometry: Geometry) -> Extent:
@@ -35,7 +36,7 @@ class Extent:
     @classmethod
     def of_storage(cls, name: str, tensor: Any) -> Extent:
         storage, itemsize = tensor.untyped_storage(), tensor.element_size()
-        return cls.dense(name, storage.data_ptr(), itemsize, storage.nbytes() // itemsize)
+        return replace(cls.dense(name, storage.data_ptr(), itemsize, storage.nbytes() // itemsize), storage=storage)
 
     @classmethod
     def dense(cls, name: str, address: int, itemsize: int, count: int) -> Extent:
@@ -52,6 +53,14 @@ class Extent:
         needed = Counter(stride for size, stride, usual in dimensions if size > 1 and stride != usual)
         given = Counter(leaf for _, leaf in nested.leaves("", arguments) if type(leaf) is int)
         return replace(self, passed=passed, lacks_strides=not needed <= given)
+
+    def memory(self) -> Any:
+        """Its bits, as a tensor of integers of which autograd knows nothing. Only of one from `extents_of`."""
+        import torch
+
+        if self.block:
+            return self.block.memory()
+        return torch.empty(0, dtype=torch.uint8, device=self.storage.device).set_(self.storage)
 
     def holds(self, addresses: Any, size: Any) -> Any:
         if not self.has_gaps:
@@ -116,6 +125,12 @@ def stray_finding(
             hints = []
         hints.append(_contiguity_hint(extent.name, kind))
     return Finding(kind, message, extent.name, at, (), tuple(details), tuple(hints))
+
+
+def wild_finding(address: int, kind: Kind, at: Location) -> Finding:
+    verb = "read" if kind is Kind.STRAY_READ else "written"
+    hint = Advice("check-address", "check the integer that this pointer is made from, and that its tensor is alive")
+    return Finding(kind, f"address {address % 2**64:#x} is {verb}, and lies in no tensor", at=at, hints=(hint,))
 
 
 def _contiguity_hint(name: str, kind: Kind) -> Advice:

@@ -23,13 +23,14 @@ class When(Flag):
     WIDE = auto()  # a run has its rounding taken out
     SUITE = auto()  # a test suite runs under `--spec-audit` or `--spec-record`
     FENCE = auto()  # under the audit, a program makes a launch of its own in the interpreter
+    GPU_FENCE = auto()  # or on a GPU, and that launch has not passed on copies
     REPLAY = auto()  # the audit repeats a launch in the interpreter
     DRY = auto()  # `specrun repro` follows a case that it cannot run
     JAX = auto()  # JAX lowers a program
     SERVER = auto()  # a fork server was told Triton's fingerprint
 
 
-CASE, INTERPRETER, COMPILER, GPU, NO_GPU, OFFLINE, SWAP, WIDE, SUITE, FENCE, REPLAY, DRY, JAX, SERVER = When
+CASE, INTERPRETER, COMPILER, GPU, NO_GPU, OFFLINE, SWAP, WIDE, SUITE, FENCE, GPU_FENCE, REPLAY, DRY, JAX, SERVER = When
 CONDITIONS = {
     Mode.INTERPRETER: CASE | INTERPRETER | NO_GPU,
     Mode.COMPILE: CASE | COMPILER | NO_GPU | OFFLINE,
@@ -72,7 +73,8 @@ HOOKS = (
     _hook(_BINARY, "__getitem__", "to see a launch through the handle that `warmup` gave",
           around(SUITE, "intercepting.handle"), around(OFFLINE, "compiling.handle")),
     _hook(_BINARY, "run", "to see a launch through a handle, and to launch the traced binary of a kernel",
-          around(COMPILER, "compiling.launcher"), around(COMPILER, "trace.compiled.launcher")),
+          around(COMPILER, "compiling.launcher"), around(COMPILER, "trace.compiled.launcher"),
+          around(GPU_FENCE, "fence.launcher")),
     _hook("triton.runtime.autotuner:Heuristics", "run", "to see a launch as the test wrote it",
           around(SUITE, "intercepting.run")),
     _hook("triton.runtime.jit:KernelInterface", "__getitem__", "to launch nothing",

@@ -5,9 +5,9 @@ import inspect
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,6 @@ from specrun.backends.triton import binaries, bounds, hooks, settings  # noqa: F
 from specrun.backends.triton.arguments import Substitute, map_leaves
 from specrun.backends.triton.backend import TritonBackend
 from specrun.backends.triton.trace import compiled as recorder
-from specrun.backends.triton.trace import records
-from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.launch import leading_to_memory
 from specrun.backends.wrapping import replaced
 from specrun.model.signals import Unsupported
@@ -33,7 +31,6 @@ BACKEND = TritonBackend()
 # Such a kernel would follow the addresses out of the copies, and into the program's own memory.
 _FORGES = "it makes pointers from integers that could not all be traced to tensors"
 _FORGING_IR = re.compile(r"tt\.int_to_ptr|!tt\.ptr<!tt\.ptr")
-_binary_of = lru_cache(maxsize=512)(TracedBinary)
 
 
 def current_target() -> Target:
@@ -63,7 +60,7 @@ def has_bare_addresses(launch: Launch) -> bool:
 
 
 def configs_of(launch: Launch) -> list[Any]:
-    """The config that the launch has just used, then the others that its tuner could have chosen; else `[None]`."""
+    """Those that its tuner may choose among; `[None]` if it has none."""
     named = dict(launch.kwargs)
     for layer in launch.layers:
         if isinstance(layer, Heuristics):
@@ -72,9 +69,8 @@ def configs_of(launch: Launch) -> list[Any]:
         if isinstance(layer, Autotuner):
             tuner = copy.copy(layer)
             tuner.nargs = dict(zip(tuner.arg_names, launch.args, strict=False))
-            others = tuner.prune_configs(named | {"grid": launch.grid, "warmup": False}) if tuner.configs[1:] else ()
-            used = tuner.best_config
-            return [used, *(each for each in others if each.all_kwargs() != used.all_kwargs())]
+            given = named | {"grid": launch.grid, "warmup": False}
+            return list(tuner.prune_configs(given) if tuner.configs[1:] else tuner.configs)
     return [None]
 
 
@@ -89,13 +85,11 @@ class Replay:
     def __init__(self, launch: Launch, config: Any, *, may_forge: bool) -> None:
         """`may_forge`: the addresses that the kernel is given as integers will lead into the other tensors too."""
         self._launch, self._may_forge = replace(launch, config=config), may_forge
-        self._counts: dict[int, dict[Any, float]] = {}  # by the most records, what the binary has learnt of its trace
         self.grid: tuple[int, ...] = ()
 
-    def run(self, swap: Substitute, launches: Launches, most_records: int) -> None:
-        """`swap` gives what to use for each argument, or each item of one. `most_records` bounds a GPU's trace."""
-        launch, kernel = self._launch, copy.copy(self._launch.layers[-1])
-        kernel.pre_run_hooks = []
+    def run(self, swap: Substitute, launches: Launches) -> None:
+        """`swap` gives what to use for each argument, or each item of one."""
+        launch, kernel = self._launch, self._launch.layers[-1]
         positional = replace(launch, kwargs={}).arguments
         args = [map_leaves(swap, name, value) for name, value in positional.items()]
         if not launch.is_handle and len(args) > launch.function.__code__.co_argcount:
@@ -106,15 +100,17 @@ class Replay:
         values = dict(zip(positional, args, strict=True)) if launch.is_handle else _bound(launch, args, named)
         sizes = launch.grid(dict(values)) if callable(launch.grid) else launch.grid
         self.grid = (*map(int, sizes), 1, 1)[:3]
-        if launch.is_interpreted:
-            with _interpreting(launches):
-                kernel.run(*args, grid=self.grid, warmup=False, **named)
-        else:
+        with replaced(kernel, "pre_run_hooks", []):
+            if launch.is_interpreted:
+                with _interpreting(launches):
+                    copy.copy(kernel).run(*args, grid=self.grid, warmup=False, **named)
+                return
             BACKEND.test_hooks(launches.target)
+            # Not by a copy: the program's own launch needs what Triton notes in a kernel as it compiles it.
             compiled = launch.kernel if launch.is_handle else kernel.run(*args, grid=self.grid, warmup=True, **named)
-            self._run_compiled(compiled, list(values.values()), launches, most_records)
+        self._run_compiled(compiled, list(values.values()), launches)
 
-    def _run_compiled(self, compiled: Any, values: list[Any], launches: Launches, most_records: int) -> None:
+    def _run_compiled(self, compiled: Any, values: list[Any], launches: Launches) -> None:
         binaries.record(compiled, launches)
         if not self._may_forge and _FORGING_IR.search(compiled.asm.get("ttgir", "")):
             raise Unsupported(_FORGES, "forged-pointers")
@@ -125,13 +121,7 @@ class Replay:
         if not (launches.traced and "ptx" in compiled.asm):
             launcher(*arguments)
             return
-        binary = _binary_of(compiled)
-        binary.counts = self._counts.setdefault(most_records, {})
-        with ExitStack() as stack:
-            stack.enter_context(replaced(records, "MOST_RECORDS", most_records))
-            for hook in ("kernel_load_start_hook", "kernel_load_end_hook"):
-                stack.enter_context(replaced(triton.knobs.runtime, hook, None))
-            recorder.run_traced(recorder.planned(binary, launches, arguments), launcher, arguments)
+        recorder.run_traced(recorder.planned(recorder.kept_binary(compiled), launches, arguments), launcher, arguments)
 
 
 def _bound(launch: Launch, args: list[Any], named: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """No result depends on what `torch.empty` left in a tensor.
 
-This finds by values what the trace's loads do not show: an atomic on unwritten memory, or a load outside its sample.
+This finds by values what the trace's loads do not show: an atomic on unwritten memory, or a load that was not traced.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from specrun.model.outcome import Kind
 
 def check(subject: Replayed, run: Run) -> Iterator[Note]:
     trace = run.launches.trace
-    saw_every_load = trace is not None and not trace.needs_run and all(gap.check for gap in trace.unchecked)
+    saw_every_load = trace is not None and trace.is_whole and all(gap.check for gap in trace.unchecked)
     if all(start.unwritten is None for start in subject.starts):
         return
     if saw_every_load and "atomic_" not in text_with_helpers(subject.function):

@@ -22,7 +22,7 @@ from specrun.checks.traced.shared import (
 from specrun.engine.check import Note
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.model.notes import Advice
+from specrun.model.notes import Advice, waiver
 from specrun.model.outcome import Finding, Kind
 
 _MENDS = {
@@ -37,7 +37,13 @@ _MENDS = {
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
     yield from gaps(subject, run, "races")
-    for race in conflicts_among(trace_of(subject, run).races, traced_run(subject, run)):
+    trace = trace_of(subject, run)
+    races = conflicts_among(trace.races, traced_run(subject, run))
+    if trace.too_long and not races:
+        message = f"a launch is too long to be checked for races: {trace.too_long}"
+        hints = (Advice("check-smaller", "check it at a smaller size"), waiver("races"))
+        yield Finding(Kind.SPEC, message, hints=hints, code="trace-too-long")
+    for race in races:
         store, other, tensor = race.store, race.other, race.element.tensor
         message = (
             f"{named(race.element)}: {program_of(store)} {deed(subject, store)} "

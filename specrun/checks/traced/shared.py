@@ -17,7 +17,6 @@ from specrun.model.notes import Advice, NotChecked
 from specrun.model.outcome import Finding
 from specrun.model.signals import DeviceFault
 
-MOST_TRIES = 3  # a trace that does not fit is made again, of fewer addresses
 WAIT_IN_FULL = Advice(
     "complete-the-store",
     "before 3.8, and within a pipelined loop, Triton does not wait until a store by descriptor has reached memory: "
@@ -36,12 +35,9 @@ def traced_run(subject: Subject, run: Run) -> Run:
 
 
 def run_traced(subject: Subject, change: Change) -> Run:
-    for _ in range(MOST_TRIES):
-        run = subject.run(replace(change, traced=True))
-        if isinstance(run.error, DeviceFault):
-            raise run.error
-        if run.error or not (run.launches.trace and run.launches.trace.needs_run):
-            break
+    run = subject.run(replace(change, traced=True))
+    if isinstance(run.error, DeviceFault):
+        raise run.error
     return run
 
 
@@ -66,8 +62,8 @@ def gaps(subject: Subject, run: Run, check: str) -> Iterator[NotChecked]:
             "no-trace", "the trace of memory accesses, which finds races: no launch was recorded on this backend"
         )
     else:
-        if trace.needs_run:
-            yield NotChecked("trace-too-long", "the trace of a launch: even a sample of its addresses did not fit")
+        if trace.too_long:  # for which `races` gives an error, unless it is waived
+            yield NotChecked("trace-too-long", f"the whole trace of a launch: {trace.too_long}")
         yield from (gap for gap in trace.unchecked if gap.check in (check, ""))
 
 

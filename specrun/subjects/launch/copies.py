@@ -22,8 +22,9 @@ _LEAST_MARGIN, _MOST_MARGIN = 2**16, 2**22  # bytes on each side of what is kept
 class Original:
     """The values of a region before the launch."""
 
-    def __init__(self, region: Region, number: int, device: torch.device, *, keeps_storage: bool) -> None:
-        """With `keeps_storage`, a stray access finds in a copy what it found in the launch itself."""
+    def __init__(self, region: Region, number: int, gpu: torch.device | None, *, keeps_storage: bool) -> None:
+        """With `keeps_storage`, a stray access that is made finds in a copy what it would in the launch itself."""
+        device = gpu or torch.device("cpu")
         self.name, self.number, self._apart = " and ".join(region.members), number, region.apart()
         self.members, self.view = region.members, region.view
         first, view = region.first, region.view
@@ -31,7 +32,7 @@ class Original:
         self.is_part_of_more = view.geometry.count * itemsize < storage.nbytes()
         step = max(view.geometry.strides, default=0) * itemsize
         self.margin = min(_MOST_MARGIN, _LEAST_MARGIN * (1 + step // _LEAST_MARGIN))
-        if device.type == "cpu":  # the interpreter stops at a stray access before it is made
+        if gpu is None:  # the interpreter stops at a stray access before it is made
             self.margin = _ALIGNMENT
         start, end = 0, storage.nbytes()
         if not keeps_storage:
@@ -63,7 +64,7 @@ class Original:
         return parts or [self]
 
     def fresh_buffer(self) -> torch.Tensor:
-        """A GPU makes a stray access. So the rest of the storage gets memory of its own there, if enough is free."""
+        """Untraced, a GPU makes a stray access. So the rest of the storage gets memory too, if enough is free."""
         buffer, (before, after) = self.buffer, self.left_out
         if not buffer.is_cuda or not 0 < before + after <= torch.cuda.mem_get_info(buffer.device)[0] // 4:
             return buffer.clone()
@@ -100,10 +101,11 @@ class Copy(Guarded):
         return self.original.members[name].within(self._storage, -self.original.view.start)
 
 
-def originals_of(tensors: Mapping[str, torch.Tensor], device: torch.device) -> list[Original]:
+def originals_of(tensors: Mapping[str, torch.Tensor], gpu: torch.device | None) -> list[Original]:
+    """Without a GPU they are for the interpreter."""
     regions = regions_of(tensors)
     if sum(region.view.end - region.view.start for region in regions) > MOST_BYTES:
         raise Unsupported(TOO_LARGE, "too-large")
     all_fit = sum(region.first.untyped_storage().nbytes() for region in regions) <= MOST_BYTES
-    keeps_storage = all_fit and device.type != "cpu"
-    return [Original(region, number, device, keeps_storage=keeps_storage) for number, region in enumerate(regions)]
+    keeps_storage = all_fit and gpu is not None
+    return [Original(region, number, gpu, keeps_storage=keeps_storage) for number, region in enumerate(regions)]

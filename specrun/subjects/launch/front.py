@@ -16,7 +16,7 @@ from specrun.model.notes import Advice, Caveat, NotChecked, distinct
 from specrun.model.outcome import STRAYS, Finding, Kind, Outcome
 from specrun.model.signals import Unsupported
 from specrun.subjects.launch.copies import Original
-from specrun.subjects.launch.subject import LaunchSubject
+from specrun.subjects.launch.subject import UNUSABLE, LaunchSubject
 from specrun.subjects.launch.tables import Tables
 
 
@@ -34,6 +34,18 @@ def judge_launch(launch: Launch, originals: Sequence[Original], tables: Tables, 
     if subject.first_config and not (first.change and first.change.configs):
         first = replace(first, message=first.message + Change(configs=(subject.first_config,)).remark)
     return replace(outcome, findings=(first, *rest))
+
+
+def judge_beforehand(launch: Launch, originals: Sequence[Original], tables: Tables, level: Level) -> Outcome:
+    """For a launch that is yet to be made. Its tuner has not chosen, so the first config that is usable leads."""
+    *earlier, last = replaying.configs_of(launch)
+    for config in earlier:
+        try:
+            return judge_launch(replace(launch, config=config), originals, tables, level)
+        except Unsupported as why:
+            if why.code != UNUSABLE:
+                raise
+    return judge_launch(replace(launch, config=last), originals, tables, level)
 
 
 def _with_its_line(subject: Subject, run: Run, findings: list[Finding]) -> list[Finding]:

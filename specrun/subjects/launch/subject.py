@@ -1,6 +1,5 @@
-"""One intercepted launch as a subject. Its first run is under the config that the test used."""
+"""One intercepted launch as a subject. Its first run is under its own config, else the tuner's latest choice."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,6 @@ from specrun.backends.protocol import Launches
 from specrun.backends.triton import replaying
 from specrun.backends.triton.arguments import map_tensor
 from specrun.backends.triton.autotune import is_unusable
-from specrun.backends.triton.trace import records
 from specrun.checks import active_checks
 from specrun.engine.exceptions import is_out_of_memory
 from specrun.engine.run import Overwritten, Run
@@ -34,10 +32,7 @@ from specrun.tensors.memory import Memory
 from specrun.util.tracebacks import is_raised_by_specrun, users_frames
 from specrun.util.wording import shorten
 
-# A GPU's trace is analysed on the host, and must not take much longer than a test does.
-FEW_RECORDS = 2**17
-_UNUSABLE = "unusable-config"
-_TRIES_WITH_FEW = 2  # then not even a sample fits, as when most accesses are out of bounds
+UNUSABLE = "unusable-config"
 
 
 class LaunchSubject(Replayed):
@@ -51,12 +46,12 @@ class LaunchSubject(Replayed):
         self.function, self.starts = launch.function, originals
         self.dtypes = frozenset(view.dtype for original in originals for view in original.members.values())
         self.has_overlaps = len(self.parted) > len(originals)
-        self._used, *others = replaying.configs_of(launch)
+        used = self._used = launch.config or (launch.tuner and launch.tuner.best_config)
+        others = [each for each in replaying.configs_of(launch) if used and each.all_kwargs() != used.all_kwargs()]
         self.first_config = f"config ({replaying.describe_config(self._used)})" if self._used else None
         self._others = _labelled(others)
         # By config, and whether the arguments lie apart.
         self._replays: dict[tuple[Labels, bool], replaying.Replay] = {}
-        self._overflows: Counter[tuple[Labels, bool]] = Counter()
 
     def run(self, change: Change, limit: int | None = None) -> Run:
         key = (change.configs, change.apart)
@@ -75,10 +70,7 @@ class LaunchSubject(Replayed):
         run = Run(change, {}, Launches(self.target, memory=memory, level=level, traced=is_traced, keeps_to_owners=True))
         if change == Change():
             self.first, run.launches.configs = run, list(self._others)
-        has_few = self.level is not Level.THOROUGH and self._overflows[key] < _TRIES_WITH_FEW
-        self._replay(self._replays[key], copies, run, FEW_RECORDS if has_few else records.MOST_RECORDS)
-        if is_traced and run.launches.trace and run.launches.trace.needs_run:
-            self._overflows[key] += 1
+        self._replay(self._replays[key], copies, run)
         for binary in run.launches.binaries:
             self.binaries[change.configs] = replace(binary, config=next(iter(change.configs), self.first_config))
         if not run.error:
@@ -86,7 +78,7 @@ class LaunchSubject(Replayed):
         run.launches.memory = None
         return run
 
-    def _replay(self, replay: replaying.Replay, copies: Sequence[Copy], run: Run, most_records: int) -> None:
+    def _replay(self, replay: replaying.Replay, copies: Sequence[Copy], run: Run) -> None:
         by_name = {name: copy for copy in copies for name in copy.original.members}
 
         moves = {}
@@ -105,7 +97,7 @@ class LaunchSubject(Replayed):
         for holder in holders:
             tables.move_entries(holder.tensor, moves)
         try:
-            replay.run(swap, run.launches, most_records)
+            replay.run(swap, run.launches)
         except (Exception, Caught, Unsupported) as error:
             run.error = error
         run.grid = replay.grid
@@ -120,7 +112,7 @@ class LaunchSubject(Replayed):
         """The test never launched this config, and its tuner may pass it over."""
         if not run.change.configs or not isinstance(run.error, Unsupported):
             return None
-        if run.error.code == _UNUSABLE:
+        if run.error.code == UNUSABLE:
             return ()
         return [NotChecked(run.error.code, f"an autotune config: {run.error}", check="autotune")]
 
@@ -134,7 +126,7 @@ def as_a_limit(error: Exception, *, has_worked: bool) -> Unsupported:
         return Unsupported("too large; the GPU has no room for copies of its tensors", "too-large")
     reason = f"checking it raised {type(error).__name__}: {shorten(str(error), 200)}"
     if is_unusable(error):
-        return Unsupported(reason, _UNUSABLE)
+        return Unsupported(reason, UNUSABLE)
     if is_raised_by_specrun(error) or (has_worked and not users_frames(error, Location)):
         raise OwnFailure(reason) from error
     return Unsupported(reason, "replay-raised")

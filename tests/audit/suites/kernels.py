@@ -8,12 +8,13 @@ import torch
 import triton
 import triton.language as tl
 
-DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"
+IS_INTERPRETED, IS_EMULATED = os.environ.get("TRITON_INTERPRET") == "1", "EMULATED_GPU" in os.environ
+DEVICE = "cpu" if IS_INTERPRETED or IS_EMULATED else "cuda"
 LIMIT = tl.constexpr(40)
 
 
 def randn(*shape, dtype=torch.float32):
-    return torch.randn(*shape, generator=torch.Generator().manual_seed(sum(shape))).to(DEVICE, dtype)
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(sum(shape)), device="cpu").to(DEVICE, dtype)
 
 
 def raw(tensor, *, keeps=True, offset=0):

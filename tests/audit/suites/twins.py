@@ -11,7 +11,7 @@ from kernels import DEVICE, randn, tuned
 from packaging.version import Version
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-on_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
+on_gpu = pytest.mark.skipif(kernels.IS_INTERPRETED, reason="needs a GPU")
 
 
 @pytest.fixture(params=["right", "wrong"])
@@ -104,7 +104,7 @@ def test_small_view_of_a_large_cache(wrong):
     kernels.copy[(1,)](cache[2**27 + 1 :][:40].zero_(), cache[:40], 40 + wrong, 40)
 
 
-@pytest.mark.skipif(DEVICE != "cpu", reason="Triton refuses a changed global")
+@pytest.mark.skipif(not kernels.IS_INTERPRETED, reason="Triton refuses a changed global")
 def test_global_of_a_helper(wrong, monkeypatch):
     monkeypatch.setattr(kernels, "LIMIT", triton.language.constexpr(40 + wrong))
     kernels.copy_to_the_limit[(1,)](randn(40), zeros(40))

@@ -1,4 +1,4 @@
-"""For the interpreter. Without the audit, most of these tests end the process or spoil its memory."""
+"""Without the audit, most of these tests end the process, spoil its memory or cost it the GPU."""
 
 import os
 
@@ -11,6 +11,8 @@ import triton.language as tl
 from kernels import randn, tuned
 
 FAR = 2**40
+interpreted = pytest.mark.skipif(not kernels.IS_INTERPRETED, reason="on a GPU the fence does not reach this")
+torch.set_default_device(None if kernels.DEVICE == "cpu" else kernels.DEVICE)
 
 
 @triton.jit
@@ -90,6 +92,7 @@ def test_neighbour_is_spared():
     assert memory[39:41].tolist() == [0, 7]
 
 
+@interpreted
 def test_descriptor_spares_the_next_argument():
     first, second = torch.zeros(32).split(16)
     fill_a_tile[(1,)](first, second)
@@ -101,6 +104,7 @@ def test_repeated():
         kernels.scatter[(1,)](randn(1), torch.tensor([slot]), torch.zeros(12))
 
 
+@interpreted
 def test_judged_with_other_floats():
     for place in (1.0, 2.0**40):
         store_at_a_float[(1,)](torch.zeros(4), torch.tensor([place]))
@@ -110,6 +114,7 @@ def test_too_large():
     store_at_a_float[(1,)](torch.empty(2**28 + 1), torch.tensor([2.0**40]))
 
 
+@interpreted
 def test_skipped_and_wild():
     skipped[(1,)](torch.zeros(4), FAR)
 
@@ -127,25 +132,30 @@ def test_config_that_is_only_timed():
     assert not memory[16:].any()
 
 
+@interpreted
 def test_wild_entry_of_a_table():
     kernels.increment_through[(1,)](torch.tensor([FAR]))
 
 
+@interpreted
 def test_table_of_other_memory():
     array = np.zeros(1, np.float32)
     kernels.increment_through[(1,)](torch.tensor([array.ctypes.data]))
     assert array[0] == 1
 
 
-def test_waits_for_a_stray_flag():
+def test_waits_for_a_stray_flag(monkeypatch):
+    monkeypatch.setattr("specrun.backends.triton.trace.buffer.PATIENCE", 100)  # an emulated GPU is slow
     wait_for[(1,)](torch.ones(8, dtype=torch.int32)[:4], 4)
 
 
+@interpreted
 def test_strays_and_raises():
     with pytest.raises(triton.TritonError):
         store_and_refuse[(1,)](torch.zeros(4))
 
 
+@interpreted
 def test_strays_and_is_interrupted(monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
@@ -165,6 +175,7 @@ def test_difference_of_addresses(extra):
 def test_own_address_opens_no_other_tensor():
     memory = torch.zeros(8)
     store_if_aligned[(1,)](memory[:4], memory[4:])
+    assert not memory.any()
 
 
 def test_output_is_not_swallowed(capfd):
@@ -179,10 +190,12 @@ def test_output_is_not_swallowed(capfd):
     assert capfd.readouterr().out == "." * len(said)
 
 
+@interpreted
 def test_negative_bit():
     kernels.shout[(1,)](torch.ones(1, dtype=torch.complex64).conj().imag)
 
 
+@interpreted
 def test_strays_only_in_tritons_interpreter():
     for _ in range(2):
         copy_corner[(1,)](randn(3, 3), torch.zeros(3, 3))

@@ -14,6 +14,7 @@ from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import conflicts, reading
 from specrun.backends.triton.trace.analysis import Analysis, KernelCall
 from specrun.backends.triton.trace.records import ANY_WARP, EPOCH_SHIFT, RECORD, AccessSite, Op, SiteTable
+from specrun.backends.triton.trace.sifting import Log
 from specrun.model.checks import Level
 from specrun.model.target import GPU, INTERPRETER
 
@@ -56,9 +57,8 @@ def analysed(steps):
         records[time - 1] = (address, time, value, value, program, time, time, SITES.index(site), ANY_WARP)
     records = np.sort(records, order=["address", "time"])
     is_data = records["address"] < FLAGS
-    analysis = Analysis(
-        Launches(INTERPRETER), SiteTable(SITES), KernelCall(None, {}, (PROGRAMS, 1, 1)), lambda: records[~is_data], ""
-    )
+    analysis = Analysis(Launches(INTERPRETER), SiteTable(SITES), KernelCall(None, {}, (PROGRAMS, 1, 1)), "")
+    analysis.order_by(lambda: records[~is_data])
     extent = Extent.dense("data", DATA, 2, 8)
     for part in reading.in_parts(records[is_data], analysis.sites):
         analysis.examine(extent, part)
@@ -111,9 +111,9 @@ def test_conflicts_between_warps_are_told_from_those_between_programs():
             Launches(GPU, level=Level.THOROUGH),
             SiteTable(SITES),
             KernelCall(None, {}, (2, 1, 1)),
-            lambda: np.zeros(0, RECORD),
             "",
         )
+        analysis.order_by(lambda: np.zeros(0, RECORD))
         analysis.examine(Extent.dense("data", DATA, 2, 16), reading.by_address(records))
         analysis.finish()
         found = {"race": analysis.trace.races, "barrier": analysis.trace.missing_barriers}
@@ -173,7 +173,7 @@ def test_parts_hold_every_record_and_share_no_byte(monkeypatch):
     records["site"], records["time"] = chance.integers(len(SITES), size=len(records)), np.arange(len(records))
     records["address"] = chance.integers(50_000, size=len(records)) * 4
     records["address"][:3000] = 4096  # more on one byte than a part holds
-    found = list(reading.in_parts(reading.sorted_log(torch.from_numpy(records.view(np.uint8))), sites))
+    found = list(reading.in_parts(Log(torch.from_numpy(records.view(np.uint8)), sites).by_address(), sites))
     assert (np.concatenate(found) == np.sort(records, order=["address", "time"])).all()
     assert len(found) > 30
     for part, following in pairwise(found):

@@ -1,40 +1,67 @@
-"""What the trace does when it does not fit, is not wanted, or cannot be made: it says so."""
+"""A trace that does not fit is made in parts. One that is not wanted, or cannot be made, says so."""
 
 import json
 
 import pytest
-from projects import RUNNING_TARGETS, Project
+from projects import COMPILING_TARGETS, Project
 
 SPEC = """
 specrun: 1
 defaults:
   setup: |
-    from specrun.backends.triton.trace import records
+    from specrun.backends.triton.trace import reading, records
 
-    records.MOST_RECORDS = 2048
+    records.MOST_RECORDS, reading.FEW_RECORDS = 2048, 0
   tensors:
     out: {shape: [65, 512], dtype: int32, values: 0, role: inout}
   grid: [64]
   assert: (out[0, :128] > 0).all()
 tests:
   - name: long
-    matrix: {spill: [0, 512]}
-    kernel: &spills |
-      @triton.jit
-      def mark(out, spill):
-          i = tl.arange(0, 1024)
-          tl.store(out + tl.program_id(0) * 512 + i, tl.program_id(0) + 1, mask=i < 512 + spill)
-  - name: in_parts
-    matrix: {place: [-1, 8191, 8127, 8063, 7999]}
+    matrix: {place: [-1, 32511, 20000, 8063, 700]}
     kernel: |
       @triton.jit
       def mark(out, place):
-          tl.store(out + tl.program_id(0) * 512 + tl.arange(0, 512), 1)
+          tl.store(out + tl.program_id(0) * 508 + tl.arange(0, 512), 1, mask=tl.arange(0, 512) < 508)
           tl.store(out + place, 2, mask=(tl.program_id(0) == 0) & (place >= 0))
-    grid: [16]
+  - name: long_and_in_place
+    description: Each share must start from the same values, or a later one would take the branch.
+    kernel: |
+      @triton.jit
+      def bump(out):
+          i = tl.program_id(0) * 512 + tl.arange(0, 512)
+          before = tl.load(out + i)
+          tl.store(out + i, before + 1)
+          if tl.max(before) > 0:
+              tl.store(out, tl.program_id(0))
+    grid: [24]
+  - name: many_loads_of_what_was_written
+    matrix: {written: [4096, 4095]}
+    kernel: |
+      @triton.jit
+      def fill(work, written):
+          tl.store(work + tl.arange(0, 4096), 1, mask=tl.arange(0, 4096) < written)
+
+      @triton.jit
+      def mark(work, out, times):
+          total = 0
+          for step in range(times):
+              total += tl.sum(tl.load(work + tl.arange(0, 4096), mask=tl.arange(0, 4096) < 4095 + (step == 9), other=0))
+          tl.store(out + tl.arange(0, 128), total & 2**30 - 1)
+    call: (fill[(1,)](work := out.new_empty(4096), written), mark[(1,)](work, out, 10))
+    grid: null
+  - name: one_page_too_often
+    matrix: {is_waived: [false, true]}
+    kernel: |
+      @triton.jit
+      def mark(out):
+          tl.store(out + tl.arange(0, 1024) % 128, 1)
+    waive: {check: races, when: is_waived, reason: they all store the same}
   - name: waived
-    args: {spill: 512}
-    kernel: *spills
+    kernel: |
+      @triton.jit
+      def mark(out):
+          tl.store(out + tl.program_id(0) * 64 + tl.arange(0, 128), tl.program_id(0) + 1)
     waive: {check: races, reason: any of them may win}
   - name: spinning
     kernel: |
@@ -84,7 +111,7 @@ def project(tmp_path_factory):
     return project
 
 
-@pytest.fixture(scope="module", params=RUNNING_TARGETS)
+@pytest.fixture(scope="module", params=["interpreter", *COMPILING_TARGETS])
 def target(request):
     return request.param
 
@@ -99,20 +126,25 @@ def gaps(case):
     return " ".join(case["unchecked"])
 
 
-def test_a_long_trace_is_sampled_and_says_so(cases):
-    assert "a sample of its addresses was analysed" in gaps(cases["long[0]"])
+def kinds(case):
+    return [finding["kind"] for finding in case["findings"]]
 
 
-def test_a_sample_still_shows_a_race(cases):
-    assert [finding["kind"] for finding in cases["long[512]"]["findings"]] == ["race"]
+def test_a_long_trace_is_checked_in_full(cases):
+    assert "trace" not in gaps(cases["long[neg1]"]) + gaps(cases["long_and_in_place"])
+    for place in (32511, 20000, 8063, 700):
+        assert kinds(cases[f"long[{place}]"]) == ["race"]
 
 
-def test_the_interpreter_analyses_a_longer_trace_in_parts(cases, target):
-    if target != "interpreter":
-        pytest.skip("a GPU samples it")
-    assert "did not fit" not in gaps(cases["in_parts[neg1]"])
-    for place in (8191, 8127, 8063, 7999):  # one in each part
-        assert [finding["kind"] for finding in cases[f"in_parts[{place}]"]["findings"]] == ["race"]
+def test_among_many_loads_one_of_unwritten_memory_is_found(cases):
+    assert "trace" not in gaps(cases["many_loads_of_what_was_written[4096]"])
+    assert kinds(cases["many_loads_of_what_was_written[4095]"]) == ["uninitialised"]
+
+
+def test_what_no_part_can_hold_is_an_error_unless_races_are_waived(cases):
+    case = cases["one_page_too_often[False]"]
+    assert (case["verdict"], case["findings"][0]["code"]) == ("error", "trace-too-long")
+    assert "the whole trace of a launch" in gaps(cases["one_page_too_often[True]"])
 
 
 def test_a_waived_race_passes(cases):
@@ -120,7 +152,7 @@ def test_a_waived_race_passes(cases):
 
 
 def test_spinning_does_not_fill_the_trace(cases):
-    assert "did not fit" not in gaps(cases["spinning"])
+    assert "trace" not in gaps(cases["spinning"])
 
 
 def test_only_a_gpu_can_judge_barriers(cases, target):
@@ -138,5 +170,5 @@ def test_a_run_that_nothing_recorded_is_listed(cases):
 
 
 def test_the_level_basic_makes_no_trace(project):
-    cases = cases_of(project, "-k", "long", "--spec-level=basic", target="interpreter")
-    assert [gaps(case) for case in cases.values()] == ["", ""]
+    cases = cases_of(project, "-k", "700 or too_often", "--spec-level=basic", target="interpreter")
+    assert [gaps(case) for case in cases.values()] == ["", "", ""]

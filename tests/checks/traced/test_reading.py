@@ -1,5 +1,7 @@
 """What a GPU's recorder wrote is read alike in one part and in many. The records are made here, so no GPU is needed."""
 
+from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,18 +11,29 @@ import torch
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import reading
+from specrun.backends.triton.trace import records as limits
 from specrun.backends.triton.trace.analysis import KernelCall
 from specrun.backends.triton.trace.descriptors import Boxes
 from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
 from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind, survey
-from specrun.backends.triton.trace.reading import Recorded, analyse
-from specrun.backends.triton.trace.records import NEVER, RECORD, AccessSite, Op
+from specrun.backends.triton.trace.reading import Operands, Reader
+from specrun.backends.triton.trace.records import NEVER, RECORD, AccessSite, Op, PageShare
+from specrun.backends.triton.trace.sifting import Log
 from specrun.model.target import GPU
+from specrun.tensors.layouts import Geometry
 
 START, COUNT, PROGRAMS = 2**20, 40_000, 400
 OUT = Extent.dense("out", START, 4, COUNT)
 SPOTS = [
     Spot(SpotKind.ACCESS, AccessSite(op, 4 * (op is Op.STORE), "k.py", 7), None, owner=0) for op in (Op.STORE, Op.FENCE)
+]
+POISON = 0x5A5A_5A41
+VARIED = [
+    AccessSite(Op.STORE, 16, "k.py", 1),
+    *(AccessSite(op, size, "k.py", 2) for op in (Op.LOAD, Op.STORE) for size in (4, 16)),
+    AccessSite(Op.ATOMIC_UPDATE, 4, "k.py", 3, acquires=True, releases=True),
+    AccessSite(Op.ATOMIC_UPDATE, 4, "k.py", 4, is_heeded=False, zero_is_idle=True),
+    AccessSite(Op.ATOMIC_UPDATE, 4, "k.py", 5, is_heeded=False, is_local=True),
 ]
 
 
@@ -31,20 +44,13 @@ def trace_of_stores(per_program, num_ctas=1):
     records["site"], records["program"], records["low"] = lane == per_program, program * num_ctas, program
     records["address"] = np.where(records["site"], 0, START + 4 * (100 * program + lane))
     records["time"] = records["moment"] = np.arange(len(records))
-    log = reading.sorted_log(torch.from_numpy(records.view(np.uint8)))
-    recorded = Recorded(
-        log,
-        np.zeros((0, MOST_WARPS), bool),
-        KernelCall(None, {}, (PROGRAMS, 1, 1)),
-        [OUT],
-        [OUT],
-        [None],
-        is_whole=True,
-    )
     kernel = SimpleNamespace(metadata=SimpleNamespace(num_ctas=num_ctas))
     binary = SimpleNamespace(kernel=kernel, survey=SimpleNamespace(spots=SPOTS, no_warps=""), forges_pointers=False)
     launches = Launches(GPU)
-    analyse(recorded, binary, launches)
+    reader = Reader(binary, launches, KernelCall(None, {}, (PROGRAMS, 1, 1)), Operands([OUT], [OUT], [None], []))
+    log = Log(torch.from_numpy(records.view(np.uint8)), reader.bounds.sites)
+    reader.read(log, np.zeros((0, MOST_WARPS), bool), PageShare())
+    reader.finish()
     return launches.trace
 
 
@@ -85,7 +91,7 @@ def test_a_wait_completes_all_but_the_newest_groups_of_its_own_warp():
     records["time"] = records["moment"] = np.arange(len(steps))
     tiles = SimpleNamespace(base=torch.zeros(4), shape=[4], strides=[1])
     boxes = Boxes(survey(ptx).spots, [tiles], [{"block_size": [4], "elem_size": 4}])
-    assert boxes.expanded(records, [], "moment")[["moment", "high"]].tolist() == [(1, 6), (3, NEVER), (7, NEVER)]
+    assert next(boxes.expanded(records, [], "moment"))[["moment", "high"]].tolist() == [(1, 6), (3, NEVER), (7, NEVER)]
 
 
 def test_a_field_that_a_kernel_does_not_set_is_zero_whatever_the_last_descriptor_had():
@@ -107,5 +113,75 @@ def test_a_field_that_a_kernel_does_not_set_is_zero_whatever_the_last_descriptor
     records = np.zeros(len(steps), RECORD)
     records["site"], records["address"], records["low"] = zip(*steps, strict=True)
     records["time"] = np.arange(len(steps))
-    pieces = Boxes(survey(ptx).spots, [], []).expanded(records, [], "moment")
+    (pieces,) = Boxes(survey(ptx).spots, [], []).expanded(records, [], "moment")
     assert (pieces["address"] - START).tolist() == [*range(0, 32 * 4, 16), *range(0, 32, 16)]
+
+
+@pytest.mark.parametrize("most", [2**22, 100])
+def test_each_piece_of_a_descriptors_boxes_comes_once_and_with_all_on_its_address(monkeypatch, most):
+    monkeypatch.setattr(limits, "MOST_RECORDS", most)
+    ptx = """.visible .entry k(.param .align 64 .b8 tiles[128], .param .u64 a, .param .u64 b) {
+        mov.b64 %rd1, tiles;
+        cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%rd1, {%r1, %r2}], [%r3];
+    }"""
+    corners = [(column, row) for column in (0, 16, 24) for row in range(-4, 64, 8)]  # they overlap, and overhang
+    records = np.zeros(1 + len(corners), RECORD)
+    records["site"][1:], records["low"][1:] = 1, np.array(corners, np.int32).view(np.uint64)[:, 0]
+    records["time"] = np.arange(len(records))
+    tiles = SimpleNamespace(base=torch.zeros(64, 32), shape=[64, 32], strides=[32, 1])
+    boxes = Boxes(survey(ptx).spots, [tiles], [{"block_size": [8, 16], "elem_size": 4}])
+    parts = list(boxes.expanded(records, [], "time"))
+    offsets = [(part["address"] - tiles.base.data_ptr()) // 4 for part in parts]
+    expected = [32 * row + column for row in range(64) for column in (*range(0, 32, 4), 24, 28)]
+    assert sorted(np.concatenate(offsets).tolist()) == sorted(expected)
+    assert sum(len(set(each.tolist())) for each in offsets) == len(set(expected))
+    assert (len(parts) > 4) == (most == 100)
+
+
+def random_log(chance):
+    """Mostly stores that each warp makes to its own bytes, among a few accesses of every other kind."""
+    records = np.zeros(300, RECORD)
+    records["program"], records["warp"] = np.divmod(np.arange(300) // 25, 2)
+    records["address"], records["low"] = START + 16 * np.arange(300), chance.integers(1, 3, 300)
+    for row in chance.choice(300, chance.integers(0, 7), replace=False):
+        records["site"][row] = site = chance.integers(len(VARIED))
+        size = VARIED[site].size
+        records["address"][row] = START + size * chance.integers(-1, 16 * 302 // size)
+        records["low"][row] = chance.choice([0, 1, POISON])
+    records["time"] = records["began"] = records["moment"] = chance.permutation(300)
+    return records
+
+
+def test_on_random_logs_sifting_changes_no_result(monkeypatch):
+    spots = [Spot(SpotKind.ACCESS, site, None, owner=0) for site in VARIED]
+    kernel = SimpleNamespace(metadata=SimpleNamespace(num_ctas=1))
+    block = SimpleNamespace(dtype=torch.int32, margin=0)
+    dense = replace(Extent.dense("out", START, 4, 1200), block=block)
+    with_gaps = replace(Extent.laid_out("out", START, 4, Geometry((2, 596), (604, 1))), block=block)
+    seen = Counter()
+
+    def result(records, extent, no_warps, few):
+        monkeypatch.setattr(reading, "FEW_RECORDS", few)
+        binary = SimpleNamespace(kernel=kernel, survey=SimpleNamespace(spots=spots, no_warps=no_warps))
+        binary.forges_pointers, launches = False, Launches(GPU)
+        reader = Reader(binary, launches, KernelCall(None, {}, (6, 1, 1)), Operands([extent], [extent], [None], []))
+        log = Log(torch.from_numpy(records.view(np.uint8)), reader.bounds.sites)
+        reader.read(log, np.zeros((0, MOST_WARPS), bool), PageShare())
+        reader.finish()
+        trace = launches.trace
+        return {
+            "races": [each.conflict() for each in trace.races],
+            "barriers": [each.conflict() for each in trace.missing_barriers],
+            "strays": trace.strays,
+            "stores": trace.stores,
+            "poison": {key: each.offsets.tolist() for key, each in trace.poison_loads.items()},
+            "unchecked": trace.unchecked,
+        }
+
+    for seed in range(150):
+        records = random_log(np.random.default_rng(seed))
+        extent, no_warps = (dense, replace(dense, poison=POISON), with_gaps)[seed % 3], "none" * (seed % 5 == 0)
+        whole = result(records, extent, no_warps, 2**20)
+        assert result(records, extent, no_warps, 0) == whole, seed
+        seen.update(kind for kind, found in whole.items() if found)
+    assert len(seen) == 6 and seen["races"] < 130, seen

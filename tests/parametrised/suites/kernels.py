@@ -6,7 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") == "1" else "cuda"
+DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") == "1" or "EMULATED_GPU" in os.environ else "cuda"
 
 
 def randn(*shape, dtype=torch.float32):

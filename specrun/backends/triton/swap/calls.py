@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 import triton.language as tl
+from triton.runtime import driver
 
 from specrun.backends.kernel_code import unwrapped
 from specrun.backends.triton.state import state
@@ -61,7 +62,7 @@ def is_assumed(site: int) -> bool:
 
 @cache
 def _flags() -> torch.Tensor:
-    return torch.zeros(MOST_SITES * _PER_SITE, dtype=torch.int8, device="cuda")
+    return torch.zeros(MOST_SITES * _PER_SITE, dtype=torch.int8, device=driver.active.get_active_torch_device())
 
 
 @cache

@@ -13,6 +13,9 @@ a launch calls for one if a conflict is possible in it:
 - it loads a tensor that started unwritten or has a spare slot; or
 - it has an access that the trace cannot follow.
 
+A traced binary records a stray access and does not make it. Nothing is ever sampled: `launch` makes a long launch once
+for each share of its addresses, and `sifting` drops on the GPU the records that cannot matter.
+
 Loads that stay inside a tensor which the kernel never writes leave no record. In a kernel with over 400 accesses the
 traced binary logs through one shared function, since the assembler is slow on long code. A kernel with asynchronous
 matrix products or a register limit keeps the inlined code, which a call would disturb.
@@ -21,7 +24,6 @@ Below sm_90 the compiler makes a bfloat16 `atomic_add` of a load and a loop of c
 takes that for the one atomic on two bytes that the kernel asked for. Whether a loaded value makes an address is read
 from the kernel's source, with its helpers.
 
-All but the calls to the device is tested without a GPU, on buffers that an H200 wrote under Triton 3.6 and 3.9. They
-are in `tests/checks/traced/recorded/`, with the script that records them. The PTX for an A100 and for Blackwell was
-assembled for the H200, with a stand-in for the instructions of `clc`.
+All of it is tested without a GPU, in two ways. `tests/checks/traced/recorded/` has buffers that an H200 wrote under
+Triton 3.6 and 3.9, with a stand-in for the instructions of `clc`. And `tests/emulated_gpu/` runs the added PTX.
 """

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from specrun.model.checks import Level
 from specrun.tensors import nested
 
 _WHO = np.dtype([(name, RECORD[name]) for name in ("program", "site", "warp")])
+Atomics = Callable[[], Array]  # gives all the records that can order programs
 
 
 class KernelCall(NamedTuple):
@@ -45,6 +46,7 @@ class _Found(NamedTuple):
     stores: Array  # who made them
     others: Array
     sample: Pairs  # one whole pair, of a cell that is read if there is one
+    atomics: Atomics  # of the run in which it was made
 
 
 class _Stored(NamedTuple):
@@ -62,10 +64,10 @@ def trace_of(launches: Launches) -> Trace:
 
 def watches_loads(trace: Trace, extent: Extent) -> bool:
     """Whether loads from a tensor matter even in a launch that does not write it."""
-    return extent.poison is not None or bool(_unread_in(trace, extent))
+    return extent.poison is not None or bool(unread_in(trace, extent))
 
 
-def _unread_in(trace: Trace, extent: Extent) -> list[Clashes]:
+def unread_in(trace: Trace, extent: Extent) -> list[Clashes]:
     earlier = (*trace.races, *trace.missing_barriers)
     return [each for each in earlier if each.start == extent.address and not each.is_read.all()]
 
@@ -76,12 +78,9 @@ def unknown_memory(addresses: Array) -> Extent:
 
 
 class Analysis:
-    def __init__(
-        self, launches: Launches, sites: SiteTable, call: KernelCall, atomics: Callable[[], Array], no_warps: str
-    ) -> None:
-        """`atomics` gives all the records that can order programs; `no_warps` says why a record may have no warp."""
-        self._launches, self.sites, self._call, self._atomics = launches, sites, call, atomics
-        self._no_warps = no_warps
+    def __init__(self, launches: Launches, sites: SiteTable, call: KernelCall, no_warps: str) -> None:
+        """`no_warps` says why a record may have no warp."""
+        self._launches, self.sites, self._call, self._no_warps = launches, sites, call, no_warps
         self._races: dict[Extent, list[_Found]] = defaultdict(list)
         self._barriers: dict[Extent, list[_Found]] = defaultdict(list)
         self._incomplete: dict[Extent, list[_Found]] = defaultdict(list)
@@ -89,12 +88,16 @@ class Analysis:
         self.trace = trace_of(launches)
         self.trace.launches += 1
 
+    def order_by(self, atomics: Atomics) -> None:
+        """Goes before the records of each run of the launch, since each has a schedule of its own."""
+        self._atomics, self._ordering = atomics, cache(partial(self._ordering_of, atomics))
+
     def examine(self, extent: Extent, records: Array) -> None:
         """`records` lie in the extent, sorted by address. They may come in parts that share no byte."""
         sites, waived = self.sites, self._launches.waived
         if extent.poison is not None:
             poison.note_loads(self.trace, extent, records, sites)
-        for clashes in _unread_in(self.trace, extent):
+        for clashes in unread_in(self.trace, extent):
             clashes.is_read |= _are_read(clashes.addresses, clashes.sizes, records, sites)
         writes = sites.writes(records)
         if not writes.any():
@@ -127,20 +130,19 @@ class Analysis:
             )
             self.trace.stores.setdefault(extent.name, store)
 
-    def note_sampling(self) -> None:
-        self.trace.not_checked(
-            "trace-sampled", "all of a long trace: it did not fit, so a sample of its addresses was analysed"
-        )
+    def note_more_stores(self, extent: Extent, size: int) -> None:
+        """So many more bytes are stored to, by records that `examine` is not shown."""
+        if stored := self._stores.get(extent):
+            self._stores[extent] = stored._replace(size=stored.size + size)
 
     def _blind(self) -> None:
         self.trace.not_checked(
             "warps-unknown", f"barriers between the warps of a program: {self._no_warps}", "barriers"
         )
 
-    @cached_property
-    def _ordering(self) -> Ordering | None:
+    def _ordering_of(self, atomics: Atomics) -> Ordering | None:
         try:
-            return Ordering(self._atomics(), self.sites)
+            return Ordering(atomics(), self.sites)
         except TooManyAtomicsError:
             self.trace.not_checked("too-many-atomics", "races in a launch with too many atomics to follow", "races")
             return None
@@ -148,9 +150,9 @@ class Analysis:
     def _unordered(self, found: Pairs) -> Pairs:
         if not len(found.stores):
             return found
-        if self._ordering is None:
+        if (ordering := self._ordering()) is None:
             return found.take([])
-        ordered = self._ordering.orders(*found)
+        ordered = ordering.orders(*found)
         if (found.stores["warp"][ordered] == ANY_WARP).any():
             self._blind()
         found = found.take(np.flatnonzero(~ordered))
@@ -164,8 +166,8 @@ class Analysis:
             )
         return found.take(np.flatnonzero(~may_be_equal))
 
-    def _lack(self, pair: Pairs) -> Lack:
-        atomics = self._atomics()
+    def _lack(self, found: _Found) -> Lack:
+        pair, atomics = found.sample, found.atomics()
         if Ordering(atomics, self.sites, any_warp=True).orders(*pair).all():
             return Lack.BARRIER
         at_once = SiteTable([site._replace(is_deferred=False) for site in self.sites.all])
@@ -185,16 +187,18 @@ class Analysis:
         found, sizes = found.take(order[firsts]), np.full(len(addresses), batch.size, np.int8)
         is_read = np.isin(addresses, batch.records["address"][_reads(batch.records, self.sites)])
         stores, others = (side[list(_WHO.names or ())].astype(_WHO) for side in found)
-        return [_Found(addresses, sizes, is_read, stores, others, found.take([is_read.argmax()]))]
+        return [_Found(addresses, sizes, is_read, stores, others, found.take([is_read.argmax()]), self._atomics)]
 
-    def _keep(self, found: dict[Extent, list[_Found]], kept: list[Clashes], lack: Callable[[Pairs], Lack]) -> None:
+    def _keep(self, found: dict[Extent, list[_Found]], kept: list[Clashes], lack: Callable[[_Found], Lack]) -> None:
         for extent, batches in found.items():
             # Conflicts on cells that nobody reads may turn out not to count, so they must not crowd out others.
             certain = {each.lines for each in kept if each.is_read.any()}
             if not batches or len(certain) >= MOST_REPORTED:
                 continue
-            addresses, sizes, is_read, stores, others = map(np.concatenate, list(zip(*batches, strict=True))[:-1])
-            sample = max(batches, key=lambda batch: batch.is_read.any()).sample
+            columns = [np.concatenate(column) for column in list(zip(*batches, strict=True))[:5]]
+            order = np.argsort(columns[0], kind="stable")
+            addresses, sizes, is_read, stores, others = (column[order] for column in columns)
+            sample = max(batches, key=lambda batch: batch.is_read.any())
             accesses = partial(_accesses, self.sites.all, self._call.grid, stores, others)
             place = (extent.name, extent.geometry, extent.address, extent.itemsize)
             clashes = Clashes(*place, addresses, sizes, is_read, accesses)

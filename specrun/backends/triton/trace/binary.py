@@ -28,7 +28,6 @@ class TracedBinary:
     def __init__(self, kernel: Any) -> None:
         self.kernel = kernel
         self.loaded: Any = None  # a copy of the kernel with this binary, once it is on the device
-        self.counts: dict[tuple[int, ...], float] = {}  # by grid, the records of a launch that did not fit
 
     @property
     def function(self) -> Any:
@@ -66,6 +65,10 @@ class TracedBinary:
     @cached_property
     def forges_pointers(self) -> bool:
         return "int_to_ptr" in self.kernel.asm.get("ttgir", "int_to_ptr")
+
+    @cached_property
+    def may_subtract_addresses(self) -> bool:
+        return "ttgir" not in self.kernel.asm or self.kernel.asm["ttgir"].count("ptr_to_int") > 1
 
     def may_conflict(self, programs: int, tensors: Sequence[Hashable] | None = None) -> bool:
         """`tensors` tells which parameters share their memory."""

@@ -6,9 +6,11 @@ An ordinary run only notes whether a trace is called for. A traced run launches 
 import copy
 import ctypes
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import ExitStack
+from functools import cache, lru_cache, partial
 from typing import Any
 
+from triton import knobs
 from triton.errors import TritonError
 from triton.runtime import driver
 
@@ -19,11 +21,14 @@ from specrun.backends.triton.trace.analysis import trace_of
 from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.launch import TracedLaunch
 from specrun.backends.triton.trace.ptx.rewriting import LOG_VARIABLE
-from specrun.model.signals import own_work
+from specrun.backends.triton.trace.records import Array
+from specrun.backends.wrapping import replaced
+from specrun.model.signals import Signal, own_work
 
 # Positions among a launcher's arguments, which begin with the grid.
 _FUNCTION, _FIRST_VALUE = 4, 9
 _binaries: dict[int, TracedBinary] = {}  # of the case, by the id of the kernel
+kept_binary = lru_cache(maxsize=512)(TracedBinary)  # for the kernels of an audited program
 
 
 def launcher(original: Callable[[Any], Any], kernel: Any) -> Callable[..., None]:
@@ -53,8 +58,12 @@ def _binary_of(kernel: Any) -> TracedBinary:
 
 
 def planned(binary: TracedBinary, launches: Launches, arguments: tuple[Any, ...]) -> TracedLaunch:
-    """`arguments` are a launcher's."""
-    return TracedLaunch(binary, launches, arguments[:3], arguments[_FIRST_VALUE:])
+    return TracedLaunch(binary, launches, *grid_and_values(arguments))
+
+
+def grid_and_values(arguments: tuple[Any, ...]) -> tuple[tuple[int, ...], tuple[Any, ...]]:
+    """Among a launcher's arguments."""
+    return arguments[:3], arguments[_FIRST_VALUE:]
 
 
 def run_traced(launch: TracedLaunch, launcher: Callable[..., None], arguments: tuple[Any, ...]) -> None:
@@ -66,41 +75,56 @@ def run_traced(launch: TracedLaunch, launcher: Callable[..., None], arguments: t
         launch.give_up("it is captured in a CUDA graph")
         return launcher(*arguments)
     torch.cuda.synchronize()  # a fault of an earlier kernel must not pass for a failure of ours
-    with _disable_current_modes(), own_work():
-        buffer = _prepared(launch)
-    if buffer is None:
-        return launcher(*arguments)
-    launcher(*arguments[:_FUNCTION], launch.binary.loaded.function, *arguments[_FUNCTION + 1 :])
-    torch.cuda.synchronize()
-    with _disable_current_modes(), own_work():
-        try:
-            launch.read(buffer)
-        except torch.OutOfMemoryError:
-            launch.give_up("the GPU has no room to sort its records")
+    try:
+        with _disable_current_modes(), own_work():
+            if not (reason := _made_traced(launch, launcher, arguments)):
+                return None
+            launch.give_up(reason)
+    except _LaunchFailed as failure:
+        raise failure.error from None
+    return launcher(*arguments)
 
 
-def _prepared(launch: TracedLaunch) -> Any:
-    """The buffer, with the binary loaded and set to write there. None if the launch was given up."""
+class _LaunchFailed(Signal):
+    """Carries what the kernel's launch raised past `own_work`, where it would count as specrun's failure."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+def _made_traced(launch: TracedLaunch, launcher: Callable[..., None], arguments: tuple[Any, ...]) -> str | None:
+    """Or else gives the reason why not."""
     import torch
 
     binary = launch.binary
     if reason := launch.obstacle():
-        return launch.give_up(reason)
+        return reason
     try:
-        buffer = torch.empty(launch.buffer_size, dtype=torch.uint8, device=driver.active.get_active_torch_device())
         _load(binary, launch.launches)
-    except (TritonError, torch.OutOfMemoryError) as error:
-        return launch.give_up(f"its traced kernel could not be made ({type(error).__name__})")
+    except TritonError as error:
+        return f"its traced kernel could not be made ({type(error).__name__})"
     if launch.may_wait():
-        multiprocessors = torch.cuda.get_device_properties(buffer.device).multi_processor_count
-        rooms = (multiprocessors * _resident(each) for each in (binary.kernel, binary.loaded))
-        if reason := launch.crowding(*rooms):
-            return launch.give_up(reason)
-    head = launch.head()
-    buffer[: len(head)] = torch.from_numpy(head)
-    _set_variable(binary.loaded, LOG_VARIABLE, buffer.data_ptr())
-    torch.cuda.synchronize()
-    return buffer
+        multiprocessors = torch.cuda.get_device_properties(torch.cuda.current_device()).multi_processor_count
+        if reason := launch.crowding(*(multiprocessors * _resident(each) for each in (binary.kernel, binary.loaded))):
+            return reason
+
+    def launch_with(head: Array, size: int) -> Any:
+        buffer = torch.empty(size, dtype=torch.uint8, device=driver.active.get_active_torch_device())
+        buffer[: len(head)] = torch.from_numpy(head)
+        _set_variable(binary.loaded, LOG_VARIABLE, buffer.data_ptr())
+        torch.cuda.synchronize()
+        try:
+            launcher(*arguments[:_FUNCTION], binary.loaded.function, *arguments[_FUNCTION + 1 :])
+            torch.cuda.synchronize()
+        except Exception as error:
+            raise _LaunchFailed(error) from error
+        return buffer
+
+    try:
+        launch.make(launch_with, lambda: torch.cuda.mem_get_info()[0])
+    except torch.OutOfMemoryError:
+        return "the GPU has no room for its records"
+    return None
 
 
 def _load(binary: TracedBinary, launches: Launches) -> None:
@@ -108,7 +132,10 @@ def _load(binary: TracedBinary, launches: Launches) -> None:
         loaded = copy.copy(binary.kernel)
         loaded.module = loaded.function = None
         loaded.kernel = binary.cubin(launches)
-        loaded._init_handles()
+        with ExitStack() as stack:  # a profiler is to hear only of the program's own kernels
+            for hook in ("kernel_load_start_hook", "kernel_load_end_hook"):
+                stack.enter_context(replaced(knobs.runtime, hook, None))
+            loaded._init_handles()
         binary.loaded = loaded
 
 

@@ -5,6 +5,8 @@ A traced kernel records only the coordinates of each access, and the commits and
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +14,12 @@ import numpy as np
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import records as limits
 from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind
-from specrun.backends.triton.trace.records import ANY_WARP, EVERY_PAGE, NEVER, WIDEST, Array, Op, SiteTable, is_sampled
+from specrun.backends.triton.trace.records import ANY_WARP, NEVER, WIDEST, Array, Op, SiteTable, TooLongError
 
 _ITEMSIZES = dict(enumerate((1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4)))  # by PTX's `elemtype`
 _PIECES_AT_ONCE = 2**20
+_PIECE_SIZES = (1, 2, 4, 8, 16)
+_MOST_UNEVEN = 8  # times as many records as were meant, in one range of addresses
 
 
 class Descriptor(NamedTuple):
@@ -32,6 +36,11 @@ class Descriptor(NamedTuple):
         return self.address + sum(steps) + self.strides[0]
 
     @property
+    def box_span(self) -> int:
+        """Bytes from the start of a box to its end."""
+        return self._replace(address=0, shape=self.box).end
+
+    @property
     def piece(self) -> int:
         """The size of its records. A row starts on a multiple of 16 bytes, but may end anywhere."""
         return math.gcd(WIDEST, self.shape[0] * self.strides[0])
@@ -44,15 +53,23 @@ class Descriptor(NamedTuple):
 class Boxes:
     def __init__(self, spots: list[Spot], arguments: list[Any], host_metadata: list[dict[str, Any]]) -> None:
         """Adds to `spots`, since the size of a record is its site's."""
-        self._spots, self.is_whole, self.has_unknown = spots, True, False
+        self._spots, self.has_unknown = spots, False
+        self._sized: dict[tuple[int, int], int] = {}  # by the site and the size of its pieces, their site
+        for number, spot in enumerate(tuple(spots)):
+            for size in _PIECE_SIZES if spot.kind is SpotKind.BOX else ():
+                self._sized[number, size] = len(spots)
+                spots.append(spot._replace(site=spot.site._replace(size=size)))
         parameters = [number for number, spot in enumerate(spots) if spot.kind is SpotKind.PARAMETER]
         self._from_host = {
             number: _from_host(arguments[spots[number].owner or 0], metadata)
             for number, metadata in zip(parameters, host_metadata, strict=False)
         }
 
-    def expanded(self, records: Array, unwatched: list[Extent], clock: str) -> Array:
-        """Loads from an `unwatched` tensor matter only if it is written. `clock` names the field of the moments."""
+    def expanded(self, records: Array, unwatched: list[Extent], clock: str) -> Iterator[Array]:
+        """Plain records and the pieces of boxes, for one range of addresses after another.
+
+        Loads from an `unwatched` tensor matter only if it is written. `clock` names the field of the moments.
+        """
         is_plain = np.array([spot.kind in (SpotKind.ACCESS, SpotKind.COPY) for spot in self._spots])[records["site"]]
         plain, special = records[is_plain], records[~is_plain]
         special = special.take(np.argsort(special["time"]))
@@ -60,24 +77,23 @@ class Boxes:
         written = plain["address"][SiteTable([spot.site for spot in self._spots]).writes(plain)]
         written = np.append(written, [each.address for each, site in uses if self._spots[site].site.op is not Op.LOAD])
         quiet = [extent for extent in unwatched if not ((written >= extent.address) & (written < extent.end)).any()]
-        uses = {
-            (descriptor, site): rows
+        watched = {
+            (descriptor, site): np.array(rows)
             for (descriptor, site), rows in uses.items()
             if not any(each.address <= descriptor.address and descriptor.end <= each.end for each in quiet)
         }
-        count = sum(descriptor.pieces * len(rows) for (descriptor, _), rows in uses.items())
-        self.is_whole = count <= limits.MOST_RECORDS
-        threshold = EVERY_PAGE if self.is_whole else EVERY_PAGE * limits.MOST_RECORDS // count
-        parts, sized = [plain], dict[tuple[int, int], int]()
-        for (descriptor, site), rows in uses.items():
-            if (site, descriptor.piece) not in sized:
-                sized[site, descriptor.piece] = len(self._spots)
-                spot = self._spots[site]
-                self._spots.append(spot._replace(site=spot.site._replace(size=descriptor.piece)))
-            for some in np.array_split(rows, 1 + descriptor.pieces * len(rows) // _PIECES_AT_ONCE):
-                parts.append(_pieces(descriptor, special[some], completions[some], threshold))
-                parts[-1]["site"] = sized[site, descriptor.piece]
-        return np.concatenate(parts)
+        starts = {key: _starts(key[0], special[rows]) for key, rows in watched.items()}
+        for low, high in pairwise(_cuts(starts)):
+            parts = [plain[(plain["address"] >= low) & (plain["address"] < high)]]
+            for (descriptor, site), rows in watched.items():
+                first = starts[descriptor, site]
+                near = rows[(first < high) & (first + descriptor.box_span > low)]
+                for some in np.array_split(near, 1 + descriptor.pieces * len(near) // _PIECES_AT_ONCE):
+                    parts.append(_pieces(descriptor, special[some], completions[some], low, high))
+                    parts[-1]["site"] = self._sized[site, descriptor.piece]
+                    if sum(map(len, parts)) > len(plain) + _MOST_UNEVEN * limits.MOST_RECORDS:
+                        raise TooLongError("its descriptors go over the same few tiles too often")
+            yield np.concatenate(parts)
 
     def _completions(self, special: Array, clock: str) -> Array:
         """For each row that is a store, the moment of the wait that covers it. Each thread has groups of its own."""
@@ -132,10 +148,28 @@ def _from_fields(given: dict[str, int]) -> Descriptor | None:
     return Descriptor(fields["global_address"], shape, strides, box)
 
 
-def _pieces(descriptor: Descriptor, boxes: Array, completions: Array, threshold: int) -> Array:
-    """What lies outside the descriptor's shape is not touched."""
+def _corners(boxes: Array) -> Array:
+    """A row of five coordinates for each."""
     corners = np.stack([boxes["low"], boxes["high"]], axis=1).view(np.int32)
-    corners = np.column_stack([corners, boxes["began"]]).astype(np.int64)
+    return np.column_stack([corners, boxes["began"]]).astype(np.int64)
+
+
+def _starts(descriptor: Descriptor, boxes: Array) -> Array:
+    return descriptor.address + _corners(boxes)[:, : len(descriptor.strides)] @ np.array(descriptor.strides)
+
+
+def _cuts(starts: dict[tuple[Descriptor, int], Array]) -> list[int]:
+    """Addresses between which start about as many pieces as the host takes at once. No record straddles one."""
+    addresses = np.concatenate([np.zeros(0, np.int64), *starts.values()])
+    pieces = np.repeat([descriptor.pieces for descriptor, _ in starts], [len(each) for each in starts.values()])
+    order = np.argsort(addresses)
+    rows = 1 + np.flatnonzero(np.diff(pieces[order].cumsum() // limits.MOST_RECORDS))
+    return [-(2**63), *np.unique(addresses[order[rows]] // (2 * WIDEST) * (2 * WIDEST)).tolist(), 2**63 - 1]
+
+
+def _pieces(descriptor: Descriptor, boxes: Array, completions: Array, low: int, high: int) -> Array:
+    """Those between two addresses. What lies outside the descriptor's shape is not touched."""
+    corners = _corners(boxes)
     rank, step = len(descriptor.shape), descriptor.piece // descriptor.strides[0]
     within = np.indices((descriptor.box[0] // step, *descriptor.box[1:])).reshape(rank, -1)
     within[0] *= step
@@ -144,7 +178,7 @@ def _pieces(descriptor: Descriptor, boxes: Array, completions: Array, threshold:
         index = corners[:, dimension, None] + within[dimension]
         offsets += index * descriptor.strides[dimension]
         inside &= (index >= 0) & (index < descriptor.shape[dimension])
-    inside &= is_sampled(offsets, threshold)
+    inside &= (descriptor.address + offsets >= low) & (descriptor.address + offsets < high)
     rows = np.nonzero(inside)[0]
     pieces = boxes[rows]
     pieces["high"] = completions[rows]

@@ -24,12 +24,18 @@ from specrun.backends.triton.bounds import kernel_frame
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.state import first_meeting, state
 from specrun.backends.triton.trace import records
-from specrun.backends.triton.trace.analysis import Analysis, KernelCall, trace_of, unknown_memory, watches_loads
+from specrun.backends.triton.trace.analysis import (
+    Analysis,
+    KernelCall,
+    trace_of,
+    unknown_memory,
+    unread_in,
+    watches_loads,
+)
 from specrun.backends.triton.trace.ordering import TooManyAtomicsError
 from specrun.backends.triton.trace.records import (
     ANY_WARP,
     EPOCH_SHIFT,
-    EVERY_PAGE,
     PAGE_SHIFT,
     RECORD,
     WIDEST,
@@ -37,7 +43,6 @@ from specrun.backends.triton.trace.records import (
     Array,
     Op,
     SiteTable,
-    is_sampled,
 )
 from specrun.model.signals import own_work
 
@@ -47,7 +52,7 @@ _IDLE_WITH_ZERO = (ir.ATOMIC_OP.ADD, ir.ATOMIC_OP.FADD, ir.ATOMIC_OP.OR, ir.ATOM
 _MAY_LOSE = (ir.ATOMIC_OP.MIN, ir.ATOMIC_OP.MAX, ir.ATOMIC_OP.UMIN, ir.ATOMIC_OP.UMAX)
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _SMALLEST = 16  # an entry takes as much memory as so many of its elements
-_MOST_PARTS = 8  # of MOST_RECORDS each. A logged access takes a quarter of a record's memory
+_MOST_PARTS = 16  # of MOST_RECORDS each. A logged access takes a quarter of a record's memory
 
 _recorder: "InterpreterRecorder | None" = None
 _first_runs: dict[tuple[str, ...], Launches] = {}  # of the case, by the pinned config
@@ -149,7 +154,7 @@ class InterpreterRecorder:
         self.atomic: dict[str, Any] | None = None  # set inside an atomic that the interpreter makes of plain accesses
         self._sites: dict[tuple[Any, ...], tuple[int, AccessSite]] = {}
         self._logs: dict[Extent | None, TensorLog] = {}
-        self._atomics = TensorLog(0)
+        self._atomics = TensorLog()
         self._weight = self._time = self._moment = 0
         self._program = -1
         self._last_polls: dict[int, bytes] = {}  # by site, since the last access that is no poll
@@ -187,11 +192,13 @@ class InterpreterRecorder:
     def finish(self, call: KernelCall) -> None:
         narrow = [site for _, site in self._sites.values()]
         sites = SiteTable([*narrow, *(site._replace(size=WIDEST) for site in narrow)])
-        analysis = Analysis(self.watch.launches, sites, call, self._all_atomics, "the interpreter has no warps")
+        analysis = Analysis(self.watch.launches, sites, call, "the interpreter has no warps")
+        analysis.order_by(self._all_atomics)
         for extent, log in self._logs.items():
+            needs_all = log.has_writes or (extent is not None and bool(unread_in(analysis.trace, extent)))
+            if log.is_given_up or (needs_all and log.is_thinned):
+                analysis.trace.too_long = f"the interpreter keeps {_MOST_PARTS * records.MOST_RECORDS:,} accesses"
             matters = log.has_writes or (extent is not None and watches_loads(analysis.trace, extent))
-            if matters and not log.is_whole:
-                analysis.note_sampling()
             if matters and log.entries:
                 memory = extent or unknown_memory(log.addresses())
                 for part in log.parts():
@@ -200,7 +207,7 @@ class InterpreterRecorder:
 
     def _all_atomics(self) -> Array:
         if not any(site.polls for _, site in self._sites.values()):
-            return TensorLog(0).records()
+            return TensorLog().records()
         if self._atomics.weight > records.MOST_RECORDS:
             raise TooManyAtomicsError
         return self._atomics.records()
@@ -230,7 +237,7 @@ class InterpreterRecorder:
 
     def _keep(self, extent: Extent | None, entry: LogEntry, op: Op) -> None:
         if extent not in self._logs:
-            self._logs[extent] = TensorLog(extent.address if extent else 0)
+            self._logs[extent] = TensorLog(extent)
         log = self._logs[extent]
         log.has_writes |= op not in (Op.LOAD, Op.ATOMIC_LOAD)
         before = log.weight
@@ -239,7 +246,7 @@ class InterpreterRecorder:
         while self._weight > _MOST_PARTS * records.MOST_RECORDS:
             # Most accesses are loads of inputs, which will hardly turn out to matter.
             large = [each for each in self._logs.values() if each.weight * 4 * len(self._logs) >= self._weight]
-            max(large, key=lambda each: (not each.has_writes, each.weight)).halve()
+            max(large, key=lambda each: (not each.has_writes, each.weight)).shed()
             self._weight = sum(each.weight for each in self._logs.values())
 
 
@@ -253,29 +260,32 @@ def _drops_result(code: CodeType, offset: int) -> bool:
 class TensorLog:
     """The accesses to one tensor as they were made, a block at a time. They become records on demand."""
 
-    def __init__(self, start: int) -> None:
-        self._start, self._threshold = start, EVERY_PAGE
+    def __init__(self, extent: Extent | None = None) -> None:
+        self._extent = extent
         self.entries: list[LogEntry] = []
         self.weight = 0
         self.has_writes = False
-
-    @property
-    def is_whole(self) -> bool:
-        return self._threshold == EVERY_PAGE
+        self.is_thinned = False  # it keeps only the loads that gave poison, which is enough while nothing writes
+        self.is_given_up = False
 
     def add(self, entry: LogEntry) -> None:
-        if not self.is_whole:
-            kept = is_sampled(entry.addresses - self._start, self._threshold)
-            entry = entry._replace(addresses=entry.addresses[kept], values=entry.values[kept])
-        if entry.addresses.size:
+        if entry.addresses.size and not self.is_given_up and (not self.is_thinned or self._holds_poison(entry)):
             self.entries.append(entry)
             self.weight += max(entry.addresses.size, _SMALLEST)
 
-    def halve(self) -> None:
+    def shed(self) -> None:
+        """Makes room."""
+        self.is_given_up, self.is_thinned = self.has_writes or self.is_thinned, True
         entries, self.entries, self.weight = self.entries, [], 0
-        self._threshold //= 2
         for entry in entries:
             self.add(entry)
+
+    def _holds_poison(self, entry: LogEntry) -> bool:
+        extent = self._extent
+        if extent is None or extent.poison is None or entry.values.itemsize < extent.itemsize:
+            return False
+        elements = np.ascontiguousarray(entry.values).view(_UNSIGNED[extent.itemsize])
+        return bool((elements == extent.poison % 2 ** (8 * extent.itemsize)).any())
 
     def parts(self) -> Iterator["TensorLog"]:
         """They share no page, and each is short enough to be analysed at once."""
@@ -284,7 +294,7 @@ class TensorLog:
             yield self
             return
         for number in range(count):
-            part = TensorLog(self._start)
+            part = TensorLog()
             for entry in self.entries:
                 kept = (entry.addresses >> PAGE_SHIFT) % count == number
                 part.add(entry._replace(addresses=entry.addresses[kept], values=entry.values[kept]))

@@ -1,10 +1,19 @@
-"""The decisions about one launch on a GPU: whether to trace it, which accesses to leave out, and when to try again.
+"""The decisions about one launch on a GPU: whether to trace it, which accesses to leave out, and how often to make it.
+
+The idea. A launch is made with a buffer whose size follows that of its tensors. If its records do not fit, its tensors
+are put back, and it is made once for each `PageShare` of the addresses. Every access lies in one share, and accesses
+that conflict lie in the same one, so together these runs show what one endless buffer would.
+
+Each pointer is held to a window, which at first is its own tensor. An offset may rightly lead into another one. If a
+withheld access turns out to be such, that window is opened, and the launch starts again.
 
 Nothing here calls the device; `compiled` does. So all of it is tested on buffers that a GPU once wrote.
 """
 
+from __future__ import annotations
+
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,16 +22,18 @@ import numpy as np
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent, extents_of
 from specrun.backends.triton.trace import records as limits
-from specrun.backends.triton.trace.analysis import KernelCall, trace_of, watches_loads
+from specrun.backends.triton.trace.analysis import KernelCall, trace_of, unread_in, watches_loads
 from specrun.backends.triton.trace.binary import TracedBinary
-from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS, WINDOW_BYTES, WINDOWS_START, BufferLayout
-from specrun.backends.triton.trace.reading import Recorded, analyse, sorted_log
-from specrun.backends.triton.trace.records import EVERY_PAGE, RECORD, Array, Op
+from specrun.backends.triton.trace.buffer import FilledBuffer, Launcher, Window, run_within, widest_window
+from specrun.backends.triton.trace.reading import FEW_RECORDS, Operands, Reader, TraceBounds
+from specrun.backends.triton.trace.records import RECORD, Op, PageShare, TooLongError
 from specrun.model.checks import Level
 from specrun.tensors import nested
 
 MOST_SITES = 2**15
-_FILLED = 0.7  # of the buffer, by a sample; pages differ in how often they are touched
+_FILLED = 0.7  # of the buffer, by one share; pages differ in how often they are touched
+_LEAST_ROOM, _MOST_ROOM = 2**17, 2**30  # records; the clock has 31 bits
+_SHARE_OF_FREE_MEMORY = 1 / 5  # sifting takes three times the buffer again
 
 
 class TracedLaunch:
@@ -30,6 +41,9 @@ class TracedLaunch:
         """`values` has one for each of the kernel's parameters."""
         self.binary, self.launches, self._values = binary, launches, tuple(values)
         self._grid, self._trace = tuple(map(int, grid)), trace_of(launches)
+        self._opened: set[int | None] = set()  # owners that reach beyond their own tensor
+        self._before: dict[Extent, tuple[Any, Any]] = {}  # the memory that may have been written, and what it held
+        self._has_overflowed = False
 
     def is_called_for(self) -> bool:
         """Whether a trace of it could show anything that the level asks for."""
@@ -49,7 +63,7 @@ class TracedLaunch:
 
     def may_wait(self) -> bool:
         """Whether its programs may wait for each other."""
-        return self.binary.survey.has_loop and any(spot.site.polls for spot in self.binary.survey.spots)
+        return self.binary.survey.has_loop and self.binary.survey.polls
 
     def crowding(self, room: int, room_if_traced: int) -> str | None:
         """For a launch that `may_wait`, given how many programs the GPU holds. Traced, each needs more registers."""
@@ -58,69 +72,107 @@ class TracedLaunch:
         return None
 
     def give_up(self, reason: str) -> None:
+        """Afterwards the tensors are as they were, so the launch can be made untraced."""
+        self._put_back()
         self._trace.not_checked("untraceable", f"the trace of a launch: {reason}")
 
-    @property
-    def buffer_size(self) -> int:
-        return self._layout.records + limits.MOST_RECORDS * RECORD.itemsize
-
-    def head(self) -> Array:
-        """The bytes with which the buffer must begin."""
-        layout = self._layout
-        head = np.zeros(layout.records // 8, np.int64)
-        head[layout.room // 8] = limits.MOST_RECORDS
-        head[WINDOWS_START // 8 : layout.marks // 8].reshape(-1, WINDOW_BYTES // 8)[:, :3] = list(self._windows())
-        return head.view(np.uint8)
-
-    def read(self, buffer: Any) -> None:
-        """Analyses what the kernel wrote to this tensor of bytes, or asks for another run with a smaller sample."""
-        layout, survey = self._layout, self.binary.survey
+    def make(self, launcher: Launcher, free_memory: Callable[[], int]) -> None:
+        """Makes the launch as often as it takes, and adds what it shows to the trace."""
+        survey = self.binary.survey
         for name in sorted(survey.unseen):
             self._trace.not_checked("unknown-instruction", f"accesses by {name}: the trace cannot follow them")
         if survey.mixes_programs:
             text = "races between programs that one block runs in turn: the trace cannot tell where each begins"
             self._trace.not_checked("programs-share-a-block", text, "races")
-        head = buffer[: layout.records].cpu().numpy()
-        count = int(head.view(np.int64)[0])
-        if count > limits.MOST_RECORDS:
-            self.binary.counts[self._grid] = count / self._share
-            self._trace.needs_run = True
-            return
-        recorded = Recorded(
-            sorted_log(buffer[layout.records : layout.records + count * RECORD.itemsize]),
-            head[layout.marks :].reshape(-1, MOST_WARPS).astype(bool),
-            KernelCall(self.binary.function, dict(zip(self.binary.signature, self._values, strict=False)), self._grid),
-            self._extents,
-            self._owners,
-            self._given,
-            is_whole=self._share == 1.0,
-        )
-        analyse(recorded, self.binary, self.launches)
+        if self.may_wait():  # if a right access were withheld, some program might wait for ever
+            self._opened |= {spot.owner for spot in self.binary.accesses() if spot.is_indirect}
+        arguments = dict(zip(self.binary.signature, self._values, strict=False))
+        call = KernelCall(self.binary.function, arguments, self._grid)
+        reader = Reader(self.binary, self.launches, call, self._operands)
+        try:
+            self._make_in_shares(launcher, reader, free_memory)
+        except TooLongError as error:
+            self._trace.too_long = str(error)
+        reader.finish()
 
-    def _windows(self) -> Iterator[tuple[int, int, int]]:
-        """Loads that stay inside a tensor which nothing writes are most of all accesses, and need no record."""
-        writers = {spot.owner for spot in self.binary.accesses() if spot.site.writes}
-        written = {None if owner is None else self._owners[owner] for owner in writers}
-        may_write_anywhere = None in written or self.binary.forges_pointers
-        threshold, anywhere = int(EVERY_PAGE * self._share), (0, 2**62)
-        for extent in self._owners:
-            if extent is None or self.binary.forges_pointers:
-                yield *anywhere, threshold
-            elif may_write_anywhere or extent in written or extent.has_gaps or watches_loads(self._trace, extent):
-                yield extent.address, extent.end, threshold
+    def _make_in_shares(self, launcher: Launcher, reader: Reader, free_memory: Callable[[], int]) -> None:
+        size = sum(each.geometry.count * each.itemsize for each in set(self._owners) if each)
+        most = limits.MOST_RECORDS
+        if size > most * RECORD.itemsize:
+            most = max(most, min(int(min(size, _SHARE_OF_FREE_MEMORY * free_memory())) // RECORD.itemsize, _MOST_ROOM))
+        shares, room = [PageShare()], min(most, max(_LEAST_ROOM, size // 4))
+        while shares:
+            share = shares.pop()
+            written = self._run(launcher, share, room, reader.bounds)
+            is_stray, _ = reader.bounds.sort_out(written.withheld)
+            spots = self.binary.survey.spots
+            if right := {spots[site].owner for site in np.unique(written.withheld["site"][~is_stray])}:
+                assert not right <= self._opened
+                self._opened |= right
+                shares.append(share)
+            elif written.wanted <= room:
+                reader.read(written.log, written.passed, share)
+            elif room < most or not self._has_overflowed:
+                room, self._has_overflowed = most, True
+                shares.append(share)
+            elif len(written.withheld) >= min(room, limits.MOST_RECORDS) // 2:
+                reader.note_strays(written.withheld)
+                raise TooLongError("too many of its accesses are out of bounds")
+            elif share.width > 1:
+                shares += share.split(math.ceil(written.wanted / (_FILLED * room)))
             else:
-                yield extent.address, extent.end, 0
-        yield *anywhere, threshold
+                raise TooLongError(f"over {room:,} of its accesses are to one page of memory, or may order programs")
+            del written  # before the next buffer is allocated
+
+    def _run(self, launcher: Launcher, share: PageShare, room: int, bounds: TraceBounds) -> FilledBuffer:
+        self._put_back()
+        for extent in self._written - self._before.keys():
+            memory = extent.memory()
+            self._before[extent] = memory, memory.clone()
+        return run_within(self.binary, bounds, list(self._windows(bounds)), launcher, share, room)
+
+    def _put_back(self) -> None:
+        for memory, before in self._before.values():
+            memory.copy_(before)
+
+    def _windows(self, bounds: TraceBounds) -> Iterator[Window]:
+        """Loads that stay inside a tensor which nothing writes are most of all accesses, and need no record."""
+        widest = widest_window(self._extents if bounds.knows_all_memory else [])
+        written, summed = self._written, self._only_summed() if self._has_overflowed else set()
+        for owner, extent in enumerate(self._owners):
+            if extent is None or self.binary.forges_pointers or owner in self._opened:
+                yield widest
+            else:
+                is_watched = extent in written - summed or extent not in self._operands.unwatched
+                yield Window(extent.address, extent.end, is_watched)
+        yield widest
+
+    @property
+    def _written(self) -> set[Extent]:
+        writers = {spot.owner for spot in self.binary.accesses() if spot.site.writes}
+        tensors = {None if owner is None or owner in self._opened else self._owners[owner] for owner in writers}
+        if None in tensors or (writers and self.binary.forges_pointers):
+            return set(self._extents)
+        return {each for each in tensors if each}
+
+    def _only_summed(self) -> set[Extent | None]:
+        """Tensors that only full atomics touch. Those cannot conflict, and a histogram has too many for any share."""
+        others = {spot.owner for spot in self.binary.accesses() if spot.site.op <= Op.STORE or spot.site.is_local}
+        if None in others or others & self._opened or self.binary.forges_pointers:
+            return set()
+        return set(self._owners) - {self._owners[owner] for owner in others if owner is not None}
 
     @cached_property
-    def _share(self) -> float:
-        """Of the addresses, to be recorded."""
-        count = self.binary.counts.get(self._grid)
-        return _FILLED * limits.MOST_RECORDS / count if count else 1.0
+    def _operands(self) -> Operands:
+        unwatched = [extent for extent in self._extents if not self._has_loads_that_matter(extent)]
+        return Operands(self._extents, self._owners, self._given, unwatched)
 
-    @cached_property
-    def _layout(self) -> BufferLayout:
-        return BufferLayout.of(self.binary.survey)
+    def _has_loads_that_matter(self, extent: Extent) -> bool:
+        if extent.has_gaps or unread_in(self._trace, extent):
+            return True
+        if extent.poison is None or extent not in self._owners:
+            return extent.poison is not None
+        return bool((extent.memory() == extent.poison).any())  # an earlier launch has mostly written all of it
 
     @cached_property
     def _extents(self) -> list[Extent]:
@@ -128,16 +180,50 @@ class TracedLaunch:
 
     @cached_property
     def _given(self) -> list[Any]:
-        """The argument for each parameter that leads to memory; None if they cannot be matched."""
-        count = len(self.binary.survey.parameters)
-        given = list(leading_to_memory(tuple(self.binary.signature.values()), self._values))
-        return given if len(given) == count else [None] * count
+        return given_for_parameters(self.binary, self._values)
 
     @cached_property
     def _owners(self) -> list[Extent | None]:
         by_address = {extent.address: extent for extent in self._extents}
         tensors = (next(iter(nested.tensors_in(argument)), None) for argument in self._given)
         return [None if each is None else by_address[each.untyped_storage().data_ptr()] for each in tensors]
+
+
+class FencedLaunch(TracedLaunch):
+    """A program's own launch, which is made just once. Only the accesses that it withholds are recorded."""
+
+    def __init__(
+        self,
+        binary: TracedBinary,
+        launches: Launches,
+        grid: Sequence[int],
+        values: Sequence[Any],
+        reach: Callable[[Any], Extent | None],
+    ) -> None:
+        """`reach` gives the elements that the pointer to a tensor may reach."""
+        super().__init__(binary, launches, grid, values)
+        tensors = (next(iter(nested.tensors_in(argument)), None) for argument in self._given)
+        self._owners = [None if each is None else reach(each) for each in tensors]
+        self._extents = [each for each in self._owners if each]
+
+    def make(self, launcher: Launcher, free_memory: Callable[[], int]) -> None:
+        operands = Operands(self._extents, self._owners, self._given, [])
+        bounds = TraceBounds(self.binary, self.binary.survey.spots, operands)
+        widest = widest_window(self._extents if bounds.knows_all_memory else [])._replace(is_watched=False)
+        # With the addresses of two tensors, a kernel may rightly step from one into the other.
+        keeps_to_owners = not self.binary.may_subtract_addresses and not self.binary.forges_pointers
+        owners = (*self._owners, None)
+        windows = [Window(each.address, each.end) if each and keeps_to_owners else widest for each in owners]
+        withheld = run_within(self.binary, bounds, windows, launcher, PageShare(), FEW_RECORDS).withheld
+        if len(withheld):
+            self._trace.strays.append(bounds.finding(withheld, self.launches))
+
+
+def given_for_parameters(binary: TracedBinary, values: Sequence[Any]) -> list[Any]:
+    """The argument for each parameter that leads to memory; None if they cannot be matched."""
+    count = len(binary.survey.parameters)
+    given = list(leading_to_memory(tuple(binary.signature.values()), tuple(values)))
+    return given if len(given) == count else [None] * count
 
 
 def leading_to_memory(kinds: Any, values: Any) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from specrun.backends.protocol import Launches
 from specrun.model.checks import CHECKS, Level
 
 Array = Any  # of NumPy's
-MOST_RECORDS = 2**22  # of one launch; beyond that, addresses are sampled
+MOST_RECORDS = 2**22  # that the host takes at once. A longer trace is read in parts
 WIDEST = 16  # bytes of a value that a record can hold
 ANY_WARP = -1  # the access is the whole program's
 EPOCH_SHIFT = 32
@@ -30,7 +30,6 @@ RECORD = np.dtype(
     ]
 )
 
-# A sample is made of whole pages of a tensor: those whose hash lies below a threshold.
 PAGE_SHIFT = 8
 PAGE_HASH = 0x9E37_79B1
 EVERY_PAGE = 2**32
@@ -106,9 +105,23 @@ class SiteTable:
         return writes
 
 
-def is_sampled(offsets: Array, threshold: int) -> Array:
-    """`offsets` are in bytes."""
-    return (offsets >> PAGE_SHIFT) * PAGE_HASH % EVERY_PAGE < threshold
+class TooLongError(Exception):
+    """A launch's trace cannot be made in full. The text says why."""
+
+
+class PageShare(NamedTuple):
+    """The pages of memory whose hash lies in a range. No access straddles two, so a conflict lies in one share."""
+
+    first: int = 0
+    width: int = EVERY_PAGE
+
+    def holds(self, addresses: Array) -> Array:
+        return ((addresses >> PAGE_SHIFT) * PAGE_HASH - self.first) % EVERY_PAGE < self.width
+
+    def split(self, count: int) -> list["PageShare"]:
+        """Into about so many."""
+        step, end = -(-self.width // count), self.first + self.width
+        return [PageShare(first, min(step, end - first)) for first in range(self.first, end, step)]
 
 
 def is_wanted(launches: Launches) -> bool:

@@ -22,9 +22,10 @@ from checks.traced.recorded import traced_kernels
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.trace import compiled as recorder
 from specrun.backends.triton.trace.binary import TracedBinary
+from specrun.backends.triton.trace.buffer import run_within, widest_window
 from specrun.backends.triton.trace.launch import TracedLaunch
-from specrun.backends.triton.trace.ptx.rewriting import BufferLayout
-from specrun.backends.triton.trace.records import EVERY_PAGE, RECORD
+from specrun.backends.triton.trace.reading import TraceBounds
+from specrun.backends.triton.trace.records import RECORD, PageShare
 from specrun.model.change import Filling
 from specrun.model.checks import Level
 from specrun.model.target import GPU
@@ -32,8 +33,6 @@ from specrun.tensors.layouts import geometry
 from specrun.tensors.memory import Memory
 
 NEED_3_9 = ("flags_by_atomic_load", "flags_by_atomic_poll", "taken_over")
-# Their accesses are the same under any schedule. They are recorded a second time, with windows that leave some out.
-ALSO_SAMPLED = ("spill", "load_past_the_end", "load_between_rows")
 SOURCE_HASH = hashlib.sha256(Path(traced_kernels.__file__).read_bytes()).hexdigest()
 # Hopper cannot cancel a block that has not started. In its place block 0 runs all programs, and the others none.
 _CLC = {
@@ -47,7 +46,7 @@ _CLC = {
 
 
 def assemble_all_for_hopper():
-    """So a kernel with the option `arch` runs here with the very PTX of that other GPU."""
+    """So that a kernel with the option `arch` runs here. Its atomics are still Hopper's, which LLVM chooses."""
     from triton.backends.nvidia.compiler import CUDABackend
 
     make_cubin = CUDABackend.make_cubin
@@ -78,24 +77,26 @@ def compiled_for(name, values):
 
 
 class Kept(TracedLaunch):
-    """Keeps the buffer in place of analysing it."""
+    """Records every access, and keeps the buffer in place of analysing it."""
 
-    threshold, written = EVERY_PAGE, None
+    written = None
 
-    def _windows(self):
-        return [(start, end, self.threshold) for start, end, _ in super()._windows()]
+    def make(self, launcher, free_memory):
+        def keeping(head, size):
+            buffer = launcher(head, size)
+            end = len(head) + int(buffer[:8].view(torch.int64)) * RECORD.itemsize
+            self.written = buffer[:end].cpu().numpy()
+            return buffer
 
-    def read(self, buffer):
-        end = BufferLayout.of(self.binary.survey).records + int(buffer[:8].view(torch.int64)) * RECORD.itemsize
-        self.written = buffer[:end].cpu().numpy()
+        bounds = TraceBounds(self.binary, self.binary.survey.spots, self._operands)
+        run_within(self.binary, bounds, [widest_window([])] * (len(self._owners) + 1), keeping, PageShare(), 2**17)
 
 
-def record(name, wrong, threshold):
-    values, launches = placed(name, wrong, "cuda")
+def record(name, wrong):
+    values, launches = placed(name, wrong, triton.runtime.driver.active.get_active_torch_device())
     kernel, grid = compiled_for(name, values), (traced_kernels.SCENARIOS[name].programs, 1, 1)
     launcher, stream = kernel.run, torch.cuda.current_stream().cuda_stream
     launch = Kept(TracedBinary(kernel), launches, grid, values)
-    launch.threshold = threshold
     arguments = (*grid, stream, kernel.function, kernel.packed_metadata, None, None, None, *values)
     recorder.run_traced(launch, launcher, arguments)
     assert launch.written is not None, launches.trace.unchecked
@@ -119,10 +120,8 @@ def main(folder):
     buffers, facts = {}, {"device": torch.cuda.get_device_name(), "source": SOURCE_HASH}
     for name in traced_kernels.SCENARIOS:
         for form in ("right", "wrong") if name not in NEED_3_9 or hasattr(triton.language, "atomic_poll") else ():
-            thresholds = {"whole": EVERY_PAGE} | ({"sampled": EVERY_PAGE // 2} if name in ALSO_SAMPLED else {})
-            for extent, threshold in thresholds.items():
-                key = f"{name} {form} {extent}"
-                buffers[key], facts[key] = record(name, form == "wrong", threshold)
+            key = f"{name} {form}"
+            buffers[key], facts[key] = record(name, form == "wrong")
     np.savez_compressed(Path(folder) / f"triton-{version}.npz", facts=json.dumps(facts).encode(), **buffers)
 
 

@@ -1,11 +1,14 @@
-"""The GPU's recorder, tested without a GPU on buffers that one wrote: windows, sampling, reading and analysis.
+"""The GPU's recorder, tested without a GPU on buffers that one wrote: windows, shares, reading and analysis.
 
 Each buffer holds every access of its launch. `replayed` leaves out what the windows of today's code would, as the GPU
 does, and so a window that hides a fault fails here. With a Hopper GPU the same tests also run on a new recording.
+
+The recordings also hold today's added PTX, and the emulator that runs it, to what a real GPU did.
 """
 
 import hashlib
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,13 +19,24 @@ import pytest
 import torch
 from checks.traced.recorded import record_traces
 from checks.traced.recorded.traced_kernels import SCENARIOS
+from emulated_gpu.threads import Module
 from projects import REPOSITORY, needs_gpu
 
+from specrun.backends.triton.trace import reading
 from specrun.backends.triton.trace import records as limits
 from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.launch import TracedLaunch
-from specrun.backends.triton.trace.ptx.rewriting import WINDOW_BYTES, WINDOWS_START, BufferLayout, window_of
-from specrun.backends.triton.trace.records import RECORD, is_sampled
+from specrun.backends.triton.trace.ptx import survey as ptx_survey
+from specrun.backends.triton.trace.ptx.rewriting import (
+    LOG_VARIABLE,
+    WINDOW_BYTES,
+    WINDOWS_START,
+    BufferLayout,
+    is_always_recorded,
+    rewritten,
+    window_of,
+)
+from specrun.backends.triton.trace.records import RECORD, PageShare
 from specrun.model.checks import Level
 
 STALE = "the buffers are out of date: see record_traces.py"
@@ -51,6 +65,8 @@ FAULTS = {
     "taken_over": "race on out[64], 192 elements, ATOMICS",
 }
 
+SAME_UNDER_ANY_SCHEDULE = [name for name in FAULTS if not re.match("locked|slot|flags|volatile", name)]
+
 
 class Recording:
     def __init__(self, file):
@@ -60,10 +76,10 @@ class Recording:
         assert self._facts["source"] == record_traces.SOURCE_HASH, STALE
 
     def binary(self, name, form):
-        if f"{name} {form} whole" not in self._facts:
+        if f"{name} {form}" not in self._facts:
             assert name in record_traces.NEED_3_9 and self.version < (3, 9), STALE
             pytest.skip("it needs Triton 3.9")
-        facts = self._facts[f"{name} {form} whole"]
+        facts = self._facts[f"{name} {form}"]
         source = SimpleNamespace(fn=SCENARIOS[name].kernel, signature=facts["signature"])
         key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
         kernel = SimpleNamespace(asm=facts["asm"], src=source, hash=key, metadata=SimpleNamespace(**facts["metadata"]))
@@ -88,28 +104,51 @@ class Recording:
         return TracedLaunch(binary or self.binary(name, form), launches, (SCENARIOS[name].programs, 1, 1), values)
 
     def replayed(self, name, form, binary=None):
-        """The trace, and the records that the launch's own windows let through."""
-        launch = self.launch(name, form, binary)
-        head, records = self.written(f"{name} {form} whole", launch.binary, launch.launches.memory.blocks)
-        records = records[passing(records, launch.binary.survey, launch.head())]
-        head.view(np.int64)[0] = len(records)
-        launch.read(torch.from_numpy(np.append(head, records[: limits.MOST_RECORDS].view(np.uint8))))
-        return launch.launches.trace, records
+        """The trace, and for each run of the launch the records that its own windows let through."""
+        launch, runs = self.launch(name, form, binary), []
+        written, records = self.written(f"{name} {form}", launch.binary, launch.launches.memory.blocks)
 
+        def launcher(head, size):
+            runs.append(records[passing(records, launch.binary.survey, head)])
+            written.view(np.int64)[0] = len(runs[-1])
+            return torch.from_numpy(np.append(written, runs[-1].view(np.uint8))[:size])
 
-def windows_in(head, survey):
-    return head[WINDOWS_START : BufferLayout.of(survey).marks].view(np.int64).reshape(-1, WINDOW_BYTES // 8)
+        launch.make(launcher, lambda: 2**30)
+        return launch.launches.trace, runs
+
+    def emulated(self, name, form):
+        """The trace and the records of the same PTX with today's added code, and the records that the GPU wrote."""
+        launch, runs = self.launch(name, form), []
+        binary, values = launch.binary, launch._values
+        ptx = binary.kernel.asm["ptx"]
+        module, survey = Module(rewritten(ptx, ptx_survey.survey(ptx))), binary.survey
+        real = self.written(f"{name} {form}", binary, launch.launches.memory.blocks)[1]
+        parameters = [each.data_ptr() for each in values if torch.is_tensor(each)] + [0, 0]
+        threads = 32 * SCENARIOS[name].options.get("num_warps", 4)
+
+        def launcher(head, size):
+            buffer = torch.zeros(size, dtype=torch.uint8)
+            buffer[: len(head)] = torch.from_numpy(head)
+            module.variables[LOG_VARIABLE].view(np.int64)[0] = buffer.data_ptr()
+            module.launch(name, (SCENARIOS[name].programs, 1, 1), threads, 2**14, parameters)
+            records = buffer[len(head) :].numpy().view(RECORD)[: int(buffer[:8].view(torch.int64))]
+            runs.append((records.copy(), real[passing(real, survey, head)]))
+            return buffer
+
+        launch.make(launcher, lambda: 2**30)
+        return launch.launches.trace, runs
 
 
 def passing(records, survey, head):
     """What the added PTX decides for each access."""
+    windows = head[WINDOWS_START : BufferLayout.of(survey).marks].view(np.int64).reshape(-1, WINDOW_BYTES // 8)
     passes = np.ones(len(records), dtype=bool)
     for number, spot in enumerate(survey.spots):
-        if (window := window_of(spot, survey)) is not None:
-            start, end, threshold, _ = windows_in(head, survey)[window]
+        if not is_always_recorded(spot, survey):
+            start, end, first, width = windows[window_of(spot, survey)]
             addresses = records["address"][rows := records["site"] == number]
             is_outside = (addresses < start) | (addresses + spot.site.size > end)
-            passes[rows] = is_outside | is_sampled(addresses - start, threshold)
+            passes[rows] = is_outside | PageShare(first, width).holds(addresses)
     return passes
 
 
@@ -136,7 +175,7 @@ def recording(request, tmp_path_factory):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_right_kernel_shows_nothing(recording, name):
-    trace, records = recording.replayed(name, "right")
+    trace, (records,) = recording.replayed(name, "right")
     assert len(records) and findings(trace) == []
     assert {gap.code for gap in trace.unchecked} <= ({"warps-unknown"} if "descriptor" in name else set())
 
@@ -149,23 +188,31 @@ def test_the_wrong_kernel_is_traced_and_shows_its_fault(recording, name):
     assert "; ".join(findings(recording.replayed(name, "wrong")[0])) == ("" if is_mended else FAULTS[name])
 
 
-@pytest.mark.parametrize("name", record_traces.ALSO_SAMPLED)
-def test_the_gpu_leaves_out_just_what_these_tests_do(recording, name):
-    launch = recording.launch(name, "wrong")
-    survey, blocks, head = launch.binary.survey, launch.launches.memory.blocks, launch.head()
-    windows_in(head, survey)[:, 2] = limits.EVERY_PAGE // 2
-    whole, sampled = (
-        recording.written(f"{name} wrong {each}", launch.binary, blocks)[1] for each in ("whole", "sampled")
-    )
-    fields = ["site", "program", "warp", "address"]
-    assert sorted(whole[passing(whole, survey, head)][fields].tolist()) == sorted(sampled[fields].tolist())
-    assert 0 < len(sampled) < len(whole)
+@pytest.mark.parametrize("form", ["right", "wrong"])
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if not name.startswith(("descriptor", "taken_over"))])
+def test_the_emulator_shows_what_the_gpu_did(recording, name, form):
+    trace, ((emulated, real),) = recording.emulated(name, form)
+    assert "; ".join(findings(trace)) == (FAULTS[name] if form == "wrong" else "")
+    if name in SAME_UNDER_ANY_SCHEDULE:
+        fields = ["site", "program", "warp", "address", "moment"]
+        assert sorted(emulated[fields].tolist()) == sorted(real[fields].tolist())
+
+
+@pytest.mark.parametrize("form", ["right", "wrong"])
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_sifting_loses_nothing(recording, monkeypatch, name, form):
+    def summary(trace):
+        return findings(trace), trace.unchecked, trace.stores
+
+    whole = summary(recording.replayed(name, form)[0])
+    monkeypatch.setattr(reading, "FEW_RECORDS", 0)
+    assert summary(recording.replayed(name, form)[0]) == whole
 
 
 @pytest.mark.parametrize(("form", "loads"), [("right", 0), ("wrong", 1)])
 def test_of_a_tensor_that_nothing_writes_only_stray_loads_are_recorded(recording, form, loads):
     binary = recording.binary("load_past_the_end", form)
-    _, records = recording.replayed("load_past_the_end", form, binary)
+    _, (records,) = recording.replayed("load_past_the_end", form, binary)
     assert sum(not binary.survey.spots[site].site.writes for site in records["site"]) == loads
 
 
@@ -178,14 +225,34 @@ def test_a_launch_that_can_have_no_conflict_is_traced_only_at_thorough(recording
 
 
 @pytest.mark.parametrize("form", ["right", "wrong"])
-@pytest.mark.parametrize("name", ["spill", "locked"])
-def test_a_trace_that_does_not_fit_is_made_again_as_a_sample(recording, monkeypatch, name, form):
-    binary = recording.binary(name, form)
-    monkeypatch.setattr(limits, "MOST_RECORDS", len(recording.replayed(name, form, binary)[1]) * 3 // 4)
-    first, second = (recording.replayed(name, form, binary)[0] for _ in range(2))
-    assert first.needs_run and not findings(first)
-    assert not second.needs_run and [gap.code for gap in second.unchecked] == ["trace-sampled"]
-    assert [each.split("[")[0] for each in findings(second)] == ["race on out"] * (form == "wrong")
+@pytest.mark.parametrize("name", ["spill", "locked", "reload", "descriptor_and_flag", "one_tensor_twice"])
+def test_a_trace_that_does_not_fit_is_made_in_shares_and_shows_the_same(recording, monkeypatch, name, form):
+    whole, (records,) = recording.replayed(name, form)
+    monkeypatch.setattr(limits, "MOST_RECORDS", len(records) * 3 // 4)
+    in_shares, runs = recording.replayed(name, form)
+    assert len(runs) > 2 and not in_shares.too_long
+    assert (findings(in_shares), in_shares.unchecked) == (findings(whole), whole.unchecked)
+
+
+def test_each_share_has_the_records_that_these_tests_take_it_to_have(recording, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_RECORDS", 500)
+    trace, runs = recording.emulated("spill", "wrong")
+    fitting = [(emulated, real) for emulated, real in runs if len(real) <= 500]
+    assert len(fitting) > 1 and findings(trace) == [FAULTS["spill"]]
+    for emulated, real in fitting:
+        assert sorted(emulated[["program", "address"]].tolist()) == sorted(real[["program", "address"]].tolist())
+
+
+def test_more_accesses_to_one_page_than_fit_are_said_to_be(recording, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_RECORDS", 30)
+    trace, _ = recording.replayed("scope", "wrong")
+    assert trace.too_long == "over 30 of its accesses are to one page of memory, or may order programs"
+
+
+def test_full_atomics_alone_need_no_records_however_many_they_are(recording, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_RECORDS", 30)
+    trace, runs = recording.replayed("scope", "right")
+    assert not trace.too_long and [len(each) for each in runs] == [128, 0]
 
 
 def test_a_launch_that_may_wait_is_not_traced_if_only_its_plain_programs_all_fit(recording):

@@ -1,11 +1,11 @@
-"""Adds to a kernel's PTX the code that records its accesses.
+"""Adds to a kernel's PTX the code that records its accesses, and that withholds those which stray.
 
 The idea. The trace is of the very PTX that Triton made, so it sees what the compiler did: which warp makes each access,
 how wide it is, and where the barriers are. Around each instruction that the survey lists (a "spot") goes code that
 works out the address and the value, decides whether the access is wanted, and appends a record to one buffer:
 
-    the count of records, which is also the clock; and how many records fit
-    a window for each parameter, and one for any other address: start, end, and the threshold of its sample
+    the count of records, which is also the clock; a sink; how many records fit; each thread's patience; some zeros
+    a window for each parameter, and one for any other address: its start, its end, and the `PageShare` to be recorded
     for each outlet, a byte for each warp that passed it
     the records
 
@@ -17,18 +17,18 @@ the spots since the last barrier in its lower half. It is the program order that
 
 The invariants:
 
-1. The kernel computes what it did before. Its instructions stay as they are and in order; the added code has registers
-   of its own, writes only to the buffer, and has no branch, barrier or fence.
-2. An access outside its parameter's window is always recorded, so bounds are checked in full. Inside the window it is
-   recorded if the hash of its page is below the threshold. That choice is by address alone, so two accesses that
-   conflict are recorded both or neither.
-3. An access that can order two programs is recorded even in a sampled trace, if the kernel polls at all. A missing one
-   would show a race that is none.
+1. A kernel that stays inside its windows computes what it did before. Its instructions stay in order; the added code
+   has registers of its own, writes only to the buffer, and has no branch, barrier or fence.
+2. An access outside its window is always recorded, and is withheld: a load goes to the zeros, and a write to the sink.
+   But a thread may loop until such a load gives something else. So once its patience is spent, its loads are made.
+3. Inside its window, an access is recorded if its page is in the share. That choice is by address alone, so two
+   accesses that conflict are recorded both or neither. An access that can order two programs is recorded whatever the
+   share, if the kernel polls at all: a missing one would show a race that is none.
 4. A record takes its time after its access, and an atomic write also reads the clock before. So if a read saw a
    write, the write's `began` is not after the read's `time`.
 5. Waiting leaves few records. A poll or a fence is left out if its thread has seen nothing new and made no other access
    since the last time that it passed there.
-6. The count goes on when the buffer is full, so the host learns how small a sample would fit.
+6. The count goes on when the buffer is full, so the host learns how small a share would fit.
 """
 
 import re
@@ -42,15 +42,17 @@ LOG_VARIABLE = "specrun_log"
 MOST_WARPS = 32
 WINDOW_BYTES = 32
 WINDOWS_START = 128  # apart from the count, which changes all the time
+_SINK, _ZEROS = 32, 96  # each has room for the widest access, of 32 bytes
 # ptxas's time grows faster than a kernel's length. With more spots than this, they share one recording function.
 MOST_INLINED = 400
 
 # All added registers start with `~`, which becomes a prefix that no kernel uses. `~polls` counts a thread's recorded
-# polls, `~fenced` is that count at its last acquiring fence, and `~work` counts its other accesses.
+# polls, `~fenced` is that count at its last acquiring fence, and `~work` counts its other accesses. Around a spot,
+# `~at` is the address to record, `~to` the address that the instruction gets, and `~on` whether to record.
 _PROLOGUE = """
-.reg .b64 ~log, ~marks, ~moment, ~work, ~polls, ~fenced, ~room; .reg .b32 ~program, ~warp, ~lane;
+.reg .b64 ~log, ~marks, ~moment, ~work, ~polls, ~fenced, ~room; .reg .b32 ~program, ~warp, ~lane, ~patience;
 {{ .reg .b32 ~a, ~b; .reg .b64 ~c;
-ld.global.u64 ~log, [{variable}]; ld.global.nc.u64 ~room, [~log+64];
+ld.global.u64 ~log, [{variable}]; ld.global.nc.u64 ~room, [~log+64]; ld.global.nc.u32 ~patience, [~log+72];
 mov.b64 ~moment, 0; mov.b64 ~work, 1; mov.b64 ~polls, 0; mov.b64 ~fenced, 0;
 mov.b32 ~program, %ctaid.z;
 mov.b32 ~a, %nctaid.y; mov.b32 ~b, %ctaid.y; mad.lo.u32 ~program, ~program, ~a, ~b;
@@ -58,13 +60,18 @@ mov.b32 ~a, %nctaid.x; mov.b32 ~b, %ctaid.x; mad.lo.u32 ~program, ~program, ~a, 
 mov.b32 ~a, %tid.x; and.b32 ~lane, ~a, 31; shr.u32 ~a, ~a, 5; shl.b32 ~warp, ~a, 16;
 cvt.u64.u32 ~c, ~a; add.s64 ~marks, ~log, ~c; }}
 """
-_OPEN = """{ .reg .pred ~on, ~skip; .reg .b64 ~at, ~low, ~high, ~x, ~y, ~z; .reg .b32 ~began, ~a, ~b;
-mov.b64 ~low, 0; mov.b64 ~high, 0; mov.b32 ~began, 0; add.s64 ~moment, ~moment, 1;"""
-_SAMPLE = f"""
-ld.global.nc.v2.u64 {{{{~x, ~y}}}}, [{{window}}]; ld.global.nc.u64 ~z, [{{window}}+16];
-sub.s64 ~y, ~y, {{size}}; setp.ge.s64 ~skip, ~at, ~x; setp.le.and.s64 ~skip, ~at, ~y, ~skip;
-sub.s64 ~x, ~at, ~x; shr.u64 ~x, ~x, {PAGE_SHIFT}; cvt.u32.u64 ~a, ~x; mul.lo.u32 ~a, ~a, {PAGE_HASH};
-cvt.u64.u32 ~x, ~a; setp.ge.and.u64 ~skip, ~x, ~z, ~skip; not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
+_OPEN = "{ .reg .pred ~on, ~skip, ~inside; .reg .b64 ~at, ~to, ~low, ~high, ~x, ~y, ~z; .reg .b32 ~began, ~a, ~b;"
+_BEGIN = "mov.b64 ~low, 0; mov.b64 ~high, 0; mov.b32 ~began, 0; add.s64 ~moment, ~moment, 1;"
+_WINDOW = """
+ld.global.nc.v2.u64 {{~x, ~y}}, [~log+{window}]; sub.s64 ~y, ~y, {size};
+setp.ge.s64 ~inside, {last}, ~x; setp.le.and.s64 ~inside, ~at, ~y, ~inside;
+not.pred ~skip, ~inside; and.pred ~skip, ~skip, ~on;
+"""
+_UNLESS_WAITING = "@~skip sub.s32 ~patience, ~patience, 1; setp.ge.and.s32 ~skip, ~patience, 0, ~skip;"
+_SHARE = f"""
+ld.global.nc.v2.u64 {{{{~y, ~z}}}}, [{{window}}+16]; shr.u64 ~x, ~at, {PAGE_SHIFT}; cvt.u32.u64 ~a, ~x;
+cvt.u32.u64 ~b, ~y; mul.lo.u32 ~a, ~a, {PAGE_HASH}; sub.u32 ~a, ~a, ~b; cvt.u64.u32 ~x, ~a;
+setp.ge.and.u64 ~skip, ~x, ~z, ~inside; not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
 """
 # A poll that sees what it saw last time, with no other access in between, is a spinning lock's.
 _ONLY_NEWS = """
@@ -94,18 +101,20 @@ mad.lo.u64 ~x, ~x, {record}, ~log; or.b32 ~b, ~warp, {number};
 @~on st.global.v4.b32 [~x+{start}+32], {{~program, ~began, ~a, ~b}}; }}
 """
 _FUNCTION = """
-.func specrun_record(.reg .b64 ~log, .reg .b64 ~room, .reg .b64 ~window, .reg .b64 ~size, .reg .b64 ~at,
+.func specrun_record(.reg .b64 ~log, .reg .b64 ~room, .reg .b64 ~window, .reg .b64 ~at,
 .reg .b64 ~low, .reg .b64 ~high, .reg .b64 ~moment,
 .reg .b32 ~program, .reg .b32 ~warp, .reg .b32 ~number, .reg .b32 ~began, .reg .b32 ~wanted) {{
-{{ .reg .pred ~on, ~skip; .reg .b64 ~x, ~y, ~z; .reg .b32 ~a, ~b; setp.ne.u32 ~on, ~wanted, 0;
-{sample}{append}ret; }}
+{{ .reg .pred ~on, ~skip, ~inside; .reg .b64 ~x, ~y, ~z; .reg .b32 ~a, ~b;
+setp.ne.u32 ~on, ~wanted, 0; setp.eq.u32 ~inside, ~wanted, 1;
+{share}{append}ret; }}
 """
 _CALL = """
-add.s64 ~x, ~log, {window}; mov.b64 ~y, {size}; mov.b32 ~a, {number}; selp.b32 ~b, 1, 0, ~on;
-call specrun_record, (~log, ~room, ~x, ~y, ~at, ~low, ~high, ~moment, ~program, ~warp, ~a, ~began, ~b); }}
+add.s64 ~x, ~log, {window}; mov.b32 ~a, {number}; selp.b32 ~b, 1, 2, ~inside; selp.b32 ~b, ~b, 0, ~on;
+call specrun_record, (~log, ~room, ~x, ~at, ~low, ~high, ~moment, ~program, ~warp, ~a, ~began, ~b); }}
 """
 # A call would break up an asynchronous matrix product, or a kernel's own budget of registers.
 _BARS_CALLS = re.compile(r"wgmma|tcgen05|maxnreg")
+_BRACKETS = re.compile(r"\[[^\]]*\]")
 _WORK = "add.s64 ~work, ~work, 1;"
 _NEXT_EPOCH = f"or.b64 ~moment, ~moment, {2**EPOCH_SHIFT - 1}; add.s64 ~moment, ~moment, 1;"
 
@@ -116,6 +125,7 @@ class BufferLayout(NamedTuple):
     marks: int
     records: int
     room: int = 64  # how many records fit
+    patience: int = 72  # how many loads of one thread are withheld
 
     @classmethod
     def of(cls, survey: Survey) -> "BufferLayout":
@@ -139,23 +149,31 @@ def rewritten(ptx: str, survey: Survey) -> str:
     for number, outlet in enumerate(survey.outlets):
         guard = f"@{outlet.guard} " if outlet.guard else ""
         additions.append((outlet.start, 1, f"{guard}st.global.u8 [~marks+{layout.marks + MOST_WARPS * number}], 1;\n"))
+    replaced: dict[int, int] = {}  # the start and the end of each address that gives way to `~to`
     for number, spot in enumerate(survey.spots):
-        before, after = _recording(spot, number)
+        before, after = _recording(spot, number, survey)
         after += _appending(spot, number, survey, by_call)
         if spot.kind is SpotKind.PARAMETER:
             additions.append((spot.instruction.start, 2, before + after))
-        else:
-            additions += [(spot.instruction.start, 2, before), (spot.instruction.end, 0, after)]
+            continue
+        surrounded = [(spot.instruction, before, after)]
+        if spot.seed:
+            surrounded.append((spot.seed, _before_seed(spot, spot.seed, survey), "}"))
+        for instruction, before, after in surrounded:
+            additions += [(instruction.start, 2, before), (instruction.end, 0, after)]
+            if window_of(spot, survey) is not None:
+                *_, address = _BRACKETS.finditer(ptx, instruction.start, instruction.end)
+                additions.append((address.start(), 0, "[~to]"))
+                replaced[address.start()] = address.end()
     pieces, done = [], 0
     for position, _, code in sorted(additions, key=lambda addition: addition[:2]):
         pieces += [ptx[done:position], _with_prefix(code)]
-        done = position
+        done = replaced.get(position, position)
     text = "".join([*pieces, ptx[done:]])
     declarations = f"\n.visible .global .align 8 .u64 {LOG_VARIABLE};"
     if by_call:
         append = _APPEND.format(record=RECORD.itemsize, number="~number", start=layout.records)
-        sample = _SAMPLE.format(window="~window", size="~size")
-        declarations += _with_prefix(_FUNCTION.format(sample=sample, append=append))
+        declarations += _with_prefix(_FUNCTION.format(share=_SHARE.format(window="~window"), append=append))
     return text.replace(".address_size 64", f".address_size 64{declarations}", 1)
 
 
@@ -171,37 +189,64 @@ def _handover(query: Instruction) -> str:
 def _appending(spot: Spot, number: int, survey: Survey, by_call: bool) -> str:
     """The code that adds the spot's record to the buffer."""
     append = _APPEND.format(record=RECORD.itemsize, number=number, start=BufferLayout.of(survey).records)
-    if (position := window_of(spot, survey)) is None:
+    if is_always_recorded(spot, survey):
         return append
-    window = WINDOWS_START + WINDOW_BYTES * position
+    window = _window_offset(spot, survey)
     if by_call:
-        return _CALL.format(window=window, size=spot.site.size, number=number)
-    return _SAMPLE.format(window=f"~log+{window}", size=spot.site.size) + append
+        return _CALL.format(window=window, number=number)
+    return _SHARE.format(window=f"~log+{window}") + append
 
 
 def window_of(spot: Spot, survey: Survey) -> int | None:
-    """The position of the window that decides whether its accesses are recorded; None if all are."""
+    """The position of the window that its accesses must stay in; None if it has no address of its own."""
     if spot.kind not in (SpotKind.ACCESS, SpotKind.COPY) or spot.site.op is Op.FENCE:
         return None
-    if spot.site.can_order and any(each.site.polls for each in survey.spots):
-        return None
     return len(survey.parameters) if spot.owner is None else spot.owner
+
+
+def is_always_recorded(spot: Spot, survey: Survey) -> bool:
+    return window_of(spot, survey) is None or (spot.site.can_order and survey.polls)
+
+
+def _window_offset(spot: Spot, survey: Survey) -> int:
+    return WINDOWS_START + WINDOW_BYTES * (window_of(spot, survey) or 0)
+
+
+def _withholding(spot: Spot, survey: Survey) -> str:
+    """Sets `~inside`, and leads `~to` away if the access strays."""
+    site = spot.site
+    code = _WINDOW.format(window=_window_offset(spot, survey), size=site.size, last="~at")
+    if site.op is Op.LOAD or site.polls:
+        code += _UNLESS_WAITING
+    return f"{code} @~skip add.s64 ~to, ~log, {_SINK if site.writes else _ZEROS};\n"
+
+
+def _before_seed(swap: Spot, seed: Instruction, survey: Survey) -> str:
+    """The load that begins a `SwapLoop` is of a whole word. It is made if any byte of that lies inside."""
+    window = _WINDOW.format(window=_window_offset(swap, survey), size=1, last="~z")
+    return f"""{_OPEN} mov.b32 ~began, 0; {_guard(seed.guard)} {_address(swap.address)}
+add.s64 ~z, ~at, {width_of(seed) // 8 - 1}; {window} @~skip add.s64 ~to, ~log, {_ZEROS};
+"""
+
+
+def _address(operand: str) -> str:
+    base, _, offset = operand.partition(",")[0].partition("+")
+    return f"{_widened('~at', base.strip())} add.s64 ~at, ~at, {offset or 0}; mov.b64 ~to, ~at;\n"
 
 
 def _may_spin(spot: Spot) -> bool:
     return spot.kind is SpotKind.ACCESS and (spot.site.op is Op.FENCE or (spot.site.polls and spot.site.has_value))
 
 
-def _recording(spot: Spot, number: int) -> tuple[str, str]:
+def _recording(spot: Spot, number: int, survey: Survey) -> tuple[str, str]:
     """The code before the instruction, and after it."""
     operands, site = spot.instruction.operands, spot.site
-    before = f"{_OPEN} {_guard(spot.instruction.guard)}\n"
+    before = f"{_OPEN}\n{_BEGIN} {_guard(spot.instruction.guard)}\n"
     if spot.kind is SpotKind.PARAMETER:
         return before, f"mov.b64 ~at, {spot.address}; cvta.param.u64 ~at, ~at; {_first_lane('~warp')}"
     if spot.kind in (SpotKind.COMMIT, SpotKind.WAIT):
         return before + "mov.b64 ~at, 0;", "" if spot.instruction.guard else _first_lane()
-    base, _, offset = spot.address.partition(",")[0].partition("+")
-    before += f"{_widened('~at', base.strip())} add.s64 ~at, ~at, {offset or 0};\n"
+    before += _address(spot.address)
     if spot.kind is SpotKind.FIELD:
         return before, _widened("~low", operands[-1])
     if spot.kind is SpotKind.PUBLISH:
@@ -216,7 +261,13 @@ def _recording(spot: Spot, number: int) -> tuple[str, str]:
 
     if is_generic(spot.instruction):
         before += "isspacep.global ~skip, ~at; and.pred ~on, ~on, ~skip;\n"
-    after = _copied(spot) if spot.kind is SpotKind.COPY else ""
+    after = ""
+    if spot.kind is SpotKind.COPY:
+        unmasked, after = _copied(spot)
+        before += unmasked
+    if spot.shift is not None:  # the element's own address
+        before += f"mov.b32 ~a, {spot.shift}; shr.u32 ~b, ~a, 3; cvt.u64.u32 ~x, ~b; add.s64 ~at, ~at, ~x;\n"
+    before += _withholding(spot, survey)
     if site.op in (Op.ATOMIC_STORE, Op.ATOMIC_UPDATE):
         before += "@~on ld.volatile.global.u32 ~began, [~log];\n"
     if spot.shift is not None:
@@ -241,7 +292,6 @@ def _swapped(spot: Spot) -> str:
     return f"""
 setp.ne.b{width} ~skip, {found}, {expected}; @~skip sub.s64 ~moment, ~moment, 1;
 not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
-mov.b32 ~a, {spot.shift}; shr.u32 ~b, ~a, 3; cvt.u64.u32 ~x, ~b; add.s64 ~at, ~at, ~x;
 {_packed([expected], width)} mov.b64 ~x, 0; {_packed([new], width, ("~x",))} xor.b64 ~low, ~low, ~x;
 mov.b32 ~a, {spot.shift}; shr.u64 ~low, ~low, ~a;
 """
@@ -278,9 +328,9 @@ def _packed(items: list[str], width: int, words: tuple[str, ...] = ("~low", "~hi
     return code
 
 
-def _copied(spot: Spot) -> str:
+def _copied(spot: Spot) -> tuple[str, str]:
     """A masked copy reads no bytes. The value never reaches a register, so it is loaded once more."""
     masks = [each for each in spot.instruction.operands[3:] if not each.startswith("%rd")]  # that is a cache policy
     code = "".join(f"mov.b32 ~a, {mask}; setp.ne.and.u32 ~on, ~a, 0, ~on;" for mask in masks)
     load = {4: "u32 ~low", 8: "u64 ~low", 16: "v2.u64 {~low, ~high}"}[spot.site.size]
-    return f"{code} @~on ld.global.{load}, [~at];\n"
+    return code, f"@~on ld.global.{load}, [~to];\n"

@@ -8,6 +8,7 @@ load that can poll. Whatever may reach global memory and cannot be recorded is n
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from specrun.backends.triton.trace.ptx.flow import RegisterFlow
@@ -43,6 +44,7 @@ class Spot(NamedTuple):
     is_indirect: bool = False  # a 64-bit number is added, which may lead from the owner to another tensor
     outlets: list[int] | None = None  # of a load; None if every warp is taken to use it
     shift: str | None = None  # of a `SwapLoop`
+    seed: Instruction | None = None  # the load with which that begins
 
 
 class SwapLoop(NamedTuple):
@@ -67,6 +69,10 @@ class Survey:
     has_loop: bool = False
     handovers: list[Instruction] = field(default_factory=list)  # where a block may go on as another program
     mixes_programs: bool = False  # a block runs several programs, and the trace cannot tell them apart
+
+    @cached_property
+    def polls(self) -> bool:
+        return any(spot.site.polls for spot in self.spots)
 
 
 def survey(ptx: str, has_clc: bool = False) -> Survey:
@@ -167,7 +173,7 @@ def _as_one_atomic(swap: Spot | None, loop: SwapLoop) -> list[Spot]:
     if swap is None:
         return []
     site = swap.site._replace(size=loop.size, zero_is_idle=True, may_lose=False)
-    return [swap._replace(site=site, shift=loop.shift)]
+    return [swap._replace(site=site, shift=loop.shift, seed=loop.scaffold[0])]
 
 
 def _read(instruction: Instruction, flow: RegisterFlow, found: Survey) -> None:
