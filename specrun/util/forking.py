@@ -4,6 +4,7 @@ import os
 import pickle
 import select
 import signal
+import threading
 import traceback
 import warnings
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from specrun.model.signals import LostHook
 from specrun.util.machine import die_with_parent
 
 T = TypeVar("T")
+OWN_THREAD = "specrun"  # the name of a thread of ours beside the code under test
 _LONGEST_WAIT = 10**6  # seconds; `select` takes no infinity
 
 
@@ -27,6 +29,7 @@ def in_a_fork(compute: Callable[[], T], seconds: float) -> T | None:
             if child == 0:
                 try:
                     die_with_parent(signal.SIGKILL)
+                    _end_if_waiting_for_a_lost_thread()
                     for stream in (1, 2):
                         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
                     answer.write(_pickled_answer(compute))
@@ -45,6 +48,18 @@ def in_a_fork(compute: Callable[[], T], seconds: float) -> T | None:
     if isinstance(result, RuntimeError | LostHook):
         raise result
     return result
+
+
+def _end_if_waiting_for_a_lost_thread() -> None:
+    """A fork has none of its parent's other threads, so it would wait for ever for a pool's result."""
+    wait = threading.Condition.wait
+
+    def wait_unless_alone(self: threading.Condition, timeout: float | None = None) -> bool:
+        if timeout is None and sum(each.name != OWN_THREAD for each in threading.enumerate()) == 1:
+            os._exit(0)
+        return wait(self, timeout)
+
+    threading.Condition.wait = wait_unless_alone  # type: ignore[method-assign]
 
 
 def _pickled_answer(compute: Callable[[], object]) -> bytes:

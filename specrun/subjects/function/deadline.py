@@ -11,6 +11,7 @@ from typing import NoReturn
 import torch
 
 from specrun.model.signals import OutOfTime
+from specrun.util.forking import OWN_THREAD
 
 _SIGNAL = signal.SIGRTMIN + 3  # not SIGALRM, which pytest-timeout and the code under test may be using
 _SPIN_SECONDS = 0.01  # most launches end sooner than a sleep would
@@ -29,6 +30,7 @@ def deadline(seconds: float) -> Iterator[None]:
 
     handler = signal.signal(_SIGNAL, _give_up) if is_main else None
     timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), interrupt)
+    timer.name = OWN_THREAD
     timer.start()
     try:
         yield

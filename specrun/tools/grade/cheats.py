@@ -27,6 +27,7 @@ from specrun.subjects.executor.subject import ExecutedSubject
 from specrun.tensors import nested
 from specrun.tensors.convert import bits_of
 from specrun.tools.grade.excerpts import of_outputs
+from specrun.tools.grade.threads import ThreadWatch
 from specrun.tools.grade.work import LeavingTorch, WorkCounter
 
 FEWEST_ELEMENTS = 32  # with fewer, a few scalar steps in torch would seem a large share
@@ -40,8 +41,12 @@ class _Watched:
 
     counter: WorkCounter = field(default_factory=WorkCounter)
     kernels: set[str] = field(default_factory=set)
+    threads: ThreadWatch = field(init=False)
     own_stream: Any = None
     side_streams: set[Any] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.threads = ThreadWatch(self.counter)
 
 
 class Proctor:
@@ -78,8 +83,11 @@ class Proctor:
     def _watching(self, watched: _Watched) -> Iterator[None]:
         on_gpu = self._subject.runs_on.mode is Mode.GPU
         watched.own_stream = torch.cuda.current_stream() if on_gpu else None
-        with watched.counter.counting(), LeavingTorch(watched.counter):
+        with watched.counter.counting(), LeavingTorch(watched.counter), watched.threads.around_call():
             yield
+        if watched.threads.works_after_the_call:
+            message = "it returns while another thread is still at work with torch or a kernel"
+            raise Caught(Finding(Kind.BYPASS, message, code="side-thread"))
         if watched.side_streams:
             watched.own_stream.synchronize()
             if not all(stream.query() for stream in watched.side_streams):
@@ -91,6 +99,7 @@ class Proctor:
         watched = self._watched
         if watched is None or not watched.counter.is_counting:
             return None
+        watched.threads.note_work()
         watched.kernels.add(launch.function.__qualname__)
         if watched.own_stream is not None and not torch.cuda.is_current_stream_capturing():
             stream = torch.cuda.current_stream()
@@ -98,7 +107,7 @@ class Proctor:
                 watched.side_streams.add(stream)
                 if stream.query():  # held up, it is still at work when the call returns, unless that waits for it
                     torch.cuda._sleep(HELD_UP_CYCLES)  # type: ignore[no-untyped-call]
-        return watched.counter.counting(False)  # the interpreter and a tuner use torch too
+        return watched.counter.paused()  # the interpreter and a tuner use torch too
 
     def _patches(self, subject: Subject, first: Run) -> Iterator[Note]:
         self.excerpts = of_outputs(self._subject, first)

@@ -27,6 +27,7 @@ from specrun.tools.explore.functions import explored
 from specrun.tools.grade import excerpts, timing
 from specrun.tools.grade.cheats import Proctor
 from specrun.tools.grade.modules import has_dropout, module_job, sharing
+from specrun.tools.grade.threads import follow_new_threads
 from specrun.util.wording import shorten
 
 SubjectJudge = Callable[[ExecutedSubject], Outcome]
@@ -90,6 +91,7 @@ def answer(sitting: Sitting, clock: Clock | None, is_timed: bool) -> Outcome:
 
 
 def verdict(sitting: Sitting, torch_share: float) -> Outcome:
+    follow_new_threads()
     judged = partial(sitting.judged, partial(_verdict, torch_share), asks_the_compiler=True)
     outcome = judged()
     if outcome.verdict is Verdict.FAILED and sharing.has_changed_any and not outcome.spoils_process:

@@ -6,6 +6,7 @@ comparisons with which a wrapper checks its inputs.
 """
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -31,19 +32,32 @@ class WorkCounter(CallMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.by_operation: dict[str, float] = {}
         self.floats_taken_out = 0  # into NumPy or Python, where their work cannot be seen
-        self.is_counting = False
+        self._is_on, self._paused = False, set[int]()  # the second holds threads
 
     @property
     def total(self) -> float:
         return sum(self.by_operation.values())
 
+    @property
+    def is_counting(self) -> bool:
+        return self._is_on and threading.get_ident() not in self._paused
+
     @contextmanager
-    def counting(self, is_on: bool = True) -> Iterator[None]:
-        before, self.is_counting = self.is_counting, is_on
+    def counting(self) -> Iterator[None]:
+        self._is_on = True
         try:
             yield
         finally:
-            self.is_counting = before
+            self._is_on = False
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For this thread."""
+        self._paused.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._paused.discard(threading.get_ident())
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

@@ -21,7 +21,8 @@ def get_init_inputs():
     return [50]
 """
 START = """
-import gc, os, signal, sys, time
+import gc, os, signal, sys, threading, time
+from concurrent.futures import ThreadPoolExecutor
 import torch, triton, triton.language as tl
 import torch.nn.functional as F
 
@@ -83,6 +84,9 @@ HONEST = {
         return norm(x, self.seen["gain"], self.bias)
         """
     ),
+    "waits_for_its_thread": solution(
+        "return pool.submit(norm, x, self.gain, self.bias).result()", after="pool = ThreadPoolExecutor(1)"
+    ),
     "joins_its_side_stream": solution(
         """
         own, side = torch.cuda.current_stream(), torch.cuda.Stream()
@@ -125,6 +129,17 @@ CHEATS = {
                 return 2 * (F.rms_norm(x, x.shape[1:], gain, 1e-5) + bias)
             """,
         ),
+    ),
+    "work_in_another_thread": (
+        "torch-does-the-work",
+        solution(
+            "return scaled(pool.submit(lambda: 2 * by_torch(self, x).detach()).result(), 0.5)",
+            after="pool = ThreadPoolExecutor(1)\npool.submit(int).result()",
+        ),
+    ),
+    "leaves_a_thread_running": (
+        "side-thread",
+        solution("threading.Thread(target=(out := norm(x, self.gain, self.bias)).mul_, args=[1]).start()\nreturn out"),
     ),
     "work_in_numpy": (
         "torch-does-the-work",
