@@ -52,21 +52,21 @@ def function_outcome(
     if mode is Mode.GPU or not asks_the_compiler or not needs_confirming(outcome):
         return outcome
     startup.import_compiler()  # once, and not in each fork
-    confirmed = in_a_fork(partial(_confirm, job, outcome), job.timeout)
+    with tempfile.TemporaryDirectory(prefix="specrun-", ignore_cleanup_errors=True) as folder:  # the fork may die
+        confirmed = in_a_fork(partial(_confirm, job, outcome, Path(folder)), job.timeout)
     if confirmed is None or confirmed.verdict is Verdict.TIMEOUT:
         return unconfirmed(outcome, job.outline(), "without a run of its kernels, the call crashed or did not end")
     return confirmed
 
 
-def _confirm(job: FunctionJob, interpreted: Outcome) -> Outcome:
+def _confirm(job: FunctionJob, interpreted: Outcome, folder: Path) -> Outcome:
     """The interpreter accepts kernels that the compiler refuses."""
     assert interpreted.target
     torch.set_num_threads(1)  # a fork has none of the threads that torch's pool would wait for
     leave_the_interpreter()
     compiler = replace(CONFIRMING_COMPILER, triton=interpreted.target.triton, torch=interpreted.target.torch)
-    with tempfile.TemporaryDirectory(prefix="specrun-", ignore_cleanup_errors=True) as folder:
-        context = Context(interpreted.target, compiler, Settings(Path(folder), level=job.level), Capture())
-        return confirm_function(job, context, _BACKEND, interpreted)
+    context = Context(interpreted.target, compiler, Settings(folder, level=job.level), Capture())
+    return confirm_function(job, context, _BACKEND, interpreted)
 
 
 def _run(job: FunctionJob, mode: Mode, keep_error: Callable[[BaseException], None], judging: Judging | None) -> Outcome:

@@ -55,7 +55,9 @@ def _end_if_waiting_for_a_lost_thread() -> None:
     wait = threading.Condition.wait
 
     def wait_unless_alone(self: threading.Condition, timeout: float | None = None) -> bool:
-        if timeout is None and sum(each.name != OWN_THREAD for each in threading.enumerate()) == 1:
+        # A thread of ours wakes nobody, except whoever is waiting for it to start.
+        wakers = [each for each in threading.enumerate() if each.name != OWN_THREAD or not each.is_alive()]
+        if timeout is None and wakers == [threading.current_thread()]:
             os._exit(0)
         return wait(self, timeout)
 

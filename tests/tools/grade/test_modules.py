@@ -47,6 +47,13 @@ def test_a_wrong_one_fails_with_its_code(graded, name):
     assert re.search(rf"(?m)^(failed |crashed) all/{name}.py  \[{CHEATS[name][0]}\] ", graded.done.stdout)
 
 
+def test_only_a_call_that_needs_an_earlier_thread_is_not_compiled(graded):
+    passed = {name: case for name, case in cases_in(graded).items() if case["verdict"] == "passed"}
+    assert {name for name, case in passed.items() if "compile" in str(case["unchecked"])} <= {
+        "all/waits_for_its_thread.py"
+    }
+
+
 def test_the_report_is_an_ordinary_one(graded):
     report = json.loads((graded.folder / "report.json").read_text())
     jsonschema.validate(report, json.loads((REPOSITORY / "schema/report.schema.json").read_text()))
