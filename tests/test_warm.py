@@ -27,7 +27,7 @@ tests:
 def test_children_come_from_the_parent_with_torch_and_get_the_runs_surroundings(project):
     project.write("specs/look.yaml", SPEC)
     printed = project.pytest("specs", env={"GIVEN": "for this run"})["look"].printed
-    assert "parent.py', 'torch'" in printed
+    assert "parent.py', 'server'" in printed
     assert f"for this run {project.folder}\n" in printed
 
 

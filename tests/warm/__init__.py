@@ -1,8 +1,8 @@
 """Starts nested runs from parents that have already imported the slow libraries.
 
-One parent has pytest and no torch, and stands in for `python -m pytest`. The other has torch, and stands in for the
-Python of specrun's fork server, of a pytest that launches kernels itself, and of the scripts under tests/. Neither
-imports specrun or Triton, runs a tensor operation or opens a GPU.
+One parent has pytest and no torch, and stands in for `python -m pytest`. One has torch, and stands in for a pytest that
+launches kernels itself, and for the scripts under tests/. The third stands in for specrun's fork server. None runs a
+tensor operation or opens a GPU, and Triton appears in a process only once that imports it.
 
 `SPECRUN_COLD_TESTS=1` turns all of this off, to tell whether a failure is its doing.
 """

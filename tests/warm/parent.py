@@ -2,7 +2,7 @@
 
 import fcntl
 import gc
-import importlib
+import importlib.util
 import marshal
 import os
 import runpy
@@ -13,15 +13,18 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 
 # No plugin of pytest belongs here: pytest warns of those that were imported before it could rewrite them.
-IMPORTS = {
-    "pytest": ["pytest", "_pytest.junitxml", "pdb", "yaml", "jinja2.sandbox", "jsonschema"],
-    "torch": ["torch", "numpy.random", "sympy", "yaml"],  # torch imports SymPy for the first gradient
-}
+_PYTEST = ["pytest", "_pytest.junitxml", "pdb", "yaml", "jinja2.sandbox", "jsonschema", "execnet", "unittest"]
+_TORCH = ["torch", "numpy.random", "numpy.ma", "sympy", "yaml"]  # torch imports SymPy for the first gradient
+_OWN = ["spec.loading", "pool.pool", "pool.in_process", "report.files", "report.text", "tools.explore.specs"]
+IMPORTS = {"pytest": _PYTEST, "torch": [*_TORCH, *_PYTEST], "server": _TORCH}
+OWN_IMPORTS = {"pytest": _OWN, "torch": [], "server": ["pool.fork_server", "subjects.spec.front", "tools.grade.grader"]}
 LIFELINE = 0
 MOST_DESCRIPTORS = 16
 
@@ -50,7 +53,7 @@ def redirecting_popen(folder):
             match args:
                 case [sys.executable, "-c", code, *_] if "specrun.pool.fork_server" in code:
                     if not Popen.has_fork_server:
-                        args = command(folder / "torch", args[1:], options["pass_fds"])
+                        args = command(folder / "server", args[1:], options["pass_fds"])
                     Popen.has_fork_server = True
                 case [sys.executable, "-u", *_, "-c", code] if "exec(eval(sys.stdin.readline()))" in code:
                     args = command(folder / "pytest", ["-c", code])
@@ -60,10 +63,7 @@ def redirecting_popen(folder):
 
 
 class KnownFingerprint:
-    """Gives each Triton that is imported later the hash of its installation, for which it reads hundreds of megabytes.
-
-    Triton itself cannot be imported ahead: it decides then whether it interprets or compiles.
-    """
+    """Gives each Triton that is imported the hash of its installation, for which it reads hundreds of megabytes."""
 
     def __init__(self):
         script = "from triton.runtime.cache import triton_key; print(triton_key())"
@@ -83,12 +83,52 @@ class KnownFingerprint:
         return spec
 
 
+class TritonAhead:
+    """Has Triton imported for the interpreter and for the compiler. A process gets the one that it would import."""
+
+    def __init__(self):
+        self.knobs = _tritons_variables()
+        self.modules = {is_interpreted: self._imported(is_interpreted) for is_interpreted in (False, True)}
+
+    def _imported(self, is_interpreted):
+        with mock.patch.dict(os.environ, TRITON_INTERPRET=str(int(is_interpreted))):
+            importlib.import_module("triton.compiler.code_generator")
+            importlib.import_module("triton.runtime.interpreter")
+        modules = {name: each for name, each in sys.modules.items() if name.partition(".")[0] == "triton"}
+        for name in modules:
+            if not name.startswith("triton._C"):  # an extension is loaded only once, and knows no mode
+                del sys.modules[name]
+        vars(modules["triton"]).setdefault("_C", modules["triton._C"])
+        return modules
+
+    def find_spec(self, name, path, target=None):
+        is_plain = _tritons_variables() == self.knobs and os.environ.get("TRITON_INTERPRET", "0") in ("0", "1")
+        if name != "triton" or not is_plain:
+            return None
+        loader = SimpleNamespace(create_module=lambda spec: None, exec_module=self._hand_over)
+        return ModuleSpec(name, loader, origin=self.modules[False][name].__file__)
+
+    def _hand_over(self, placeholder):
+        sys.modules.update(self.modules[os.environ.get("TRITON_INTERPRET") == "1"])
+
+
+def _tritons_variables():
+    """Those that it may read as it is imported."""
+    later = ("TRITON_INTERPRET", "TRITON_CACHE_DIR")
+    return {name: value for name, value in os.environ.items() if name.startswith("TRITON_") and name not in later}
+
+
 def warm_up(library, folder):
     gc.disable()
     for module in IMPORTS[library]:
         importlib.import_module(module)
-    if library == "torch":
+    # pytest would rewrite all modules of an installed wheel, and warn of those that it is too late for.
+    is_a_checkout = Path(importlib.util.find_spec("specrun").origin).is_relative_to(Path(__file__).parents[2])
+    for module in OWN_IMPORTS[library] if is_a_checkout else ():
+        importlib.import_module(f"specrun.{module}")
+    if library != "pytest":
         sys.meta_path.insert(0, KnownFingerprint())
+        sys.meta_path.insert(0, TritonAhead())
     subprocess.Popen = redirecting_popen(folder)
     gc.freeze()
     gc.enable()

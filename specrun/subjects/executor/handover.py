@@ -70,8 +70,9 @@ def _let_go(block: Guarded) -> bool:
     start = block.address - block.buffer.data_ptr()
     storage = block.buffer.untyped_storage()[start : start + block.tensor.untyped_storage().nbytes()]
     block.tensor = block.tensor.new_empty(0).set_(storage, 0, block.geometry.shape, block.geometry.strides)
-    if not old.expired():
-        gc.collect()  # garbage may be all that holds it
+    for generation in range(3):  # garbage may be all that holds it, and a full collection is slow beside torch
+        if not old.expired():
+            gc.collect(generation)
     return bool(old.expired())
 
 
