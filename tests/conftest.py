@@ -1,5 +1,6 @@
 """Fixtures shared by all tests: a scratch project, and real pytest runs in it."""
 
+import gc
 import signal
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("projects")
 
 from projects import Project  # noqa: E402
+from warm.parent import RARELY  # noqa: E402
 
 # xdist hands out whole modules in this order, so that no worker is left with a long one while the others idle.
 SLOWEST = ("test_packaging", "backends/test_tilelang", "tools/", "checks/", "test_pre_commit", "templates/", "test_")
@@ -21,6 +23,8 @@ def pytest_collection_modifyitems(items):
         return next((number for number, start in enumerate(SLOWEST) if module.startswith(start)), len(SLOWEST))
 
     items.sort(key=place)
+    gc.freeze()  # torch and all the tests are loaded by now
+    gc.set_threshold(RARELY)
 
 
 @pytest.fixture(scope="session", autouse=True)

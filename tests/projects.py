@@ -70,7 +70,7 @@ class Project:
         environment = inherited | {"COLUMNS": "200"} | (env or {})
         words = [str(word) for word in words]
         return subprocess.run(
-            [sys.executable, *words] if self.cold else warm.python(words, environment),
+            [sys.executable, *words] if self.cold else warm.python(words, environment, self.folder),
             cwd=self.folder,
             env=environment,
             capture_output=True,

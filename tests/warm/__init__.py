@@ -12,6 +12,7 @@ import compileall
 import functools
 import importlib.util
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -23,13 +24,16 @@ from warm import parent
 # A fork comes too late for the variables that are read as Python starts, or as torch and NumPy load.
 READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TMPDIR", "TORCH_", "PYTORCH_", "OMP_", "MKL_", "OPENBLAS_")
 LAUNCH_IN_PYTEST = ("--spec-in-process", "--spec-audit", "--spec-record")  # with these, pytest itself needs torch
+# The tests keep every core busy, so a thread that spins while it waits only takes time from another test.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 ENVIRONMENT = dict(os.environ)  # before any test has changed it
 IS_OFF = bool(os.environ.get("SPECRUN_COLD_TESTS"))
 
 
-def python(words, environment):
+def python(words, environment, folder=None):
     """A command that does what `python WORDS` does, from a warm parent where that makes no difference."""
-    library = _library_for(words)
+    library = _library_for(words, folder)
     if IS_OFF or not library or _read_at_start(environment) != _read_at_start(ENVIRONMENT):
         return [sys.executable, *words]
     return parent.command(_parents() / library, words)
@@ -40,12 +44,18 @@ def popen():
     return subprocess.Popen if IS_OFF else parent.redirecting_popen(_parents())
 
 
-def _library_for(words):
+def _library_for(words, folder):
     if words[:2] in (["-m", "pytest"], ["-m", "specrun"]):
-        return "torch" if any(word.startswith(LAUNCH_IN_PYTEST) for word in words) else "pytest"
-    if Path(words[0]).is_relative_to(Path(__file__).parent.parent):  # a script that helps a test
-        return "torch"
-    return None
+        tests = folder.glob("*.py") if folder and words[1] == "pytest" else ()
+        needs_torch = any(word.startswith(LAUNCH_IN_PYTEST) for word in words) or any(map(_imports_torch, tests))
+        return "torch" if needs_torch else "pytest"
+    script = Path(folder or "", words[0])
+    helps_a_test = Path(words[0]).is_relative_to(Path(__file__).parent.parent)
+    return "torch" if helps_a_test or (script.is_file() and _imports_torch(script)) else None
+
+
+def _imports_torch(file):
+    return re.search(rb"(?m)^import .*\btorch\b", file.read_bytes())
 
 
 def _read_at_start(environment):

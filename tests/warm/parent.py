@@ -25,6 +25,7 @@ _TORCH = ["torch", "numpy.random", "numpy.ma", "sympy", "yaml"]  # torch imports
 _OWN = ["spec.loading", "pool.pool", "pool.in_process", "report.files", "report.text", "tools.explore.specs"]
 IMPORTS = {"pytest": _PYTEST, "torch": [*_TORCH, *_PYTEST], "server": _TORCH}
 OWN_IMPORTS = {"pytest": _OWN, "torch": [], "server": ["pool.fork_server", "subjects.spec.front", "tools.grade.grader"]}
+RARELY = 50_000  # new objects between collections. At Python's 700, those took a tenth of all the tests' time
 LIFELINE = 0
 MOST_DESCRIPTORS = 16
 
@@ -131,6 +132,7 @@ def warm_up(library, folder):
         sys.meta_path.insert(0, TritonAhead())
     subprocess.Popen = redirecting_popen(folder)
     gc.freeze()
+    gc.set_threshold(RARELY)
     gc.enable()
 
 

@@ -27,7 +27,9 @@ def leave_the_interpreter() -> None:
     _restore_core()
     _restore_the_generators_tables()
     gc.unfreeze()  # frozen objects are not listed
-    for kernel in [each for each in gc.get_objects() if type(each) is interpreter.InterpretedFunction]:
+    kernels = [each for each in gc.get_objects() if type(each) is interpreter.InterpretedFunction]
+    gc.freeze()  # or the collector would touch, and so copy, every page of the parent
+    for kernel in kernels:
         function, options, hooks = kernel.fn, kernel.kwargs, kernel.pre_run_hooks
         try:
             compiled = JITFunction(function, **options)
