@@ -161,6 +161,7 @@ def replaced_names() -> set[str]:
 
 
 SWITCHES = Switches(_replacements, _write)
+_replacements()  # the first look is slow, and a fork server takes it for all its children
 _lifted: Replacements = {}
 
 

@@ -4,16 +4,17 @@ import ctypes
 import os
 import struct
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from types import SimpleNamespace
 
-import numpy as np
+from specrun.audit.listening import once_imported
 
 CAPABILITY = int(os.environ.get("EMULATED_GPU", "90"))
 MULTIPROCESSORS, MEMORY = 16, 2**33
 _PTX_FOLLOWS = b"\0the PTX follows\0"
 _loaded = []  # a module and its kernel's name; a handle is a position here, from 1
+_for_life = ExitStack()
 _faults = []  # they last for the life of a process
 
 
@@ -49,8 +50,7 @@ def _bits(kind, value):
     elif kind.startswith("*"):
         yield value.data_ptr() if hasattr(value, "data_ptr") else value or 0
     elif kind in ("fp32", "fp64"):
-        with np.errstate(over="ignore"):
-            yield int.from_bytes(np.dtype(f"float{kind[2:]}").type(value).tobytes(), "little")
+        yield int.from_bytes(bytes((ctypes.c_float if kind == "fp32" else ctypes.c_double)(value)), "little")
     elif kind.startswith("tensordesc"):
         raise NotImplementedError("the emulator has no tensor descriptors")
     elif kind != "constexpr":
@@ -81,6 +81,13 @@ class _Libcuda:
 def _benchmark(call, quantiles, **_):
     call()
     return [1.0] * len(quantiles)
+
+
+def install():
+    """In each library, as soon as that has been imported."""
+    once_imported(_for_life, "torch", install_in_torch)
+    once_imported(_for_life, "triton", install_in_triton)
+    once_imported(_for_life, "specrun.subjects.context", install_in_specrun)
 
 
 def install_in_triton():
@@ -137,3 +144,10 @@ def install_in_torch():
     for name, answer in answers.items():
         setattr(torch.cuda, name, partial(lambda answer, *_, **__: answer, answer))
     torch.cuda.synchronize, torch.cuda.default_generators = _synchronize, (torch.Generator(),)
+    torch.version.cuda = "13.0"
+
+
+def install_in_specrun():
+    from specrun.subjects.context import Context
+
+    Context.device = property(lambda context: sys.modules["torch"].device("cpu"))

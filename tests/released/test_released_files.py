@@ -1,8 +1,10 @@
 """What a release wrote still opens, and means the same. Each folder here is named for the commit that wrote it."""
 
 import gzip
+import io
 import json
 import shutil
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -42,9 +44,14 @@ def holds_all_of(new, old):
     return new == old
 
 
-def test_the_ids_of_its_built_in_specs_still_exist(release, monkeypatch, capsys):
-    monkeypatch.chdir(REPOSITORY)
-    assert main(["list", "specs"]) == 0
+@pytest.fixture(scope="module")
+def built_in_ids():
+    with chdir(REPOSITORY), redirect_stdout(io.StringIO()) as listed:
+        assert main(["list", "specs"]) == 0
+    return set(listed.getvalue().splitlines())
+
+
+def test_the_ids_of_its_built_in_specs_still_exist(release, built_in_ids):
     then = gzip.decompress((release / "built_in_ids.txt.gz").read_bytes()).decode().splitlines()
     assert len(then) > 6000
-    assert set(then) - set(capsys.readouterr().out.splitlines()) == set()
+    assert set(then) - built_in_ids == set()

@@ -19,6 +19,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import emulated_gpu
+
 from warm import parent
 
 # A fork comes too late for the variables that are read as Python starts, or as torch and NumPy load.
@@ -34,7 +36,8 @@ IS_OFF = bool(os.environ.get("SPECRUN_COLD_TESTS"))
 def python(words, environment, folder=None):
     """A command that does what `python WORDS` does, from a warm parent where that makes no difference."""
     library = _library_for(words, folder)
-    if IS_OFF or not library or _read_at_start(environment) != _read_at_start(ENVIRONMENT):
+    usual = ENVIRONMENT | (emulated_gpu.environment() if "EMULATED_GPU" in environment else {})  # a fork installs it
+    if IS_OFF or not library or _read_at_start(environment) != _read_at_start(usual):
         return [sys.executable, *words]
     return parent.command(_parents() / library, words)
 

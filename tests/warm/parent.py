@@ -13,7 +13,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -63,38 +63,21 @@ def redirecting_popen(folder):
     return Popen
 
 
-class KnownFingerprint:
-    """Gives each Triton that is imported the hash of its installation, for which it reads hundreds of megabytes."""
-
-    def __init__(self):
-        script = "from triton.runtime.cache import triton_key; print(triton_key())"
-        self.fingerprint = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
-
-    def find_spec(self, name, path, target=None):
-        if name != "triton.runtime.cache":
-            return None
-        spec = PathFinder.find_spec(name, path)
-        execute = spec.loader.exec_module
-
-        def execute_and_tell(module):
-            execute(module)
-            module.triton_key = lambda: self.fingerprint
-
-        spec.loader.exec_module = execute_and_tell
-        return spec
-
-
 class TritonAhead:
     """Has Triton imported for the interpreter and for the compiler. A process gets the one that it would import."""
 
     def __init__(self):
-        self.knobs = _tritons_variables()
+        self.knobs, self.fingerprint = _tritons_variables(), None
         self.modules = {is_interpreted: self._imported(is_interpreted) for is_interpreted in (False, True)}
 
     def _imported(self, is_interpreted):
         with mock.patch.dict(os.environ, TRITON_INTERPRET=str(int(is_interpreted))):
             importlib.import_module("triton.compiler.code_generator")
             importlib.import_module("triton.runtime.interpreter")
+        # Its hash of its own installation reads hundreds of megabytes.
+        cache = sys.modules["triton.runtime.cache"]
+        self.fingerprint = self.fingerprint or cache.triton_key()
+        cache.triton_key = lambda: self.fingerprint
         modules = {name: each for name, each in sys.modules.items() if name.partition(".")[0] == "triton"}
         for name in modules:
             if not name.startswith("triton._C"):  # an extension is loaded only once, and knows no mode
@@ -128,7 +111,6 @@ def warm_up(library, folder):
     for module in OWN_IMPORTS[library] if is_a_checkout else ():
         importlib.import_module(f"specrun.{module}")
     if library != "pytest":
-        sys.meta_path.insert(0, KnownFingerprint())
         sys.meta_path.insert(0, TritonAhead())
     subprocess.Popen = redirecting_popen(folder)
     gc.freeze()
@@ -197,6 +179,9 @@ def take_place_of_proxy(request):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    if "EMULATED_GPU" in environment and "emulated_gpu" not in sys.modules:
+        sys.path[1:1] = environment["PYTHONPATH"].split(os.pathsep)
+        runpy.run_path(os.path.join(sys.path[1], "sitecustomize.py"))
     if "torch" in sys.modules:  # or every run would draw the same numbers, and hide a seed that was never set
         sys.modules["torch"].default_generator.seed()
         sys.modules["numpy"].random.seed()

@@ -27,8 +27,10 @@ def leave_the_interpreter() -> None:
     _restore_core()
     _restore_the_generators_tables()
     gc.unfreeze()  # frozen objects are not listed
-    kernels = [each for each in gc.get_objects() if type(each) is interpreter.InterpretedFunction]
-    gc.freeze()  # or the collector would touch, and so copy, every page of the parent
+    # Listing all objects, or collecting them, would write to each and so copy every page of the parent.
+    kind = interpreter.InterpretedFunction
+    kernels = [each for each in gc.get_referrers(kind) if type(each) is kind]
+    gc.freeze()
     for kernel in kernels:
         function, options, hooks = kernel.fn, kernel.kwargs, kernel.pre_run_hooks
         try:

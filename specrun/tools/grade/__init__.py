@@ -9,6 +9,7 @@ These run in the children:
     in_child.py     what a child is asked for: the answers, a verdict, an exploration, or a time
     modules.py      KernelBench's `Model` and `ModelNew` as a function and its reference
     cheats.py       the checks that only a candidate gets; work.py measures torch's share
+    threads.py      shows those checks what a candidate does in other threads
     excerpts.py     the part of an output, or of its reference, that leaves the child
     timing.py       times a call on fresh inputs, and checks each result
 
