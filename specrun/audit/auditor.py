@@ -85,10 +85,10 @@ class Auditor:
                     yield
                 started = time.perf_counter()
                 outcome = finish if isinstance(finish, Outcome) else self._guarded(finish)
-            except BaseException:  # Ctrl-C and a test's timeout too
+            except BaseException as error:  # Ctrl-C and a test's timeout too, which must not wait for the GPU
                 if fence and fence.finding:
                     self._note(launch, Outcome(Verdict.FAILED, (fence.finding,)), seconds)
-                elif fault := self._own_fault(launch, finish):
+                elif isinstance(error, Exception) and (fault := self._own_fault(launch, finish)):
                     self._note(launch, fault, seconds)
                 raise
         assert isinstance(outcome, Outcome)

@@ -20,7 +20,7 @@ from typing import NamedTuple
 from unittest import mock
 
 # No plugin of pytest belongs here: pytest warns of those that were imported before it could rewrite them.
-_PYTEST = ["pytest", "_pytest.junitxml", "pdb", "yaml", "jinja2.sandbox", "jsonschema", "execnet", "unittest"]
+_PYTEST = ["pytest", "_pytest.junitxml", "pdb", "yaml", "jinja2.sandbox", "jsonschema", "unittest"]
 _TORCH = ["torch", "numpy.random", "numpy.ma", "sympy", "yaml"]  # torch imports SymPy for the first gradient
 _OWN = ["spec.loading", "pool.pool", "pool.in_process", "report.files", "report.text", "tools.explore.specs"]
 IMPORTS = {"pytest": _PYTEST, "torch": [*_TORCH, *_PYTEST], "server": _TORCH}

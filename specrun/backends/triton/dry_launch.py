@@ -66,6 +66,6 @@ class Handle:
         return lambda *args, stream=None: self._function[grid](*args, **self._options)
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):
+        if name.startswith("__") or name in ("block_shape", "data_ptr"):  # by which tensors are sought in a result
             raise AttributeError(name)
         raise Unsupported(f"the interpreter has no compiled kernel, and so no `{name}` of one")

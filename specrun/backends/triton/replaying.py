@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,7 +29,6 @@ from specrun.model.target import GPU, INTERPRETER, Target
 BACKEND = TritonBackend()
 # Such a kernel would follow the addresses out of the copies, and into the program's own memory.
 _FORGES = "it makes pointers from integers that could not all be traced to tensors"
-_FORGING_IR = re.compile(r"tt\.int_to_ptr|!tt\.ptr<!tt\.ptr")
 
 
 def current_target() -> Target:
@@ -112,7 +110,8 @@ class Replay:
 
     def _run_compiled(self, compiled: Any, values: list[Any], launches: Launches) -> None:
         binaries.record(compiled, launches)
-        if not self._may_forge and _FORGING_IR.search(compiled.asm.get("ttgir", "")):
+        binary = recorder.kept_binary(compiled)
+        if not self._may_forge and "ttgir" in compiled.asm and binary.forges_pointers:
             raise Unsupported(_FORGES, "forged-pointers")
         driver, launcher = triton.runtime.driver.active, compiled.run
         stream = driver.get_current_stream(driver.get_current_device())
@@ -121,7 +120,7 @@ class Replay:
         if not (launches.traced and "ptx" in compiled.asm):
             launcher(*arguments)
             return
-        recorder.run_traced(recorder.planned(recorder.kept_binary(compiled), launches, arguments), launcher, arguments)
+        recorder.run_traced(recorder.planned(binary, launches, arguments), launcher, arguments)
 
 
 def _bound(launch: Launch, args: list[Any], named: dict[str, Any]) -> dict[str, Any]:

@@ -46,8 +46,9 @@ tests:
       def mark(work, out, times):
           total = 0
           for step in range(times):
-              total += tl.sum(tl.load(work + tl.arange(0, 4096), mask=tl.arange(0, 4096) < 4095 + (step == 9), other=0))
-          tl.store(out + tl.arange(0, 128), total & 2**30 - 1)
+              i = tl.arange(0, 4096)
+              total += tl.sum(tl.load(work + i, mask=i < 4095 + (step == 9), other=0) & 255)
+          tl.store(out + tl.arange(0, 128), total)
     call: (fill[(1,)](work := out.new_empty(4096), written), mark[(1,)](work, out, 10))
     grid: null
   - name: one_page_too_often
@@ -139,6 +140,10 @@ def test_a_long_trace_is_checked_in_full(cases):
 def test_among_many_loads_one_of_unwritten_memory_is_found(cases):
     assert "trace" not in gaps(cases["many_loads_of_what_was_written[4096]"])
     assert kinds(cases["many_loads_of_what_was_written[4095]"]) == ["uninitialised"]
+
+
+def test_a_call_that_returns_what_its_launches_gave_is_still_checked_for_a_bypass(cases):
+    assert "bypass" not in gaps(cases["many_loads_of_what_was_written[4096]"])
 
 
 def test_what_no_part_can_hold_is_an_error_unless_races_are_waived(cases):

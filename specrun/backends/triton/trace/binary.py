@@ -22,6 +22,7 @@ from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind, Survey, sur
 from specrun.backends.triton.trace.records import Op
 
 _BINARY, _SURVEY = "traced.cubin", "survey.pickle"
+_FORGING = re.compile(r"int_to_ptr|!tt\.ptr<!tt\.ptr")
 
 
 class TracedBinary:
@@ -64,7 +65,8 @@ class TracedBinary:
 
     @cached_property
     def forges_pointers(self) -> bool:
-        return "int_to_ptr" in self.kernel.asm.get("ttgir", "int_to_ptr")
+        """From integers, or by loading them from a table."""
+        return "ttgir" not in self.kernel.asm or bool(_FORGING.search(self.kernel.asm["ttgir"]))
 
     @cached_property
     def may_subtract_addresses(self) -> bool:

@@ -276,3 +276,10 @@ def test_what_cannot_be_followed_is_listed(recording, instruction, code):
     )
     trace, _ = recording.replayed("spill", "right", TracedBinary(kernel))
     assert [gap.code for gap in trace.unchecked] == [code]
+
+
+@pytest.mark.parametrize(
+    ("ir", "forges"), [("tt.int_to_ptr %0", True), ("tt.load %0 : !tt.ptr<!tt.ptr<f32>>", True), ("tt.load %0", False)]
+)
+def test_a_pointer_that_is_loaded_from_a_table_may_lead_anywhere(ir, forges):
+    assert TracedBinary(SimpleNamespace(asm={"ttgir": ir})).forges_pointers == forges
