@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-TYPE = re.compile(r"pred|[busf](?:8|16|32|64)|bf16|b?f16x2")
+TYPE = re.compile(r"pred|[busf](?:8|16|32|64)|bf16|(?:b?f|[su])16x2")
 _COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _COMPARISONS |= {"lo": operator.lt, "ls": operator.le, "hi": operator.gt, "hs": operator.ge}
 _TO_INTEGERS = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
@@ -102,7 +102,7 @@ def _on_halves(words, kind, sources):
         high, low = (computed(words, [each]) for each in sources)
     else:
         high, low = computed(words, [each >> half for each in sources]), computed(words, sources)
-    return high << half | low
+    return high << half | low & np.uint64(0xFFFF)
 
 
 def _converted(words, to, source, bits):

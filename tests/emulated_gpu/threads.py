@@ -20,7 +20,7 @@ RESIDENT = 2**16  # threads that run at once
 MOST_TURNS = 10**5  # of loops, so that an endless kernel fails its test
 _FIRST_ADDRESS = 4096
 _MEMORY = np.frombuffer((ctypes.c_uint8 * 2**47).from_address(_FIRST_ADDRESS), np.uint8)
-_WITHOUT_EFFECT = ("fence", "membar", "nanosleep", "prefetch", "griddepcontrol")
+_WITHOUT_EFFECT = ("fence", "membar", "nanosleep", "prefetch", "griddepcontrol", "createpolicy")
 _BY_WARP = ("shfl", "vote", "redux", "ldmatrix", "stmatrix")
 
 
