@@ -97,7 +97,7 @@ def measure(backend, tensors, launch, traced):
 
 
 def best_seconds(backend, work, traced):
-    measure(backend, *work, traced)  # compiles, and finds out whether the trace fits
+    measure(backend, *work, traced)  # compiles
     return min(measure(backend, *work, traced)[0] for _ in range(REPEATS))
 
 
@@ -114,7 +114,7 @@ def main():
         trace = measure(backend, *work, traced=True)[1]
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert not (trace.needs_run or trace.races or trace.missing_barriers or trace.strays), trace
+        assert trace.is_whole and not (trace.races or trace.missing_barriers or trace.strays), trace
         remark = "".join(f"  not checked: {gap}" for gap in trace.unchecked if gap.check != "barriers")
         times = f"{1000 * plain[name]:10.2f}{1000 * untraced:13.2f}{1000 * traced:11.1f}"
         print(f"{name:38}{times}{traced / plain[name]:12.2f}{peak / 1e6:7.0f}{remark}", flush=True)
