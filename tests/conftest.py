@@ -27,6 +27,10 @@ def pytest_collection_modifyitems(items):
     gc.set_threshold(RARELY)
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton reports its own types as leaked
+
+
 @pytest.fixture(scope="session", autouse=True)
 def children_can_be_interrupted():
     """A shell's background job ignores SIGINT, and would hand that down to every process that a test starts."""

@@ -11,7 +11,7 @@ import torch
 
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent
-from specrun.backends.triton.trace import conflicts, reading
+from specrun.backends.triton.trace import conflicts, ordering, reading
 from specrun.backends.triton.trace.analysis import Analysis, KernelCall
 from specrun.backends.triton.trace.records import ANY_WARP, EPOCH_SHIFT, RECORD, AccessSite, Op, SiteTable
 from specrun.backends.triton.trace.sifting import Log
@@ -178,3 +178,15 @@ def test_parts_hold_every_record_and_share_no_byte(monkeypatch):
     assert len(found) > 30
     for part, following in pairwise(found):
         assert (part["address"] + sites.of(part, "size")).max() <= following["address"][0]
+
+
+def test_with_too_many_atomics_to_follow_no_race_is_invented_and_none_passes_in_silence(monkeypatch):
+    monkeypatch.setattr(ordering, "MOST_EVENTS", 0)
+    seen = Counter()
+    for seed in range(300):
+        steps = execution(seed)
+        trace = analysed(steps)
+        in_doubt = "too-many-atomics" in [gap.code for gap in trace.unchecked]
+        assert has_race(steps) if trace.races else in_doubt or not has_race(steps), seed
+        seen[bool(trace.races), in_doubt] += 1
+    assert seen[True, False] and seen[False, True] and seen[False, False], seen

@@ -9,9 +9,9 @@ SPEC = """
 specrun: 1
 defaults:
   setup: |
-    from specrun.backends.triton.trace import reading, records
+    from specrun.backends.triton.trace import launch, reading, records
 
-    records.MOST_RECORDS, reading.FEW_RECORDS = 2048, 0
+    records.MOST_RECORDS, launch.MOST_UNSPLIT, reading.FEW_RECORDS = 2048, 2048, 0
   tensors:
     out: {shape: [65, 512], dtype: int32, values: 0, role: inout}
   grid: [64]

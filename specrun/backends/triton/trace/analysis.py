@@ -14,7 +14,7 @@ from specrun.backends.trace_results import MOST_REPORTED, Clashes, Element, Lack
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import conflicts, poison
 from specrun.backends.triton.trace.conflicts import Cells, Pairs
-from specrun.backends.triton.trace.ordering import Ordering, TooManyAtomicsError
+from specrun.backends.triton.trace.ordering import Ordering, TooManyAtomicsError, may_be_ordered
 from specrun.backends.triton.trace.records import ANY_WARP, RECORD, WIDEST, AccessSite, Array, Op, SiteTable
 from specrun.model.checks import Level
 from specrun.tensors import nested
@@ -144,15 +144,23 @@ class Analysis:
         try:
             return Ordering(atomics(), self.sites)
         except TooManyAtomicsError:
-            self.trace.not_checked("too-many-atomics", "races in a launch with too many atomics to follow", "races")
             return None
+
+    def _in_doubt(self, found: Pairs) -> Array:
+        """Where the atomics are too many to follow, the pairs that they may have ordered."""
+        try:
+            in_doubt = may_be_ordered(self._atomics(), self.sites, *found)
+        except TooManyAtomicsError:  # even to keep
+            in_doubt = np.ones(len(found.stores), dtype=bool)
+        if in_doubt.any():
+            self.trace.not_checked("too-many-atomics", "races in a launch with too many atomics to follow", "races")
+        return in_doubt
 
     def _unordered(self, found: Pairs) -> Pairs:
         if not len(found.stores):
             return found
-        if (ordering := self._ordering()) is None:
-            return found.take([])
-        ordered = ordering.orders(*found)
+        ordering = self._ordering()
+        ordered = ordering.orders(*found) if ordering else self._in_doubt(found)
         if (found.stores["warp"][ordered] == ANY_WARP).any():
             self._blind()
         found = found.take(np.flatnonzero(~ordered))
@@ -168,7 +176,11 @@ class Analysis:
 
     def _lack(self, found: _Found) -> Lack:
         pair, atomics = found.sample, found.atomics()
-        if Ordering(atomics, self.sites, any_warp=True).orders(*pair).all():
+        try:
+            in_one_warp = Ordering(atomics, self.sites, any_warp=True)
+        except TooManyAtomicsError:
+            return Lack.ATOMICS
+        if in_one_warp.orders(*pair).all():
             return Lack.BARRIER
         at_once = SiteTable([site._replace(is_deferred=False) for site in self.sites.all])
         if Ordering(atomics, at_once, any_warp=True).orders(*pair).all():

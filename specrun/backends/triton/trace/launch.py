@@ -33,6 +33,7 @@ from specrun.tensors import nested
 MOST_SITES = 2**15
 _FILLED = 0.7  # of the buffer, by one share; pages differ in how often they are touched
 _LEAST_ROOM, _MOST_ROOM = 2**17, 2**30  # records; the clock has 31 bits
+MOST_UNSPLIT = 2**26  # records that no share can part; they all go to the host
 _SHARE_OF_FREE_MEMORY = 1 / 5  # sifting takes three times the buffer again
 
 
@@ -96,10 +97,13 @@ class TracedLaunch:
         reader.finish()
 
     def _make_in_shares(self, launcher: Launcher, reader: Reader, free_memory: Callable[[], int]) -> None:
+        def affordable() -> int:
+            return min(int(_SHARE_OF_FREE_MEMORY * free_memory()) // RECORD.itemsize, _MOST_ROOM)
+
         size = sum(each.geometry.count * each.itemsize for each in set(self._owners) if each)
         most = limits.MOST_RECORDS
         if size > most * RECORD.itemsize:
-            most = max(most, min(int(min(size, _SHARE_OF_FREE_MEMORY * free_memory())) // RECORD.itemsize, _MOST_ROOM))
+            most = max(most, min(size // RECORD.itemsize, affordable()))
         shares, room = [PageShare()], min(most, max(_LEAST_ROOM, size // 4))
         while shares:
             share = shares.pop()
@@ -118,10 +122,15 @@ class TracedLaunch:
             elif len(written.withheld) >= min(room, limits.MOST_RECORDS) // 2:
                 reader.note_strays(written.withheld)
                 raise TooLongError("too many of its accesses are out of bounds")
+            elif (self.binary.survey.polls or share.width == 1) and written.wanted <= min(MOST_UNSPLIT, affordable()):
+                # Splitting would not help. Under another schedule there may be a few more.
+                room = most = written.wanted * 5 // 4
+                shares.append(share)
             elif share.width > 1:
                 shares += share.split(math.ceil(written.wanted / (_FILLED * room)))
             else:
-                raise TooLongError(f"over {room:,} of its accesses are to one page of memory, or may order programs")
+                what = "are to one page of memory, or may order programs"
+                raise TooLongError(f"{written.wanted:,} of its accesses {what}")
             del written  # before the next buffer is allocated
 
     def _run(self, launcher: Launcher, share: PageShare, room: int, bounds: TraceBounds) -> FilledBuffer:

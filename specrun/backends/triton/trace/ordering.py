@@ -152,6 +152,15 @@ class Ordering:
         return seen
 
 
+def may_be_ordered(records: Array, sites: SiteTable, first: Array, second: Array) -> Array:
+    """For each pair, whether the program of either goes on to release. It takes any number of `records`."""
+    releases = records[sites.of(records, "releases") & ~sites.of(records, "is_local")]
+    programs = np.concatenate([each["program"] for each in (releases, first, second)])
+    last = np.full(programs.max() + 1, np.iinfo(np.int64).min)
+    np.maximum.at(last, releases["program"], releases["moment"])
+    return (last[first["program"]] >= first["moment"]) | (last[second["program"]] >= second["moment"])
+
+
 def _events(records: Array, sites: SiteTable, any_sem: bool, any_warp: bool) -> Iterable[_Event]:
     polls = sites.of(records, "polls").astype(bool)
     if not polls.any():

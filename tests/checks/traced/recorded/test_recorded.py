@@ -103,7 +103,7 @@ class Recording:
         values, launches = record_traces.placed(name, form == "wrong", "cpu")
         return TracedLaunch(binary or self.binary(name, form), launches, (SCENARIOS[name].programs, 1, 1), values)
 
-    def replayed(self, name, form, binary=None):
+    def replayed(self, name, form, binary=None, free_memory=0):
         """The trace, and for each run of the launch the records that its own windows let through."""
         launch, runs = self.launch(name, form, binary), []
         written, records = self.written(f"{name} {form}", launch.binary, launch.launches.memory.blocks)
@@ -113,7 +113,7 @@ class Recording:
             written.view(np.int64)[0] = len(runs[-1])
             return torch.from_numpy(np.append(written, runs[-1].view(np.uint8))[:size])
 
-        launch.make(launcher, lambda: 2**30)
+        launch.make(launcher, lambda: free_memory)
         return launch.launches.trace, runs
 
     def emulated(self, name, form):
@@ -135,7 +135,7 @@ class Recording:
             runs.append((records.copy(), real[passing(real, survey, head)]))
             return buffer
 
-        launch.make(launcher, lambda: 2**30)
+        launch.make(launcher, lambda: 0)
         return launch.launches.trace, runs
 
 
@@ -243,10 +243,12 @@ def test_each_share_has_the_records_that_these_tests_take_it_to_have(recording, 
         assert sorted(emulated[["program", "address"]].tolist()) == sorted(real[["program", "address"]].tolist())
 
 
-def test_more_accesses_to_one_page_than_fit_are_said_to_be(recording, monkeypatch):
-    monkeypatch.setattr(limits, "MOST_RECORDS", 30)
-    trace, _ = recording.replayed("scope", "wrong")
-    assert trace.too_long == "over 30 of its accesses are to one page of memory, or may order programs"
+@pytest.mark.parametrize("name", ["scope", "slot"])
+def test_what_no_share_can_part_gets_a_larger_buffer_or_is_said_to_be_too_long(recording, monkeypatch, name):
+    monkeypatch.setattr(limits, "MOST_RECORDS", 3)
+    short, ample = (recording.replayed(name, "wrong", free_memory=free)[0] for free in (0, 2**30))
+    assert re.fullmatch(r"\d+ of its accesses are to one page of memory, or may order programs", short.too_long)
+    assert not ample.too_long and findings(ample) == [FAULTS[name]]
 
 
 def test_full_atomics_alone_need_no_records_however_many_they_are(recording, monkeypatch):
