@@ -83,7 +83,11 @@ def test_the_first_line_pasted_makes_it_an_ordinary_case(project, explored, targ
     run = run_wrong_ones(project, entries, target=target)
     assert len(run.named("failed")) == len(ENTRIES), run.output
     for name in ENTRIES:
-        assert case_of(run, name).headline.split(":")[0] == case_of(explored, name, "wrong").headline.split(":")[0]
+        case, subject = case_of(run, name), case_of(explored, name, "wrong").headline.split(":")[0]
+        if subject == "device fault":  # only an ordinary case is repeated for the line of its stray access
+            assert "out of bounds" in case.headline and "\ndevice fault: " in case.text
+        else:
+            assert case.headline.split(":")[0] == subject
 
 
 def test_the_second_line_pasted_rules_it_out(project, explored, target):
