@@ -103,17 +103,15 @@ class Auditor:
             has_passed = isinstance(judged, Outcome) and judged.verdict is Verdict.PASSED
             if has_passed or not self._can_wait_for(launch) or not self._level.includes(Level.STANDARD):
                 return None
-        target = replaying.target_of(launch.is_interpreted)
-        kernel = launch.function.__name__, launch.function.__code__.co_filename, target
-        is_known = self._why_skipped(*kernel) or self._is_expected(*kernel)
+        name, file, target = _as_rules_see(launch)
+        is_known = self._why_skipped(name, file, target) or self._is_expected(name, file, target)
         return Fence(regions.whole_storages if is_known else regions.own_elements, target, quiet.unobserved)
 
     def _can_wait_for(self, launch: Launch) -> bool:
         """Whether it is a launch on a GPU that the audit may wait for. A skipped one may wait for the host itself."""
         if launch.is_interpreted or launch.out_of_reach or self._has_faulted or quiet.is_capturing():
             return False
-        function = launch.function
-        return not self._why_skipped(function.__name__, function.__code__.co_filename, replaying.target_of(False))
+        return not self._why_skipped(*_as_rules_see(launch))
 
     def _own_fault(self, launch: Launch, judged: Outcome | Callable[[], Outcome]) -> Outcome | None:
         """The outcome of a launch that has just cost the process its GPU, itself or on its copies."""
@@ -160,8 +158,7 @@ class Auditor:
 
     def _prepare(self, launch: Launch) -> Outcome | Callable[[], Outcome]:
         """The outcome if it is known already, else what will give it once the launch has been made."""
-        target, function = replaying.target_of(launch.is_interpreted), launch.function
-        if reason := self._why_skipped(function.__name__, function.__code__.co_filename, target):
+        if reason := self._why_skipped(*_as_rules_see(launch)):
             raise Unsupported(reason, "known-skip")
         if launch.out_of_reach:
             raise Unsupported(launch.out_of_reach, "inductor")
@@ -225,6 +222,12 @@ class Auditor:
         self._audited[key].count += 1
         self._audited[key].seconds += seconds
         self._noted(self._audited[key])
+
+
+def _as_rules_see(launch: Launch) -> tuple[str, str, Target]:
+    """What a rule of known failures is matched with: the kernel's name, its file and the target."""
+    function = launch.function
+    return function.__name__, function.__code__.co_filename, replaying.target_of(launch.is_interpreted)
 
 
 def _not_checked(why: Unsupported) -> Outcome:

@@ -58,9 +58,11 @@ class Extent:
         """Its bits, as a tensor of integers of which autograd knows nothing. Only of one from `extents_of`."""
         import torch
 
+        from specrun.tensors.living import whole_storage
+
         if self.block:
             return self.block.memory()
-        return torch.empty(0, dtype=torch.uint8, device=self.storage.device).set_(self.storage)
+        return whole_storage(self.storage, torch.uint8)
 
     def holds(self, addresses: Any, size: Any) -> Any:
         if not self.has_gaps:

@@ -189,12 +189,20 @@ class TracedLaunch:
 
     @cached_property
     def _given(self) -> list[Any]:
-        return given_for_parameters(self.binary, self._values)
+        """The argument for each parameter that leads to memory; None if they cannot be matched."""
+        count = len(self.binary.survey.parameters)
+        given = list(leading_to_memory(tuple(self.binary.signature.values()), self._values))
+        return given if len(given) == count else [None] * count
+
+    @property
+    def _given_tensors(self) -> list[Any]:
+        """Like `_given`, but a descriptor is replaced by its tensor."""
+        return [next(iter(nested.tensors_in(argument)), None) for argument in self._given]
 
     @cached_property
     def _owners(self) -> list[Extent | None]:
         by_address = {extent.address: extent for extent in self._extents}
-        tensors = (next(iter(nested.tensors_in(argument)), None) for argument in self._given)
+        tensors = self._given_tensors
         return [None if each is None else by_address[each.untyped_storage().data_ptr()] for each in tensors]
 
 
@@ -211,8 +219,7 @@ class FencedLaunch(TracedLaunch):
     ) -> None:
         """`reach` gives the elements that the pointer to a tensor may reach."""
         super().__init__(binary, launches, grid, values)
-        tensors = (next(iter(nested.tensors_in(argument)), None) for argument in self._given)
-        self._owners = [None if each is None else reach(each) for each in tensors]
+        self._owners = [None if each is None else reach(each) for each in self._given_tensors]
         self._extents = [each for each in self._owners if each]
 
     def make(self, launcher: Launcher, free_memory: Callable[[], int]) -> None:
@@ -226,13 +233,6 @@ class FencedLaunch(TracedLaunch):
         withheld = run_within(self.binary, bounds, windows, launcher, PageShare(), FEW_RECORDS).withheld
         if len(withheld):
             self._trace.strays.append(bounds.finding(withheld, self.launches))
-
-
-def given_for_parameters(binary: TracedBinary, values: Sequence[Any]) -> list[Any]:
-    """The argument for each parameter that leads to memory; None if they cannot be matched."""
-    count = len(binary.survey.parameters)
-    given = list(leading_to_memory(tuple(binary.signature.values()), tuple(values)))
-    return given if len(given) == count else [None] * count
 
 
 def leading_to_memory(kinds: Any, values: Any) -> Iterator[Any]:
