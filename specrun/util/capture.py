@@ -41,7 +41,9 @@ class Capture:
                 os.ftruncate(descriptor, size)
 
     def close(self) -> None:
-        for descriptor in self.descriptors:
+        """From then on it sees nothing. Another thread may still ask, when the numbers are those of other files."""
+        descriptors, self.descriptors = self.descriptors, ()
+        for descriptor in descriptors:
             os.close(descriptor)
 
     @contextmanager

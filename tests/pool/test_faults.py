@@ -143,3 +143,35 @@ def test_xdist_workers_over_sockets(project):
             port = next(line for line in server.stdout if line.startswith("port")).split()[1]
             workers += ["--tx", f"socket=127.0.0.1:{port}//chdir={project.folder}"]
         assert_only_the_crash_failed(project.pytest("-otestpaths=specs", "--dist=load", *workers))
+
+
+LATE_RUNNERS = """
+import gc
+import threading
+
+import pytest
+
+from specrun.pool.processes import ForkServerProcess
+from specrun.pool.slot import ChildSlot
+
+reap, close, is_reaped = ForkServerProcess._reap, ChildSlot.close, threading.Event()
+ForkServerProcess._reap = lambda server: (reap(server), is_reaped.set())
+ChildSlot.close = lambda slot: (slot._child and is_reaped.wait(60), close(slot))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_unconfigure():
+    for thread in threading.enumerate():
+        if thread.name == "specrun":
+            thread.join()
+    gc.collect()
+"""
+
+
+def test_runners_that_end_after_their_server_leave_nothing_open(project):
+    """As on a busy machine. With `-W error`, a socket that is left open fails a run in which every case has passed."""
+    project.write("specs/right.yaml", CRASH_AMONG_OTHERS.replace("n == 2", "n < 0"))
+    project.write("conftest.py", LATE_RUNNERS)
+    result = project.pytest("specs", "--spec-runners=2", "-Werror")
+    assert (result.status, len(result.named("passed"))) == (0, 6), result.output
+    assert "ResourceWarning" not in result.output
