@@ -36,6 +36,8 @@ def as_tensor(value: object) -> torch.Tensor:
         if len({part.dtype for part in parts}) > 1:  # torch would put 2049 beside a float16 into float16
             parts = [widened(part) for part in parts]
         return torch.stack([part.to(parts[0].device) for part in parts])
+    if callable(value):
+        raise TypeError("it is a function; call it, as in normal()")
     array = np.array(value, order="C")
     if array.dtype.kind == "f" and isinstance(value, tuple | list):
         array = _unsigned_if_whole(value, array)
