@@ -90,7 +90,7 @@ class Analysis:
 
     def order_by(self, atomics: Atomics) -> None:
         """Goes before the records of each run of the launch, since each has a schedule of its own."""
-        self._atomics, self._ordering = atomics, cache(partial(self._ordering_of, atomics))
+        self._atomics, self._ordering = atomics, cache(partial(_ordering_of, atomics, self.sites))
 
     def examine(self, extent: Extent, records: Array) -> None:
         """`records` lie in the extent, sorted by address. They may come in parts that share no byte."""
@@ -129,6 +129,10 @@ class Analysis:
                 element, -(-size // extent.itemsize), _access(self.sites.all, self._call.grid, first), is_lock
             )
             self.trace.stores.setdefault(extent.name, store)
+        # The atomics lead back to the recorder. In that cycle its buffer and the launch's tensors would stay allocated.
+        self.order_by(lambda: np.zeros(0, RECORD))
+        for found in (self._races, self._barriers, self._incomplete):
+            found.clear()
 
     def note_more_stores(self, extent: Extent, size: int) -> None:
         """So many more bytes are stored to, by records that `examine` is not shown."""
@@ -139,12 +143,6 @@ class Analysis:
         self.trace.not_checked(
             "warps-unknown", f"barriers between the warps of a program: {self._no_warps}", "barriers"
         )
-
-    def _ordering_of(self, atomics: Atomics) -> Ordering | None:
-        try:
-            return Ordering(atomics(), self.sites)
-        except TooManyAtomicsError:
-            return None
 
     def _in_doubt(self, found: Pairs) -> Array:
         """Where the atomics are too many to follow, the pairs that they may have ordered."""
@@ -225,6 +223,13 @@ class Analysis:
         size += int(self.sites.of(records, "size")[rows[is_new]].sum())
         has_atomics |= bool((self.sites.of(records, "op") > Op.STORE).any())
         self._stores[extent] = _Stored(first, size, has_atomics)
+
+
+def _ordering_of(atomics: Atomics, sites: SiteTable) -> Ordering | None:
+    try:
+        return Ordering(atomics(), sites)
+    except TooManyAtomicsError:
+        return None
 
 
 def _reads(records: Array, sites: SiteTable) -> Array:
