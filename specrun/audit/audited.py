@@ -20,6 +20,7 @@ class Audited:
     target: Target
     outcome: Outcome
     function: Callable[..., object] | None  # the kernel without its decorators; None if another process has it
+    is_generated: bool = False  # by Inductor
     count: int = 0
     seconds: float = 0.0
     text: str = ""  # the source of a kernel that another process has

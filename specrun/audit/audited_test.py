@@ -107,6 +107,7 @@ class AuditedTest:
             {
                 "kernel": f"{each.kernel} ({place(each.at)})",
                 "name": each.kernel,
+                "is_generated": each.is_generated,
                 "target": str(each.target),
                 "verdict": each.outcome.verdict.value,
                 "count": each.count,

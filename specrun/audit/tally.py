@@ -7,11 +7,13 @@ from typing import Any
 from specrun.util.wording import counted
 
 LOST = "the results of a process could not be kept in the temporary folder, so findings may be missing"
+GENERATED = "the kernels that Inductor generated"  # a model has hundreds, under names that tell its author little
 
 
 class AuditTally:
     def __init__(self) -> None:
         self._targets: dict[str, None] = {}
+        self._kernels: set[str] = set()
         self._verdicts: dict[str, Counter[str]] = defaultdict(Counter)  # of launches, by kernel
         self._unchecked: dict[str, set[str]] = defaultdict(set)  # kernels, by text
         self._weaknesses: dict[str, str] = {}  # the first of each kernel
@@ -25,10 +27,12 @@ class AuditTally:
         """From `AuditedTest.digest`."""
         for each in digest:
             self._targets[each["target"]] = None
-            self._verdicts[each["kernel"]][each["verdict"]] += each["count"]
+            self._kernels.add(each["kernel"])
+            kernel, name = (GENERATED, GENERATED) if each["is_generated"] else (each["kernel"], each["name"])
+            self._verdicts[kernel][each["verdict"]] += each["count"]
             self._seconds += each["seconds"]
             for text in each["unchecked"]:
-                self._unchecked[text].add(each["name"])
+                self._unchecked[text].add(name)
             for text in each["weaknesses"]:
                 self._weaknesses.setdefault(each["kernel"], text)
 
@@ -58,7 +62,7 @@ class AuditTally:
         if not self._verdicts:
             return None
         total = _launches(sum(self._verdicts.values(), Counter()))
-        kernels, targets = counted(len(self._verdicts), "kernel"), " and ".join(self._targets)
+        kernels, targets = counted(len(self._kernels), "kernel"), " and ".join(self._targets)
         return f"specrun: audit on {targets}: {kernels}, {total}; {self._seconds:.1f} s"
 
     def lines(self) -> Iterator[str]:

@@ -24,6 +24,7 @@ class Launch:
     kwargs: dict[str, Any]
     config: Any = None  # for a kernel with a tuner; None stands for the tuner's latest choice
     is_interpreted: bool = False
+    is_inductors: bool = False  # made under `torch.compile`, of a user's kernel or a generated one
     out_of_reach: str = ""  # why its arguments are not known; then `kernel` is only a function with its name and file
 
     left_out: bool = False  # an observer sets it, and the backend then compiles the kernel and does not run it

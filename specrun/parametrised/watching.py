@@ -40,7 +40,7 @@ class WatchedRun:
         self._kernel = kernel
         launch.left_out |= self.request.without_launches
         with self.comparisons.during_launch(launch.tensors):
-            if len(self._grids) < _MOST_LAUNCHES and not launch.out_of_reach:
+            if len(self._grids) < _MOST_LAUNCHES and not launch.is_inductors:
                 with quiet.unobserved():
                     self._look_at(launch)
             try:

@@ -22,6 +22,7 @@ def environment():
     return {
         "PYTHONPATH": os.pathsep.join(map(str, path)),
         "TRITON_CACHE_DIR": str(CACHE),
+        "TORCHINDUCTOR_CACHE_DIR": str(CACHE / "inductor"),
         "TRITON_INTERPRET": "0",
         "EMULATED_GPU": "80",  # an A100, whose atomics of bfloat16 are loops,
     }

@@ -16,9 +16,12 @@ _PTX_FOLLOWS = b"\0the PTX follows\0"
 _loaded = []  # a module and its kernel's name; a handle is a position here, from 1
 _for_life = ExitStack()
 _faults = []  # they last for the life of a process
+captured = None  # while a CUDA graph is captured, the steps of its replays
 
 
 def _synchronize(device=None):
+    if captured is not None:
+        raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
     if _faults:
         raise RuntimeError(f"CUDA error: {_faults[0]}")
 
@@ -31,6 +34,13 @@ def _load_binary(name, binary, shared, device):
 
 
 def _launch(source, metadata, x, y, z, stream, function, packed, info, enter, leave, *values):
+    if captured is None:
+        _run(source, metadata, (x, y, z), function, values)
+    else:
+        captured.append(partial(_run, source, metadata, (x, y, z), function, values))
+
+
+def _run(source, metadata, grid, function, values):
     from emulated_gpu.threads import Fault
 
     if _faults:
@@ -38,7 +48,7 @@ def _launch(source, metadata, x, y, z, stream, function, packed, info, enter, le
     module, name = _loaded[function - 1]
     parameters = [*_bits(tuple(source.signature.values()), values), 0, 0]
     try:
-        module.launch(name, (int(x), int(y), int(z)), 32 * metadata.num_warps, metadata.shared, parameters)
+        module.launch(name, tuple(map(int, grid)), 32 * metadata.num_warps, metadata.shared, parameters)
     except Fault as fault:
         _faults.append(str(fault))
 
@@ -87,6 +97,7 @@ def install():
     """In each library, as soon as that has been imported."""
     once_imported(_for_life, "torch", install_in_torch)
     once_imported(_for_life, "triton", install_in_triton)
+    once_imported(_for_life, "torch._inductor.compile_fx", install_in_inductor)
     once_imported(_for_life, "specrun.subjects.context", install_in_specrun)
 
 
@@ -127,17 +138,23 @@ class _Driver(SimpleNamespace):
 def install_in_torch():
     import torch
 
-    properties = SimpleNamespace(multi_processor_count=MULTIPROCESSORS, total_memory=MEMORY)
+    from emulated_gpu import graphs
+
+    properties = SimpleNamespace(
+        name="an emulated GPU", multi_processor_count=MULTIPROCESSORS, total_memory=MEMORY, major=CAPABILITY // 10
+    )
     stream = SimpleNamespace(query=lambda: True, synchronize=_synchronize, cuda_stream=0)
     answers = {
         "is_available": True,
         "device_count": 1,
         "current_device": 0,
-        "get_device_name": "an emulated GPU",
+        "get_device_name": properties.name,
         "get_device_capability": divmod(CAPABILITY, 10),
         "get_device_properties": properties,
         "mem_get_info": (MEMORY, MEMORY),
-        "is_current_stream_capturing": False,
+        "get_sync_debug_mode": 0,
+        "get_rng_state": torch.zeros(0),
+        "set_rng_state": None,
         "current_stream": stream,
         "device": nullcontext(),
     }
@@ -145,6 +162,14 @@ def install_in_torch():
         setattr(torch.cuda, name, partial(lambda answer, *_, **__: answer, answer))
     torch.cuda.synchronize, torch.cuda.default_generators = _synchronize, (torch.Generator(),)
     torch.version.cuda = "13.0"
+    torch.cuda.is_initialized = torch.cuda.is_current_stream_capturing = lambda: captured is not None
+    torch.cuda.CUDAGraph, torch.cuda.graph = graphs.CUDAGraph, graphs.graph
+
+
+def install_in_inductor():
+    from emulated_gpu import inductor
+
+    inductor.install()
 
 
 def install_in_specrun():

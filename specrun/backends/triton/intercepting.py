@@ -8,7 +8,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 from triton.runtime.jit import JITFunction
 
 from specrun.backends.launch import Launch, Observer, shown
-from specrun.backends.triton import hooks
+from specrun.backends.triton import bounds, hooks, inductor
 from specrun.backends.triton.state import state
 from specrun.backends.wrapping import hidden_from_dynamo
 
@@ -77,14 +76,21 @@ def handle(original: Callable[..., Any], kernel: Any, grid: Any) -> Any:
     return hidden_from_dynamo(launch) if hasattr(kernel.src, "fn") else launcher
 
 
-def run_by_inductor(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if not tuner.custom_kernel:
-        return original(tuner, *args, **kwargs)
-    name = tuner.inductor_meta.get("kernel_name", "kernel")
-    code = (lambda: None).__code__.replace(co_name=name, co_filename=str(tuner.filename), co_firstlineno=1)
-    kernel = SimpleNamespace(fn=FunctionType(code, {}), arg_names=[])
-    with _announced(Launch(kernel, (), (), {}, out_of_reach="Inductor has compiled it anew, and launches it itself")):
-        return original(tuner, *args, **kwargs)
+def run_by_inductor(original: Callable[..., Any], tuner: Any, /, *args: Any, stream: Any, **kwargs: Any) -> Any:
+    """Inductor makes the launch itself, unless an observer has put up a fence, which its launcher would pass by."""
+    if state.in_case or not inductor.is_the_programs(tuner, kwargs):  # a case has checks of its own
+        return original(tuner, *args, stream=stream, **kwargs)
+    first, *others = inductor.launches_of(tuner, args)
+    is_fenced = False
+    for other in others:  # it is about to time these
+        with _announced(other):
+            is_fenced |= bounds.current is not None
+    with _announced(first):
+        if first.left_out:
+            return None
+        if (is_fenced or bounds.current is not None) and not first.out_of_reach:
+            return inductor.make(first, stream)
+        return original(tuner, *args, stream=stream, **kwargs)
 
 
 def index_scalars(original: Callable[..., None], tensor: Any, scope: Any) -> None:

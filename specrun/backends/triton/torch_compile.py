@@ -7,7 +7,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from specrun.backends.triton import hooks
+from specrun.backends.launch import unobserved
+from specrun.backends.triton import hooks, inductor
 from specrun.backends.triton.state import state
 from specrun.backends.wrapping import hidden_from_dynamo
 from specrun.model.signals import Unsupported
@@ -49,18 +50,25 @@ def _load(module: str) -> None:
     hooks.refresh()
 
 
-def compile_with_inductor(original: Callable[..., Any], inductor: Any, /, *args: Any, **kwargs: Any) -> Any:
+def compile_with_inductor(original: Callable[..., Any], compiler: Any, /, *args: Any, **kwargs: Any) -> Any:
     _load("torch._inductor.runtime.triton_heuristics")
-    if inductor.config.pop("triton.cudagraphs", False) and state.launches:  # their pool admits no guard zones
+    if compiler.config.pop("triton.cudagraphs", False) and state.launches:  # their pool admits no guard zones
         state.launches.not_checked("the CUDA graphs of torch.compile, which are switched off", code="cuda-graph")
-    return original(inductor, *args, **kwargs)
+    return original(compiler, *args, **kwargs)
 
 
-def run_by_inductor(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Inductor has a launcher, an autotuner and an allocator of its own."""
-    if state.launches:
+def run_by_inductor(original: Callable[..., Any], tuner: Any, /, *args: Any, stream: Any, **kwargs: Any) -> Any:
+    """Through Triton's launcher, where it is traced. Its config is the first, as timing would choose by chance."""
+    if not state.launches or not inductor.is_the_programs(tuner, kwargs):
+        return original(tuner, *args, stream=stream, **kwargs)
+    launch = next(inductor.launches_of(tuner, args))
+    if launch.out_of_reach:
         state.launches.count += 1
-        state.launches.not_checked(
-            "kernels that Inductor launches: no trace, no guard zones, and one config each", code="inductor"
-        )
-    return original(*args, **kwargs)
+        state.launches.not_checked(f"the trace of a launch: {launch.out_of_reach}", code="inductor")
+        return original(tuner, *args, stream=stream, **kwargs)
+    if tuner.custom_kernel and tuner.launchers[1:]:
+        text = f"under torch.compile, all autotune configs of {launch.function.__name__} but the first"
+        state.launches.not_checked(text, code="inductor")
+    # Inductor allocates and moves data where no check can follow, so none may reason from these launches.
+    with unobserved():
+        return inductor.make(launch, stream)

@@ -68,7 +68,7 @@ class LaunchRecorder:
             seen.errors.add(shorten(f"{type(error).__name__}: {error}", 200))
 
     def _begin(self, launch: Launch) -> Callable[[], None] | None:
-        if launch.out_of_reach:
+        if launch.is_inductors:
             return None
         arguments = Arguments.of(launch.arguments)
         if not all(map(_can_be_read, arguments.tensors.values())):
