@@ -100,7 +100,7 @@ def _run_round(
     cases: dict[str, CaseRef], tracker: Tracker, rounds: Rounds, arguments: argparse.Namespace
 ) -> Counter[str]:
     verdicts: Counter[str] = Counter()
-    jobs = {name: Job(ref.build, ref.resize if ref.varies else None) for name, ref in cases.items()}
+    jobs = {name: Job(ref.build, ref.resize, varies=ref.varies) for name, ref in cases.items()}
     outcomes = rounds.run(list(jobs.values()), _Lookout(tracker, jobs))
     for outcome, (name, job) in zip(outcomes, jobs.items(), strict=False):
         verdicts[outcome.verdict] += 1

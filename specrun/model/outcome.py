@@ -1,8 +1,8 @@
 """What running a case gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from specrun.model.case import Case
 from specrun.model.change import Change
@@ -164,6 +164,14 @@ class Outcome:
     # These two only from `specrun grade`.
     excerpts: tuple[Excerpt, ...] = ()
     torch_share: float | None = None  # of the reference's work, how much the call leaves to torch
+
+    @property
+    def costs(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("seconds", "compile_seconds", "cache_hits", "cache_misses")}
+
+    def with_costs_of(self, other: "Outcome") -> "Outcome":
+        """Added to its own."""
+        return replace(self, **{name: cost + other.costs[name] for name, cost in self.costs.items()})
 
     @property
     def proves_nothing(self) -> bool:

@@ -44,7 +44,7 @@ class KnownFailures:
             if rules := found.get(item.ref):
                 item.stash[_RULES] = rules
                 item.job.build = partial(_built, item.ref, rules)
-                item.job.resize = partial(_resized, item.ref, rules) if item.ref.varies else None
+                item.job.resize = partial(_resized, item.ref, rules)
 
 
 def audit_rules(config: pytest.Config) -> AuditRules:

@@ -15,14 +15,26 @@ _LOOK_SECONDS = 0.05
 
 
 class Job:
-    """A case that is rendered only when a child is about to need it. Without `resize`, its `vary` is not tried.
+    """A case that is rendered only when a child is about to need it. Without `resize`, no other size is tried.
 
     A `tool` runs in the child in place of the case's checks, and the compiler does not confirm what it says.
     With `confirms`, it runs in the child that compiles behind the interpreter instead.
     A `judge` also runs in place of the checks, but its outcome is confirmed like theirs.
     """
 
-    __slots__ = ("build", "confirms", "doing", "ever_taken", "judge", "outcome", "resize", "running", "taken", "tool")
+    __slots__ = (
+        "build",
+        "confirms",
+        "doing",
+        "ever_taken",
+        "judge",
+        "outcome",
+        "resize",
+        "running",
+        "taken",
+        "tool",
+        "varies",
+    )
 
     def __init__(
         self,
@@ -31,7 +43,9 @@ class Job:
         tool: Tool | None = None,
         confirms: bool = False,
         judge: Tool | None = None,
+        varies: bool = False,
     ) -> None:
+        self.varies = varies
         self.build, self.resize, self.tool, self.confirms, self.judge = build, resize, tool, confirms, judge
         self.taken = self.ever_taken = self.running = False
         self.doing: Callable[[], str] = lambda: "waiting for its turn"

@@ -140,7 +140,7 @@ class Pool:
 
 def weight_of(jobs: Iterable[Job]) -> int:
     """How many cases a pool should expect."""
-    return sum(VARIED_WEIGHT if job.resize else 1 for job in jobs)
+    return sum(VARIED_WEIGHT if job.varies else 1 for job in jobs)
 
 
 def runner_count(machine: Machine, processes: int, cases: int) -> int:

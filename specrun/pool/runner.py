@@ -14,6 +14,7 @@ from specrun.pool.messages import Briefing, CannotRun, Request, Task
 from specrun.pool.processes import ForkServerProcess, Meanwhile, do_nothing
 from specrun.pool.settings import CONFIRMING_COMPILER
 from specrun.pool.slot import ChildSlot
+from specrun.search.overtime import lacked_time
 from specrun.search.sweep import Sweeper
 
 # Quick cases travel together, up to so many seconds and cases, so that a child never waits for the caller.
@@ -63,7 +64,7 @@ class Runner:
         need_more_runs = {}  # which must wait until the children are done with these cases
 
         def deliver(job: Job, outcome: Outcome) -> None:
-            if outcome.out_of_memory or cases[job].vary:
+            if outcome.out_of_memory or cases[job].vary or lacked_time(outcome):
                 need_more_runs[job] = outcome
             else:
                 self._finish(job, cases[job], outcome)

@@ -10,6 +10,7 @@
                         what it knows of a run
     preconditions.py    which failures the spec itself rules out
     sweep.py            the check `sizes`, for the ranges of `vary`: sizes.py picks them, and schedule.py orders them
+    overtime.py         a smaller size, for the checks that a slow case had no time for
     smaller.py          the search for the smallest sizes that fail
 
 ## The choice of sizes within ranges

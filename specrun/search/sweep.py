@@ -16,14 +16,13 @@ from specrun.model.settings import Settings
 from specrun.model.signals import SpecError
 from specrun.model.sizes import SIZES_CHECK, Sizes, Workload
 from specrun.model.target import Mode, Target
+from specrun.search.overtime import RunCase, made_up_for
 from specrun.search.schedule import Schedule, SizeTrial, growth
 
 REMEMBERED = 10_000
 LONGER = 10  # times the entry's `timeout`, at most
-_SUMMED = ("seconds", "compile_seconds", "cache_hits", "cache_misses")
 _RIGHT = (Verdict.PASSED, Verdict.COMPILED)
 
-RunCase = Callable[[Case], Outcome]
 Foresee = Callable[[list[Case]], AbstractContextManager[object]]  # compiles the cases ahead, until it is left
 
 
@@ -36,6 +35,7 @@ class Sweeper:
 
     def finish(self, case: Case, resize: Resize | None, outcome: Outcome, target: Target, run: RunCase) -> Outcome:
         """The case's last outcome, from the one at its listed sizes. `run` knows nothing of skip and xfail."""
+        outcome = made_up_for(case, resize, outcome, target, run)
         if not (case.vary and resize and outcome.verdict in _RIGHT and self.settings.level.includes(Level.STANDARD)):
             return with_xfail(outcome, case, target)
         if first_applying(case.raises, case, target):  # its listed size may be just what is refused
@@ -141,9 +141,8 @@ class _Sweep:
     def _add(self, outcome: Outcome, trial: SizeTrial) -> None:
         if outcome.workload:
             self._schedule.note(trial.point, outcome.workload)
-        sums = {name: getattr(self._total, name) + getattr(outcome, name) for name in _SUMMED}
         unchecked = tuple(dict.fromkeys((*self._total.unchecked, *outcome.unchecked)))
-        self._total = replace(self._total, unchecked=unchecked, **sums)
+        self._total = replace(self._total.with_costs_of(outcome), unchecked=unchecked)
 
     def _not_checked(self, code: str, why: str) -> None:
         gap = NotChecked(code, f"{SIZES_CHECK}: {why}", check=SIZES_CHECK)
@@ -158,8 +157,7 @@ class _Sweep:
         first = replace(
             first, message=f"{first.message}; at {describe_sizes(sizes)}, from vary", hints=(*first.hints, *hints)
         )
-        sums = {name: getattr(self._total, name) for name in _SUMMED}
-        return replace(outcome, findings=(first, *rest), sizes=sizes, waived=self._total.waived, **sums)
+        return replace(outcome, findings=(first, *rest), sizes=sizes, waived=self._total.waived, **self._total.costs)
 
 
 def _waiver(case: Case, target: Target) -> WaiveRule | None:
