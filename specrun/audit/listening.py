@@ -21,6 +21,9 @@ def listen(undo: ExitStack, observer: "Observer") -> None:
     """Until `undo` is closed."""
 
     def begin() -> None:
+        # Now, so that the hooks are hidden from `torch.compile`. And first, since its import begins another part of
+        # an audit, which must not find a module of specrun's half imported.
+        importlib.import_module("torch")
         from specrun.backends.triton import hooks
         from specrun.backends.triton.intercepting import intercepting
 

@@ -107,6 +107,13 @@ def test_the_temporary_folder_is_private_and_is_removed(family):
     assert family.modes == [0o700] and not list(family.project.folder.glob("temporary/specrun*"))
 
 
+def test_a_program_may_import_triton_before_torch(project):
+    shutil.copy(Path(__file__).parent / "suites" / "kernels.py", project.folder)
+    code = "import triton, kernels; kernels.increment[(2,)](kernels.randn(31), 16)"
+    done = finish(start(project, sys.executable, "-c", code, env={"TRITON_INTERPRET": "1"}))
+    assert done.status == 1 and "x: 1 element is read out of bounds" in done.err, done.err
+
+
 def test_streams_arguments_and_the_users_sitecustomize_stay_the_programs(project):
     project.write("site/sitecustomize.py", "import sys; sys.mine = 'mine'")
     code = "import sys, sitecustomize; print(input(), sys.argv[1:], sitecustomize.sys.mine, sys.path); sys.exit(7)"

@@ -3,7 +3,6 @@
 An autotuner's timing runs are part of its launch here, and no launches of their own.
 """
 
-import importlib
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -38,7 +37,6 @@ os.register_at_fork(after_in_child=_forget_other_threads)
 
 @contextmanager
 def intercepting(observer: Observer) -> Iterator[None]:
-    importlib.import_module("torch")  # now, so that the hooks are hidden from `torch.compile`
     _observers.append(observer)
     try:
         with hooks.active(hooks.SUITE):
