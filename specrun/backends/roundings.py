@@ -16,7 +16,10 @@ class Roundings:
     truncates: bool = False  # a cast rounds toward zero
     on_bits: bool = False  # a float is made from bits or by assembly, so it may be an approximation or rounded by hand
     unseen: bool = False  # some kernel could not be read
-    # These two only of a run without rounding.
+    float8_widened: bool = False  # a value that has just been rounded to float8 is cast up again
+    float8_operand: bool = False  # such a value goes into a dot
+    # These three only of a run without rounding.
+    narrow_tensors: set[int] = field(default_factory=set)  # the sizes of those that the code reads; no input is one
     by_torch: bool = False  # a step of the call still gave a narrow float
     may_differ: bool = False  # a kernel asked whether a dtype is the wide one, and so may have taken another path
 

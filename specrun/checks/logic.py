@@ -9,7 +9,7 @@ only if the real output bears it out. An output that no run could judge is repor
 
 import math
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -35,6 +35,7 @@ from specrun.model.notes import Advice, NotChecked, waiver
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import DeviceFault, SpecError, Unsupported
 from specrun.tensors.convert import name_of, rounded
+from specrun.tensors.operand import Operand
 
 WRONG = Advice("logic", "the logic is wrong: the error stays when all rounding is taken out")
 SMALL_UPDATE = 1 / 8  # of the RMS of what is updated
@@ -171,9 +172,10 @@ def allowance_of(subject: Subject, run: Run, wide: Run, dtype: torch.dtype, coun
     return default.for_logic(precision, has_functions=has_functions, works_on_bits=on_bits)
 
 
-def origin_of(pair: Pair, run: Run) -> torch.Tensor | None:
+def origin_of(pair: Pair, run: Run, among: Iterable[Operand] | None = None) -> torch.Tensor | None:
     """The input of which this output is a small update, as a weight is of itself after an optimiser's step."""
-    floats = (each for each in run.tensors.values() if each.dtype.is_floating_point and each.role is not Role.OUT)
+    tensors = among or run.tensors.values()
+    floats = (each for each in tensors if each.dtype.is_floating_point and each.role is not Role.OUT)
     alike = [each for each in floats if each.geometry.shape == pair.want.shape]
     if not alike or not pair.want.ndim:
         return None
@@ -334,6 +336,8 @@ def _require_belief(subject: Subject, run: Run, wide: Run, real: Pair, pair: Pai
     roundings = run.launches.roundings
     if wide.launches.roundings.any or (pair.got.is_floating_point() and pair.got.itemsize < 4):
         raise Unsupported("some rounding stays on wider floats, as in a tensor that is no input", "still-rounds")
+    if wide.launches.roundings.narrow_tensors - subject.reference(wide).narrow_tensors:
+        raise Unsupported("the code reads a rounded table of its own, and its reference does not", "still-rounds")
     is_given_both_operands = sum(each.dtype in (torch.int8, torch.uint8) for each in run.tensors.values()) > 1
     may_quantise = roundings.integer_dots and not is_given_both_operands
     if may_quantise and not subject.reference(run).at_ties(granted.TIE, halves=False):

@@ -7,8 +7,9 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from specrun.checks.logic import logic_of
-from specrun.compare.default import UNIT, Allowance
+from specrun.checks.logic import logic_of, origin_of
+from specrun.compare import lean
+from specrun.compare.default import Allowance
 from specrun.compare.integers import has_fractions
 from specrun.compare.mismatch import Comparison
 from specrun.compare.tolerance import Tolerance
@@ -18,6 +19,7 @@ from specrun.engine.check import Note
 from specrun.engine.reference import Pair, Reference
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
+from specrun.model.case import Role
 from specrun.model.notes import Advice, Weak
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import SpecError
@@ -79,17 +81,16 @@ def judged(subject: Subject, run: Run, pair: Pair, tolerance: Tolerance) -> Comp
     )
 
     def under(format_: str | None, *, is_right: bool = False) -> Comparison:
-        tie = granted.TIE
-        if format_ and not tolerance.precision and not dtype.is_floating_point:
-            tie = max(tie, 3 * UNIT[format_])
         if not dtype.is_floating_point:
-            return granted.compared(pair, tolerance, known, reference, tie)
+            return granted.compared(pair, tolerance, known, reference, granted.tie_in(format_, tolerance))
+        tie = granted.tie_in(format_ if is_right else None, tolerance)
         allowance = granted.allowance(run, dtype, tolerance, format_, is_right)
-        comparison = granted.compared(pair, tolerance, replace(known, allowance=allowance), reference)
+        terms = replace(known, origin=_float32_state(run, pair) if format_ in granted.HALVES else None)
+        comparison = granted.compared(pair, tolerance, replace(terms, allowance=allowance), reference, tie)
         if comparison.finding and is_right and not tolerance.precision:
             most = FOR_A_TOTAL if run.launches.roundings.totals else BESIDE_TORCH
             allowance = allowance.times(min(most, _for_what_torch_loses(pair, reference, known, allowance)))
-            comparison = granted.compared(pair, tolerance, replace(known, allowance=allowance), reference)
+            comparison = granted.compared(pair, tolerance, replace(terms, allowance=allowance), reference, tie)
         return comparison
 
     def granting(*, logic_is_right: bool, imitated: frozenset[str] = frozenset()) -> Comparison:
@@ -97,7 +98,8 @@ def judged(subject: Subject, run: Run, pair: Pair, tolerance: Tolerance) -> Comp
         return under(format_, is_right=logic_is_right)
 
     if not tolerance.is_default:  # the format tells only how large a zero may have become by rounding
-        return under(granted.granted_format(run, dtype, logic_is_right=True) if dtype.is_floating_point else None)
+        stated = under(granted.granted_format(run, dtype, logic_is_right=True) if dtype.is_floating_point else None)
+        return stated if stated.finding else replace(stated, finding=_lost_update(run, pair, tolerance))
     plain = under(None)
     if not plain.finding or plain.finding.kind is not Kind.VALUES or dtype.is_complex or not granted.formats_in(run):
         return plain
@@ -111,10 +113,37 @@ def judged(subject: Subject, run: Run, pair: Pair, tolerance: Tolerance) -> Comp
     return replace(granting(logic_is_right=False), gap=logic.gap)
 
 
+def _updated_from(run: Run, pair: Pair) -> torch.Tensor | None:
+    """What a tensor held before the run, if the run is to change that a little."""
+    tensor = run.tensors.get(pair.path)
+    if not tensor or tensor.role is not Role.INOUT or not pair.got.is_floating_point() or not pair.fits:
+        return None
+    return tensor.content if origin_of(pair, run, among=[tensor]) is not None else None
+
+
+def _float32_state(run: Run, pair: Pair) -> torch.Tensor | None:
+    """Such as master weights, which are kept in float32 so that only their update is rounded to 16 bits."""
+    return _updated_from(run, pair) if pair.got.dtype == torch.float32 else None
+
+
+def _lost_update(run: Run, pair: Pair, tolerance: Tolerance) -> Finding | None:
+    """A tolerance that is wider than a whole update accepts a kernel that makes none."""
+    origin = _updated_from(run, pair)
+    if origin is None or pair.path in run.masks or compare(pair.path, origin, pair.want, tolerance).finding:
+        return None
+    flat = (each.to(pair.got.device).reshape(-1) for each in (pair.got.detach(), pair.want, origin))
+    if not (how := lean.of_the_step(*flat)):
+        return None
+    details = (f"tolerance: {tolerance} would accept its old values, so it is also held to the size of its update",)
+    return Finding(Kind.VALUES, f"{pair.path}: {how}", pair.path, details=details, code="biased-update")
+
+
 def _for_what_torch_loses(pair: Pair, reference: Reference, known: Known, allowance: Allowance) -> float:
     """By how much the bound grows, since the reference has itself large errors in the case's own dtypes."""
     own = (reference.in_own_dtypes() or {}).get(pair.path) if reference.is_upcast else None
     if own is None or own.shape != pair.got.shape or not own.is_floating_point():
+        return 1.0
+    if own.itemsize == 1 < pair.got.itemsize:  # torch has rounded to float8 a result that is to be kept wider
         return 1.0
     own = rounded(own.to(pair.got.device), pair.got.dtype)
     measured = compare(pair.path, own, pair.want, Tolerance(), replace(known, allowance=allowance)).measurement

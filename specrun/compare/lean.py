@@ -57,20 +57,35 @@ def common_factor(got: torch.Tensor, want: torch.Tensor) -> float:
 
 def of_an_update(got: torch.Tensor, exact: torch.Tensor, origin: torch.Tensor) -> str | None:
     """How a small update of `origin` is wrong, if its errors follow the update or the value. The tensors are flat."""
-    step, dtype = math.ceil(len(got) / (16 * SAMPLE)), got.dtype
-    values = torch.stack([each[::step].double() for each in (got, exact, rounded(exact, dtype), origin)])
-    got, exact, want, origin = values[:, values.isfinite().all(0)]
-    update = exact - origin
-    if len(got) < FEWEST or not update.any():
+    if (how := of_the_step(got, exact, origin)) or got.dtype != torch.float32:
+        return how
+    change, update, _, origin = _changes(got, exact, origin)
+    if len(update) < FEWEST or not update.any():
         return None
-    moved, doubt = _slope(got - origin, update)
-    # Rounding to the nearest may swallow a whole update, or make it twice as large.
-    if moved + doubt < 0 or moved - doubt > 1.5 * max(1.0, _slope(want - origin, update)[0]):
-        return f"changes by {moved:.3g} times what its reference does"
-    factor, doubt = _slope(got - origin - moved * update, origin)
-    if dtype == torch.float32 and abs(factor) - doubt > IN_FLOAT32 + 2.0**-12 * float(update.norm() / origin.norm()):
+    factor, doubt = _slope(change - _slope(change, update)[0] * update, origin)
+    if abs(factor) - doubt > IN_FLOAT32 + 2.0**-12 * float(update.norm() / origin.norm()):
         return f"is off by a common factor of {factor:+.3g}, which is much beside its small update"
     return None
+
+
+def of_the_step(got: torch.Tensor, exact: torch.Tensor, origin: torch.Tensor) -> str | None:
+    """Likewise, but only if the update as a whole is lost, reversed or far too large."""
+    change, update, rounded_update, _ = _changes(got, exact, origin)
+    if len(update) < FEWEST or not update.any():
+        return None
+    # Rounding to the nearest may swallow most of an update, or make it twice as large.
+    (moved, doubt), (due, its_doubt) = _slope(change, update), _slope(rounded_update, update)
+    if moved + doubt < max(0.0, due - its_doubt) / 4 or moved - doubt > 1.5 * max(1.0, due):
+        return f"changes by {moved:.3g} times what its reference does"
+    return None
+
+
+def _changes(got: torch.Tensor, exact: torch.Tensor, origin: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Of a sample: how far the output, its reference and its rounded reference lie from the origin; and the origin."""
+    step = math.ceil(len(got) / (16 * SAMPLE))
+    values = torch.stack([each[::step].double() for each in (got, exact, rounded(exact, got.dtype), origin)])
+    *others, origin = values[:, values.isfinite().all(0)]
+    return *(each - origin for each in others), origin
 
 
 def _slope(values: torch.Tensor, along: torch.Tensor) -> tuple[float, float]:

@@ -42,8 +42,9 @@ def granted_format(run: Run, dtype: torch.dtype, *, logic_is_right: bool, imitat
     if not logic_is_right:
         halves &= roundings.results | roundings.atomics
         dots &= roundings.results
-    if "float8" not in roundings.results and any(each.dtype.itemsize == 1 for each in _floats(run)):
-        dots.discard("float8")  # its operands were given so, and nothing was rounded
+    rounds_an_operand = "float8" in roundings.results and (roundings.float8_operand or not roundings.float8_widened)
+    if not rounds_an_operand and any(each.dtype.itemsize == 1 for each in _floats(run)):
+        dots.discard("float8")  # its operands were given so
     if run.launches.uses_tf32 and not roundings.unseen:
         dots.add("tf32")
     if own == "float8" or "float8" in roundings.dots:  # tensor cores add up float8 products with about 14 bits
@@ -69,13 +70,19 @@ def allowance(run: Run, dtype: torch.dtype, tolerance: Tolerance, granted: str |
     return found
 
 
+def tie_in(format_: str | None, tolerance: Tolerance) -> float:
+    """The same as `TIE`, for a kernel that is granted this format."""
+    return max(TIE, 3 * UNIT[format_]) if format_ and not tolerance.precision else TIE
+
+
 def compared(pair: Pair, tolerance: Tolerance, known: Known, reference: Reference, tie: float = TIE) -> Comparison:
-    """Where the reference rounds a value that lies within `tie` of the middle, either way is right."""
+    """Either way is right where the reference rounds to an integer, compares or chooses within `tie` of the middle."""
     comparison = compare(*pair, tolerance, known)
     is_float = pair.got.is_floating_point()
     if not comparison.finding or tolerance.exact or (is_float and not tolerance.is_default) or not pair.fits:
         return comparison
-    others = [each.get(pair.path) for each in reference.at_ties(tie, halves=not is_float)]
+    rounded_otherwise = reference.at_ties(TIE if is_float else tie, halves=not is_float)
+    others = [each.get(pair.path) for each in (*rounded_otherwise, *reference.at_close_calls(tie))]
     return compare(*nearest(pair, others), tolerance, known) if others else comparison
 
 

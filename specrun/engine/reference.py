@@ -43,7 +43,8 @@ class Reference(ABC):
     casts_out_of_range = False  # from a float to an integer, which has no defined result
     leaves_ties_open = False  # it sorts or selects, with no promise of the order of equal values
     looks_for_nan = False  # as nansum and isnan do
-    # And these two only for a run without rounding.
+    # And these three only for a run without rounding.
+    narrow_tensors: frozenset[int] = frozenset()  # the sizes of those that it reads though they are no inputs
     has_functions = True  # transcendental ones, which a kernel may approximate
     casts: Collection[torch.dtype] = ()  # the dtypes that it would have cast to
 
@@ -81,6 +82,10 @@ class Reference(ABC):
 
         Empty if it rounds nothing. With `halves`, an exact half that is given to `round` moves too.
         """
+
+    @abstractmethod
+    def at_close_calls(self, share: float) -> list[dict[str, torch.Tensor]]:
+        """By output, the values when comparisons and choices that are within this share go the other way."""
 
     @abstractmethod
     def in_own_dtypes(self) -> dict[str, torch.Tensor] | None:

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch.autograd.graph import _engine_run_backward
 
+from specrun.tensors import nested
+
 Tensors = Sequence[torch.Tensor]
 
 
@@ -32,3 +34,17 @@ def _run(roots: Tensors, cotangents: Tensors, leaves: Tensors, *, accumulate: bo
     retain_graph = create_graph = False
     arguments: tuple[Any, ...] = (tuple(cotangents), retain_graph, create_graph, tuple(leaves))
     return _engine_run_backward(tuple(roots), *arguments, allow_unreachable=True, accumulate_grad=accumulate)
+
+
+def leaves_behind(result: Any, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Those that the result depends on, other than through its inputs."""
+    nodes, leaves = [each.grad_fn for each in nested.tensors_in(result)], []
+    seen = {None, *(each.grad_fn for each in inputs)}
+    while nodes:
+        if (node := nodes.pop()) is None or node in seen:
+            continue
+        seen.add(node)
+        nodes.extend(following for following, _ in node.next_functions)
+        leaves += [node.variable] if hasattr(node, "variable") else []
+    addresses = {each.data_ptr() for each in inputs}  # `nn.Parameter(w)` is a new leaf, and still `w`
+    return [leaf for leaf in leaves if leaf.layout != torch.strided or leaf.data_ptr() not in addresses]

@@ -17,6 +17,12 @@ def has_plain_memory(tensor: torch.Tensor) -> bool:
     return not is_wrapper and tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_meta
 
 
+def address_of(tensor: torch.Tensor) -> int:
+    """0 for a tensor without plain memory."""
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    return tensor.untyped_storage().data_ptr() if is_plain else 0
+
+
 def whole_storage(storage: Any, dtype: torch.dtype, shape: tuple[int, ...] = ()) -> torch.Tensor:
     """With that shape if it has just as many elements, else flat."""
     count = storage.nbytes() // dtype.itemsize

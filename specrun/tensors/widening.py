@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from specrun.tensors import nested
 from specrun.tensors.convert import is_coded
+from specrun.tensors.living import address_of
 from specrun.tensors.modes import CallMode
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
@@ -23,12 +24,19 @@ _TRANSCENDENTAL = re.compile(
     r"|sigmoid|soft|[egi]lu|mish|attention|entropy"
 )
 _KEEPS_VALUES = re.compile(r"empty|set_|detach|lift|record_stream|clone|^(cat|stack|index|index_select|embedding)$")
+_CASTS = {"half": torch.float16, "bfloat16": torch.bfloat16, "float": torch.float32, "double": torch.float64}
 
 
 def wide_dtype(dtype: torch.dtype, bits: int) -> torch.dtype:
     if not dtype.is_floating_point or dtype.itemsize * 8 >= bits or is_coded(dtype):
         return dtype
     return torch.float64 if bits == 64 else torch.float32
+
+
+def narrow_sizes(tensors: Iterable[torch.Tensor]) -> set[int]:
+    """Of the floats below 32 bits, or of what they are views of. Unlike an address, a size outlives a copy."""
+    narrow = (each for each in tensors if each.is_floating_point() and each.itemsize < 4 and not is_coded(each.dtype))
+    return {(each if each._base is None else each._base).numel() for each in narrow}
 
 
 class Widened(CallMode):
@@ -39,6 +47,7 @@ class Widened(CallMode):
         self._bits = bits
         self.casts: set[torch.dtype] = set()  # the narrow dtypes that values were to be cast to
         self.still_rounds = False  # a narrow tensor from elsewhere, such as a global, led to a narrow result
+        self.narrow_tensors: set[int] = set()  # the sizes of all such tensors that were read
         self.has_functions = False  # transcendental ones, or values that were computed outside torch
 
     @contextmanager
@@ -63,6 +72,7 @@ class Widened(CallMode):
             self.casts.update(each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.dtype))
         if func is not torch.ops.aten.view.dtype:
             args, kwargs = tree_map_only(torch.dtype, lambda dtype: wide_dtype(dtype, self._bits), (args, kwargs))
+        self.narrow_tensors |= narrow_sizes(nested.tensors_in((args, kwargs)))
         result = func(*args, **kwargs)
         self.has_functions |= _is_a_function(func, name, args)
         if not func.is_view and not _KEEPS_VALUES.search(name):
@@ -89,12 +99,14 @@ class Disguised(TorchFunctionMode):
     def __init__(self, dtypes: Mapping[int, torch.dtype]) -> None:
         """`dtypes` is by the address of a tensor's storage."""
         super().__init__()
-        self._dtypes = dtypes
+        self._dtypes = dict(dtypes)
         packages = (sys.modules.get(name) for name in ("torch", "triton", "specrun"))
         self._libraries = (*(os.path.dirname(each.__file__ or "") + os.sep for each in packages if each), "<string>")
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
+        if type(result) is torch.Tensor and result.is_floating_point() and address_of(result):
+            self._follow(result, getattr(func, "__name__", ""), (args, kwargs))
         if not isinstance(result, torch.dtype) or not result.is_floating_point or func.__name__ != "__get__":
             return result
         frame = sys._getframe(1)
@@ -103,3 +115,14 @@ class Disguised(TorchFunctionMode):
         if frame.f_code.co_filename.startswith(self._libraries):
             return result
         return self._dtypes.get(args[0].untyped_storage().data_ptr(), result)
+
+    def _follow(self, made: torch.Tensor, function: str, arguments: object) -> None:
+        """A new tensor would have had the dtype that was asked for, or else that of the tensors it is made from."""
+        leaves = tree_leaves(arguments)
+        given = [each for each in leaves if isinstance(each, torch.Tensor) and each.is_floating_point()]
+        if address_of(made) in map(address_of, given):
+            return
+        asked = {each for each in leaves if isinstance(each, torch.dtype)}
+        asked |= {_CASTS[function]} if function in _CASTS else set()
+        dtypes = asked or {self._dtypes.get(address_of(each), each.dtype) for each in given}
+        self._dtypes[address_of(made)] = dtypes.pop() if len(dtypes) == 1 else made.dtype

@@ -394,3 +394,116 @@ tests:
           put(out, row(x) * (0.001 if RIGHT else 0.001 * tl.program_id(0)))
     expect: {out: x / 1000}
     tolerance: {rtol: 1e-2, atol: 1e-2}
+
+  - name: float8_product_rounded_to_float8
+    description: "^out: .*this is rounding"
+    dtypes: [float8_e4m3fn, float8_e5m2]
+    kernel: |
+      @triton.jit
+      def product(x, out):
+          block = tl.load(x + square())
+          tl.store(out + square(), tl.dot(block, block).to((out if RIGHT else x).dtype.element_ty).to(tl.float32))
+    tensors: {x: {shape: [32, 32]}, out: {shape: [32, 32], dtype: bfloat16}}
+    grid: [1]
+    expect: {out: x @ x}
+
+  - name: master_weights_through_16_bits
+    description: "^out: .*this is rounding"
+    kernel: |
+      @triton.jit
+      def step(x, out):
+          moved = row(out) - 1e-4 * row(x).to(tl.float32)
+          put(out, moved if RIGHT else moved.to(tl.bfloat16))
+    tensors: {out: {dtype: float32, values: normal()}}
+    expect: {out: out - 1e-4 * x}
+
+  - name: no_step_beside_stochastic_rounding
+    description: "^out: changes by 0 times what its reference does"
+    kernel: |
+      @triton.jit
+      def step(x, out):
+          moved = row(out).to(tl.float32) - (2e-3 * row(x) if RIGHT else 0)
+          bits = moved.to(tl.int32, bitcast=True) + (tl.randint(7, tl.arange(0, 512)).to(tl.int32) & 0xFFFF)
+          put(out, (bits & -65536).to(tl.float32, bitcast=True))
+    tensors: {out: {values: normal()}}
+    expect: {out: out - 2e-3 * x}
+
+  - name: no_step_within_a_stated_tolerance
+    description: "^out: changes by 0 times what its reference does.*would accept its old values"
+    dtypes: [float32, bfloat16]
+    kernel: |
+      @triton.jit
+      def step(x, out):
+          put(out, row(out).to(tl.float32) - (2e-3 if RIGHT else 0.0) * row(x).to(tl.float32))
+    tensors: {out: {values: normal()}}
+    expect: {out: out - 2e-3 * x}
+    tolerance: {rtol: 1e-2, atol: 1e-2}
+
+  - name: fault_behind_an_assert_on_the_outputs_dtype
+    description: "^result: .*the logic is wrong"
+    kernel: |
+      @triton.jit
+      def scale(x, out):
+          put(out, row(x).to(tl.float32) * (3.0 if RIGHT else 3.002))
+
+      def scaled(x):
+          out = torch.empty_like(x)
+          assert x.dtype == out.dtype == out.to(torch.bfloat16).clone().dtype == torch.bfloat16
+          scale[(2,)](x, out)
+          return out
+    tensors: {out: null}
+    grid: null
+    call: scaled(x)
+    expect: {result: 3 * x}
+
+  - name: fault_beside_a_table_that_the_reference_shares
+    description: "^out: .*the logic is wrong"
+    kernel: |
+      TABLE = torch.linspace(1, 2, 1024).view(2, 512).bfloat16()
+
+      @triton.jit
+      def scale(x, table, out):
+          put(out, row(x).to(tl.float32) * row(table) * (1.0 if RIGHT else 1.001))
+    args: {table: TABLE.to(device)}
+    expect: {out: x * TABLE.to(x.device)}
+
+  - name: equal_scores_in_a_top_two
+    description: "^out: .*the logic is wrong"
+    kernel: |
+      @triton.jit
+      def top_two(x, out):
+          scores = row(x).to(tl.float32)
+          best, first = tl.max(scores, 0, return_indices=True)
+          is_taken = tl.arange(0, 512) == first if RIGHT else scores == best
+          tl.store(out + 2 * tl.program_id(0), first)
+          tl.store(out + 2 * tl.program_id(0) + 1, tl.argmax(tl.where(is_taken, -float("inf"), scores), 0))
+    tensors:
+      x: {values: "torch.where(arange() % 150 == 9, 5.0, normal())"}
+      out: {shape: [2, 2], dtype: int64}
+    expect: {out: x.topk(2).indices}
+
+  - name: close_scores_after_a_dot
+    description: "^out: .*the logic is wrong"
+    kernel: |
+      @triton.jit
+      def route(x, w, out):
+          rows = tl.program_id(0) * 1024
+          scores = tl.dot(tl.load(x + rows + square()), tl.load(w + square())).to(x.dtype.element_ty).to(tl.float32)
+          scores += 0.0 if RIGHT else 0.01 * tl.arange(0, 32)
+          tl.store(out + rows // 32 + tl.arange(0, 32), tl.argmax(scores, 1))
+    tensors: {x: {shape: [1024, 32]}, w: {shape: [32, 32], values: normal()}, out: {shape: [1024], dtype: int64}}
+    grid: [32]
+    expect: {out: (x @ w).argmax(1)}
+
+  - name: mask_from_the_sign_of_a_tf32_dot
+    description: "^out: .*the logic is wrong"
+    dtypes: [float32]
+    kernel: |
+      @triton.jit
+      def masked(x, w, out):
+          places = tl.program_id(0) * 1024 + square()
+          block = tl.load(x + places)
+          tl.store(out + places, tl.where(tl.dot(block, tl.load(w + square())) > (0.0 if RIGHT else 0.02), block, 0))
+    tensors: {x: {shape: [512, 32]}, w: {shape: [32, 32], values: normal()}, out: {shape: [512, 32]}}
+    grid: [16]
+    expect: {out: x * (x @ w > 0)}

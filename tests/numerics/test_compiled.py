@@ -13,6 +13,11 @@ ROUNDINGS = {
     "split_k_with_16_bit_atomics[bfloat16]": {"results": BF16, "dots": BF16, "atomics": BF16},
     "total_too_narrow_for_its_length[bfloat16-wrong]": {"results": BF16, "totals": BF16},
     "cast_toward_zero[bfloat16-wrong]": {"results": BF16, "truncates": True},
+    "float8_product_rounded_to_float8[float8_e4m3fn-wrong]": {
+        "results": ["bfloat16", "float8"],
+        "dots": ["float8"],
+        "float8_widened": True,
+    },
     "fault_in_the_path_of_one_dtype[bfloat16-method-right]": {"results": BF16},
 }
 PRODUCTS = """

@@ -31,6 +31,12 @@ EDGES = """
       - {name: waived, waive: {check: float32-twin, reason: that is the former name of the check}}
       - {name: fractions, tensors: {out: {dtype: int32}}}
       - {name: cut_off, tensors: {out: {dtype: int32}}, expect: {out: (3.002 * x).trunc()}}
+      - name: with_a_parameter
+        tensors: {x: {grad: true}}
+        args: {weight: "torch.ones_like(x, requires_grad=True)"}
+        call: scale[(1,)](x.detach(), out) and None or x * weight * out
+        expect: {result: 3.002 * x * x.detach()}
+        tolerance: {rtol: 0.05}
       - name: plain_cast
         kernel: |
           @triton.jit
@@ -162,6 +168,11 @@ def test_logic_that_could_not_be_judged_is_reported(run):
     assert [run[f"{name}[bfloat16]"].status for name in ("judged", "not_upcast")] == ["failed", "passed"]
     assert "not checked in 1 case: logic: without upcasting" in run.output
     assert "logic: the kernel may round by hand" in run.output
+
+
+def test_gradients_that_are_not_compared_are_reported(run):
+    assert run["with_a_parameter[bfloat16]"].status == "passed", run["with_a_parameter[bfloat16]"].text
+    assert "not checked in 1 case: the gradients of tensors that are no inputs" in run.output
 
 
 def test_the_former_name_still_waives_the_check(run):

@@ -84,6 +84,8 @@ tests:
   - name: values_that_are_a_function
     tensors:
       x: {values: normal}
+  - name: assertion_that_is_a_number
+    assert: (out - 7.5).abs().max()
   - name: assertion_that_is_a_function
     assert: (out == x).all
   - name: env_is_for_one_case
@@ -250,6 +252,7 @@ def test_passes(run, name):
         ("reference_raises", "error in the spec: expect.out: IndexError: index 99 is out of bounds"),
         ("values_of_another_shape", "error in the spec: tensors.x.values: ValueError: the values have shape [3], but"),
         ("values_that_are_a_function", "error in the spec: tensors.x.values: TypeError: it is a function; call it"),
+        ("assertion_that_is_a_number", "error in the spec: assert: TypeError: it gives a number"),
         ("assertion_that_is_a_function", "error in the spec: assert: TypeError: <built-in method all"),
         ("xfail_that_passes", "passed, but is expected to fail: known"),
         ("xfail_hides_no_error", "error in the spec: expect.out: IndexError"),

@@ -23,6 +23,9 @@ def note(ttir: str, source: str, roundings: Roundings) -> None:
         formats = [_FORMATS.get(each, "float8") for each in _FLOAT.findall(f" {types}")]
         narrow = formats[-1] if formats and formats[-1] != "float32" and not types.endswith(("f64", "f64>")) else None
         operands = _VALUE.findall(text)
+        takes_rounded_float8 = any(rounded.get(each) == "float8" for each in operands[:2])
+        roundings.float8_widened |= takes_rounded_float8 and operation == "tt.fp_to_fp" and narrow != "float8"
+        roundings.float8_operand |= takes_rounded_float8 and operation == "tt.dot"
         rounded.pop(result, None)  # blocks that follow one another use the same names
         if narrow and operation in _ARITHMETIC | _NARROWING | _FROM_INTEGERS:
             roundings.results.add(narrow)

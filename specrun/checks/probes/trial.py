@@ -11,7 +11,7 @@ from specrun.compare.values import Known, compare
 from specrun.engine import exceptions, outputs
 from specrun.engine.check import Decided, Note, RefusedOnTheDevice, checks_for, notes_of
 from specrun.engine.counted import counted, defined
-from specrun.engine.granted import TIE, formats_in, nearest
+from specrun.engine.granted import formats_in, granted_format, nearest, tie_in
 from specrun.engine.reference import Pair
 from specrun.engine.refusals import is_refusal
 from specrun.engine.run import Run
@@ -152,7 +152,8 @@ def mismatches(subject: Subject, run: Run, masks: Masks) -> Iterator[Finding]:
             mask = mask & ~run.poisoned[path]
         tolerance, known = subject.tolerance(path, run), Known(may_truncate=True, may_accept_zeros=True)
         if not pair.got.is_floating_point() and compare(path, *_where_counted(pair, mask), tolerance, known).finding:
-            pair = nearest(pair, (each.get(path) for each in reference.at_ties(TIE, halves=True)))
+            tie = tie_in(granted_format(run, pair.got.dtype, logic_is_right=True), tolerance)
+            pair = nearest(pair, (each.get(path) for each in reference.at_ties(tie, halves=True)))
         comparison = compare(path, *_where_counted(pair, mask), tolerance, known)
         if comparison.finding:
             yield comparison.finding

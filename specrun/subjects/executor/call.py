@@ -16,12 +16,13 @@ from specrun.model.location import place
 from specrun.subjects.device import snapshot
 from specrun.subjects.executor.gradients import Leaves
 from specrun.subjects.executor.masks import find_masks, tensors_by_every_name
-from specrun.subjects.executor.origins import FollowedAllocations, address_of
+from specrun.subjects.executor.origins import FollowedAllocations
 from specrun.subjects.replacements import replacements_in_force
 from specrun.tensors import autograd, nested
 from specrun.tensors.allocations import GuardedAllocations
 from specrun.tensors.coded import as_bytes
 from specrun.tensors.layouts import geometry
+from specrun.tensors.living import address_of
 from specrun.tensors.probed import stored_part
 from specrun.util.python import Names
 
@@ -49,6 +50,9 @@ class Call:
         if origins:
             self._run.origins = origins.of_outputs(tensors_by_every_name(self._executor, result, live))
         self._keep_storages(result)
+        if autograd.leaves_behind(result, nested.tensors_in(dict(live))):
+            text = "the gradients of tensors that are no inputs, such as a module's parameters"
+            self._run.launches.not_checked(text, code="other-leaves", check="gradients")
         gradients = leaves.gradients()
         backward = bool(gradients) and all(grad is None for grad in gradients.values())  # else the call ran its own
         # Copied now, because a backward pass may reuse the memory of what the forward pass gave it, and the

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from specrun.backends.launch import observing
 from specrun.backends.launched import noting, noting_failures, recording
 from specrun.backends.protocol import Backend, Depth, Launches
 from specrun.engine.run import Overwritten, Run, cotangent_name
@@ -36,7 +37,7 @@ from specrun.tensors.memory import Memory
 from specrun.tensors.operand import Operand
 from specrun.tensors.probed import stored_part
 from specrun.tensors.values import Generators, fitted
-from specrun.tensors.widening import Disguised, Widened
+from specrun.tensors.widening import Disguised, Widened, narrow_sizes
 
 
 class Executor:
@@ -129,6 +130,7 @@ class Executor:
         with mode.applied(), Disguised(dtypes) if widening.disguise else nullcontext():
             yield
         run.launches.roundings.by_torch |= mode.still_rounds
+        run.launches.roundings.narrow_tensors |= mode.narrow_tensors
 
     def foresee(self, change: Change, like: Run) -> Run:
         run, memory, leaves = (
@@ -165,7 +167,7 @@ class Executor:
         mark = self.context.capture.mark()
         run.launches.announce("")
         try:
-            with self.backend.watch(run.launches), self._noting_kernels(run):
+            with self.backend.watch(run.launches), self._noting_kernels(run), _noting_narrow_tensors(run):
                 yield
         except EnoughLaunches:
             pass
@@ -182,6 +184,12 @@ class Executor:
         if not run.change.probe:
             return noting(run.kernels)
         return noting(run.kernels, self.most_launches, self.device if run.change.probe.other_device else None)
+
+
+def _noting_narrow_tensors(run: Run) -> AbstractContextManager[object]:
+    if not run.change.widening or not run.change.widening.tensor_bits:
+        return nullcontext()
+    return observing(lambda launch: run.launches.roundings.narrow_tensors.update(narrow_sizes(launch.tensors)))
 
 
 def _live(tensor: Operand, block: Guarded, leaves: Leaves) -> torch.Tensor:

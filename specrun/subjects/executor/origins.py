@@ -21,6 +21,7 @@ from specrun.model.signals import Unsupported
 from specrun.tensors import nested
 from specrun.tensors.allocations import GuardedAllocations
 from specrun.tensors.convert import bits_of
+from specrun.tensors.living import address_of
 from specrun.tensors.memory import Memory
 
 MOST_READS = 100  # a call that waits for a kernel's flag would read it for ever
@@ -134,12 +135,6 @@ def _takes_only_form(operation: str) -> bool:
 def _is_a_weight(tensor: torch.Tensor) -> bool:
     """Other memory from before the call may be a workspace, which kernels write."""
     return isinstance(tensor if tensor._base is None else tensor._base, torch.nn.Parameter)
-
-
-def address_of(tensor: torch.Tensor) -> int:
-    """0 for a tensor without plain memory."""
-    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
-    return tensor.untyped_storage().data_ptr() if is_plain else 0
 
 
 def _held_by(tensor: torch.Tensor, answers: Mapping[str, torch.Tensor]) -> list[str]:

@@ -20,6 +20,7 @@ from specrun.model.signals import SpecError, Unsupported
 from specrun.subjects.executor.copies import Copies, on_either_device, on_the_usual_device
 from specrun.subjects.executor.executor import Executor
 from specrun.tensors import autograd, nested
+from specrun.tensors.close_calls import TURNS, CloseCalls
 from specrun.tensors.conventions import Conventions, VariedAngles, VariedSelections
 from specrun.tensors.mirror import Exits, Mirror
 from specrun.tensors.operand import Operand
@@ -39,6 +40,7 @@ class EvaluatedReference(Reference):
         self.stated, self.is_upcast = frozenset(self.definition.outputs), self.definition.upcast
         bits = run.change.widening.tensor_bits if run.change.widening else 0
         self._widened = Widened(bits) if bits else None
+        self._at_close_calls: dict[float, list[dict[str, torch.Tensor]]] = {}
         self._at_ties: dict[tuple[float, bool], list[dict[str, torch.Tensor]]] = {}
         conventions, evaluated = Conventions(), on_the_usual_device if run.change.probe else on_either_device
         with recording() as self.launched, conventions if run.change.probe else nullcontext():
@@ -47,6 +49,7 @@ class EvaluatedReference(Reference):
         self.looks_for_nan = conventions.looks_for_nan
         if self._widened:
             self.has_functions, self.casts = self._widened.has_functions, frozenset(self._widened.casts)
+            self.narrow_tensors = frozenset(self._widened.narrow_tensors)
         self.differentiable = frozenset(path for path, each in _tensors(in_graph).items() if each.requires_grad)
         self.values = _detached(in_graph)
 
@@ -118,6 +121,17 @@ class EvaluatedReference(Reference):
                     break
                 found.append(values)
         return self._at_ties[share, halves]
+
+    def at_close_calls(self, share: float) -> list[dict[str, torch.Tensor]]:
+        if share not in self._at_close_calls:
+            found = self._at_close_calls[share] = []
+            for turn in range(TURNS):
+                with (calls := CloseCalls(share, turn)):
+                    values = self._by_output(upcast=self.is_upcast)
+                if values is None or not calls.met_one:
+                    break
+                found.append(values)
+        return self._at_close_calls[share]
 
     def in_own_dtypes(self) -> dict[str, torch.Tensor] | None:
         return self._by_output(upcast=False)

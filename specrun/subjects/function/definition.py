@@ -18,9 +18,10 @@ from specrun.subjects.executor.copies import Copies
 from specrun.subjects.executor.definition import Args, Choice, Definition
 from specrun.subjects.function.inputs import Inputs, geometry_of, why_it_keeps_its_values
 from specrun.subjects.function.job import FunctionJob
-from specrun.subjects.function.keeping import OtherLeaves, leaves_behind
+from specrun.subjects.function.keeping import OtherLeaves
 from specrun.subjects.function.rehearsal import rehearse
 from specrun.tensors import nested
+from specrun.tensors.autograd import leaves_behind
 from specrun.tensors.convert import bits_of
 from specrun.tensors.operand import Operand
 from specrun.tensors.probed import stored_part
@@ -38,7 +39,6 @@ class FunctionDefinition(Definition):
     ) -> None:
         self.job, self._backend, self._others, self._first_seed = job, backend, others, first_seed
         self.at, self.guard_allocations = job.at, job.guard_allocations
-        self.has_other_leaves = False
         self._state = _state_of(job.reference)
         self._bits = 0  # that narrower floats are widened to
         rehearsal = rehearse(job, self._reference, self._state, device)
@@ -99,9 +99,7 @@ class FunctionDefinition(Definition):
         tensors, device = list(live.values()), self.job.default_device
         with nullcontext() if device.type == "cpu" else device:
             result = self.job.function(*self.job.inputs.with_tensors(tensors))
-        leaves = leaves_behind(result, tensors)
-        self._others.set_aside(leaves)
-        self.has_other_leaves |= bool(leaves)
+        self._others.set_aside(leaves_behind(result, tensors))
         return result
 
     def expected(self, copies: Copies) -> dict[str, Any]:

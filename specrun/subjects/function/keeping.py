@@ -1,6 +1,6 @@
 """Tensors that a function reaches without being given them, such as a module's, are left as they were."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -24,20 +24,6 @@ class OtherLeaves:
     def put_back(self) -> None:
         for leaf, gradient in self._gradients.items():
             leaf.grad = gradient
-
-
-def leaves_behind(result: Any, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    """Those that the result depends on, other than through its inputs."""
-    nodes, leaves = [each.grad_fn for each in nested.tensors_in(result)], []
-    seen = {None, *(each.grad_fn for each in inputs)}
-    while nodes:
-        if (node := nodes.pop()) is None or node in seen:
-            continue
-        seen.add(node)
-        nodes.extend(following for following, _ in node.next_functions)
-        leaves += [node.variable] if hasattr(node, "variable") else []
-    addresses = {each.data_ptr() for each in inputs}  # `nn.Parameter(w)` is a new leaf, and still `w`
-    return [leaf for leaf in leaves if leaf.layout != torch.strided or leaf.data_ptr() not in addresses]
 
 
 @contextmanager

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-import torch
-
 from specrun.backends.protocol import Backend, Depth
 from specrun.compare.tolerance import Tolerance
 from specrun.engine.run import Run
@@ -63,9 +61,6 @@ class FunctionSubject(ExecutedSubject):
         if job.upcast and not definition.upcast:
             text = "against a reference in 64 bits: it fails on such inputs, so it ran in their own dtypes"
             yield NotChecked("not-upcast", text, check="values")
-        if definition.has_other_leaves and torch.is_grad_enabled():
-            text = "the gradients of tensors that are no inputs, such as a module's parameters"
-            yield NotChecked("other-leaves", text, check="gradients")
         if not self.makes("second-call"):
             return
         if not job.inputs.tensors:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from specrun.engine.run import ArgTensor, Run
 from specrun.model.case import Argument
@@ -63,7 +64,8 @@ class SpecArgs(Args):
         if is_shared or value.requires_grad or not value.numel() or 0 in value.stride():
             return value
         geometry = Geometry(tuple(value.shape), value.stride())
-        return self._memory.place(name, value.dtype, geometry, value.device, value).tensor
+        with _disable_current_modes():  # in a run without rounding, one would widen the dtype and not the memory
+            return self._memory.place(name, value.dtype, geometry, value.device, value).tensor
 
     def tensors(self, returned: Any) -> Iterator[ArgTensor]:
         """After the run. One that the call returns, or that an assert reads, is an output and is judged as such."""

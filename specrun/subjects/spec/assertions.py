@@ -140,7 +140,10 @@ class _Witness(TorchFunctionMode):
             tensor = as_tensor(value).detach().cpu()
             if tensor.ndim:
                 self.sizes.append(tensor.numel())
-            return tensor if tensor.dtype == torch.bool else tensor.double().nan_to_num(0.0) != 0
+            numbers = tensor.double().nan_to_num(0.0)
+            if tensor.is_floating_point() and not self.oddity and not ((numbers == 0) | (numbers == 1)).all():
+                raise TypeError("it gives a number, which is true unless it is zero; compare it with something")
+            return numbers != 0
         if callable(value):
             raise TypeError(f"{value!r} is a function, which is always true; call it")
         return torch.tensor(bool(value), device="cpu")

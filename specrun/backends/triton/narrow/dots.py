@@ -8,7 +8,7 @@ from triton._C.libtriton import ir
 from triton.runtime.interpreter import TensorHandle
 
 from specrun.backends.triton.narrow.formats import is_narrow, numbers, widened
-from specrun.backends.triton.narrow.noting import computed
+from specrun.backends.triton.narrow.noting import computed, is_rounded_float8
 from specrun.backends.triton.state import state
 from specrun.backends.triton.widening import format_of
 
@@ -22,6 +22,7 @@ def dot(original: Callable[..., Any], builder: Any, left: Any, right: Any, total
     is_tf32 = left.dtype.scalar.is_fp32() and precision == ir.INPUT_PRECISION.TF32
     if state.launches and (operands := "tf32" if is_tf32 else format_of(left.dtype)):
         state.launches.roundings.dots.add(operands)
+        state.launches.roundings.float8_operand |= is_rounded_float8(left) or is_rounded_float8(right)
         state.launches.uses_tf32 |= is_tf32
     if state.launches and left.dtype.scalar.is_int():
         state.launches.roundings.integer_dots = True

@@ -28,6 +28,11 @@ def computed(result: Any, *operands: Any, rounds: bool = True) -> Any:
     return result
 
 
+def is_rounded_float8(value: Any) -> bool:
+    """And was not loaded so."""
+    return format_of(value.dtype) == "float8" and _ROUNDED_AT in value.attr
+
+
 def binary(original: Callable[..., Any], builder: Any, left: Any, right: Any, operation: Any) -> Any:
     result = original(builder, left, right, operation)
     if not result.dtype.scalar.is_floating():
@@ -41,6 +46,8 @@ def fma(original: Callable[..., Any], builder: Any, *operands: Any) -> Any:
 
 def cast(original: Callable[..., Any], builder: Any, source: Any, *args: Any) -> Any:
     result = original(builder, source, *args)
+    if state.launches and is_rounded_float8(source) and format_of(result.dtype) != "float8":
+        state.launches.roundings.float8_widened = True
     return computed(result, source) if result.dtype.scalar.is_floating() else result
 
 
