@@ -40,7 +40,7 @@ class Neighbourhood:
     ) -> None:
         self._own, self._listed, self._workload, self._random = own, listed, workload, random.Random(seed)
         self._unfit_dtypes = ["bfloat16"] if is_interpreted else []  # Triton's interpreter cannot compute in it
-        self.ties = ParameterTies(own, [each.values for each in listed])
+        self.ties = ParameterTies(own, [each.values for each in listed], listed[0].stated if listed else ())
         self._sizes = [name for name in own if type(own[name]) is int and own[name] > 0 and not self._is_fixed(name)]
         near = {name: self._allowed(name) for name in own if not self._is_fixed(name)}
         self.near = {name: values for name, values in near.items() if values}

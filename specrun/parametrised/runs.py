@@ -8,6 +8,7 @@ from specrun.audit.audited import Audited
 from specrun.model.location import Location
 from specrun.model.sizes import Workload
 from specrun.parametrised.parameters import Values
+from specrun.parametrised.ties import Stated
 
 TWO_READS = "two reads"  # the operation in which tensors meet that one line turns into Python values
 
@@ -30,6 +31,7 @@ class ListedSet(NamedTuple):
     at: Location
     values: Values
     is_marked: bool  # to be skipped or to fail
+    stated: frozenset[Stated] = frozenset()
 
     @property
     def name(self) -> str:

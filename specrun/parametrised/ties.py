@@ -5,12 +5,15 @@ A test builds its inputs from several parameters, and nothing checks that they f
 parameter set is kept in their neighbours too.
 """
 
+import ast
+import inspect
 import math
 import re
+import textwrap
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import combinations, pairwise, permutations
-from typing import Any
+from typing import Any, NamedTuple
 
 from specrun.parametrised.parameters import Values
 
@@ -36,12 +39,43 @@ def sequence_of(name: str) -> str | None:
     return name.rpartition("[")[0] if name.endswith("]") else None
 
 
+class Stated(NamedTuple):
+    """What a test's own text takes for granted of two parameters."""
+
+    whole: str
+    part: str
+    divides: bool  # as in `whole // part`; else it is no larger, as in `randperm(whole)[:part]`
+
+    def holds(self, values: Values) -> bool:
+        whole, part = values.get(self.whole), values.get(self.part)
+        if type(whole) is not int or type(part) is not int:
+            return False
+        return part > 0 and whole % part == 0 if self.divides else part <= whole
+
+
+@cache
+def stated_in(function: Callable[..., object]) -> frozenset[Stated]:
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    except (OSError, SyntaxError, TypeError):
+        return frozenset()
+    found = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.BinOp(ast.Name(whole), ast.FloorDiv(), ast.Name(part)):
+                found.add(Stated(whole, part, divides=True))
+            case ast.Subscript(ast.Call(ast.Attribute(_, "randperm"), [ast.Name(whole)]), ast.Slice(_, ast.Name(part))):
+                found.add(Stated(whole, part, divides=False))
+    return frozenset(found)
+
+
 class ParameterTies:
-    def __init__(self, own: Values, listed: Sequence[Values]) -> None:
+    def __init__(self, own: Values, listed: Sequence[Values], stated: Collection[Stated] = ()) -> None:
         """`listed` has all the parameter sets of the test's function, `own` among them."""
         self._own = own
         self._numbers = [name for name, value in own.items() if type(value) is int]
         self._listed = [each for each in listed if _types(each) == _types(own)]
+        self._stated = [each for each in stated if all(map(each.holds, self._listed))]
         self.derived = dict(self._derived())
         self._ordered = [pair for pair in permutations(self._numbers[:_MOST_FACTORS], 2) if self._is_ordered(*pair)]
 
@@ -59,6 +93,8 @@ class ParameterTies:
                 return None
             if words_of(small) & (_PARTS | _POSITIONS):
                 values[small] = most
+        if not all(each.holds(values) for each in self._stated):
+            return None
         return {
             name: value for name, value in values.items() if value is not self._own[name] and value != self._own[name]
         }

@@ -159,8 +159,15 @@ def _called_with(expression: str, neighbour: Neighbour) -> str:
 
     tree = Omitting().visit(ast.parse(expression.strip(), mode="eval"))
     if call := outermost_call(tree):
-        added: Mapping[str, Any] = neighbour.keywords
-        call.keywords += [ast.keyword(name, ast.Constant(value)) for name, value in added.items()]
+        written: dict[str | None, ast.expr] = {each.arg: each.value for each in call.keywords}
+        positional = {ast.unparse(each): each for each in call.args}
+        changed: Mapping[str, Any] = neighbour.keywords
+        for name, value in changed.items():
+            by_position = positional.get(repr(neighbour.literals[name])) if name in neighbour.literals else None
+            if isinstance(literal := written.get(name, by_position), ast.Constant):
+                literal.value = value
+            else:
+                call.keywords.append(ast.keyword(name, ast.Constant(value)))
     return ast.unparse(tree)
 
 

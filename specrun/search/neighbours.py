@@ -18,6 +18,7 @@ class Neighbour:
     waived: tuple[str, ...] = ()
     args: Mapping[str, object] = field(default_factory=dict)
     keywords: Mapping[str, object] = field(default_factory=dict)  # for the call and for its reference
+    literals: Mapping[str, object] = field(default_factory=dict)  # what they have now for some of those keywords
     omitted: tuple[str, ...] = ()  # tensors for which both get None
 
     def merged(self, other: "Neighbour") -> "Neighbour":
@@ -28,6 +29,7 @@ class Neighbour:
             tensors={**self.tensors, **tensors},
             args={**self.args, **other.args},
             keywords={**self.keywords, **other.keywords},
+            literals={**self.literals, **other.literals},
             omitted=(*self.omitted, *other.omitted),
         )
 

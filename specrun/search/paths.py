@@ -59,7 +59,7 @@ class Paths:
 
     def _may_be_free(self, step: Step) -> bool:
         """An argument that the reference ignores may be a promise that holds only for the listed inputs, or a bound."""
-        is_lower = type(step.new) is int and step.new < step.old
+        is_lower = step.old is None or (type(step.new) is int and step.new < step.old)
         return bool(self._case.call) and not is_lower and not _PROMISE.search(step.name)
 
     def is_free(self, step: Step) -> bool:

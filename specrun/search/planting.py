@@ -1,12 +1,13 @@
 """The steps that plant ties, zeros and sentinels in a tensor's values.
 
 Stated `values` are a domain, and must hold. So a plant goes into the draw that the expression starts from, and is one
-that this draw could have given: in `uniform(1, 2).sort().values` it is 1 or 2, and it is then sorted like the rest.
-Only a sentinel, which the code or its reference singles out by a comparison, is put into the finished values.
+that this draw could have given: in `uniform(1, 2).sort().values` it is 1 or nearly 2, and it is then sorted like the
+rest. Only a sentinel, which the code or its reference singles out by a comparison, is put into the finished values.
 """
 
 import ast
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ GIVEN = "given()"  # stands in a function's case for the values that its caller 
 SOME, FIRST_ROW = "arange() % 3 == 0", "arange() < arange().shape[-1]"
 # Scores of which a softmax makes exactly zero, and those of which a log-softmax keeps a logarithm of zero in float32.
 NO_CHANCE, HARDLY_A_CHANCE = -1e4, -200.0
+_LENGTHS = re.compile(r"(?i)len(gth)?s?(_|$)")
 _DRAWS = {
     **dict.fromkeys(("normal", "torch.randn", "given"), "normal"),
     **dict.fromkeys(("uniform", "torch.rand"), "uniform"),
@@ -38,6 +40,8 @@ def value_steps(case: Case, survey: CaseSurvey, usual: str) -> Iterator[Step]:
     inputs, structured = [], structured_tensors(case)
     for tensor in case.tensors:
         dtype = DType(survey.dtypes[tensor.name])
+        if tensor.name in structured:
+            yield from _paddings(tensor, survey)
         if tensor.role in (Role.OUT, Role.SCRATCH) or tensor.name in structured or dtype in CODED:
             continue
         is_open_float = dtype.is_floating_point and tensor.name in survey.open_values
@@ -48,8 +52,22 @@ def value_steps(case: Case, survey: CaseSurvey, usual: str) -> Iterator[Step]:
         yield from each.sentinels()
         yield from each.within_the_draw()
         yield from each.short_sequences()
+    # Several lists of lengths bound each other, as those of queries and of keys do.
+    if len(lengths := [each for each in inputs if _LENGTHS.search(each.name)]) == 1:
+        yield from lengths[0].lengths_at_edges()
     for source, each in permutations(inputs, 2):
         yield from each.ties_with(source, comes_later=inputs.index(each) > inputs.index(source))
+
+
+def _paddings(tensor: TensorSpec, survey: CaseSurvey) -> Iterator[Step]:
+    """A generator of ids is told of the negative one that the reference singles out."""
+    match ast.parse(tensor.values.text.strip() if tensor.values else "None", mode="eval").body:
+        case ast.Call(ast.Name("routing" | "permutation"), [] | [_], []) as call:
+            marks = {each.value for each in survey.clues.sentinels if each.name == tensor.name and each.by_reference}
+            for mark in sorted(each for each in marks if type(each) is int and each < 0):
+                values = ast.unparse(ast.Call(call.func, call.args, [ast.keyword("padding", ast.Constant(mark))]))
+                words, change = f"{mark} in some of {tensor.name}", Neighbour(tensors={tensor.name: {"values": values}})
+                yield Step(Move.VALUES, f"{tensor.name}.values", words, 0, change, tensor.name, new=mark)
 
 
 @dataclass(frozen=True)
@@ -111,7 +129,7 @@ class _Input:
             return False
         if self.dtype.is_floating_point:
             if self.may_hold_any_float:
-                return value not in (0, math.inf)  # zeros are planted anyway
+                return value != 0 and (value != math.inf or self._is_a_mark(value))  # zeros are planted anyway
             return value == -math.inf or self._is_a_mark(value)
         if not isinstance(value, int) or abs(value) >= 2 ** (self.dtype.bits - 1):
             return False
@@ -146,9 +164,9 @@ class _Input:
         function = ast.unparse(draw.func)
         given = [] if function in ("torch.rand", "torch.randn") else [ast.unparse(each) for each in draw.args]
         given = ["0", *given] if function == "torch.randint" and len(given) < 3 else given
-        named = {each.arg: ast.unparse(each.value) for each in draw.keywords}
-        low = given[0] if given else named.get("low", named.get("mean", "0"))
-        high = given[1] if len(given) > 1 else named.get("high", "1")
+        keywords = {each.arg: ast.unparse(each.value) for each in draw.keywords}
+        low = given[0] if given else keywords.get("low", keywords.get("mean", "0"))
+        high = given[1] if len(given) > 1 else keywords.get("high", "1")
         if "log_softmax(" in self.text:
             yield HARDLY_A_CHANCE, "vanishing probabilities"
         elif "log(" in self.text:  # of zero
@@ -160,7 +178,12 @@ class _Input:
         elif _DRAWS[function] == "uniform":
             if low.startswith("-") and not high.startswith("-"):
                 yield 0.0, "zeros"
-            yield from ((low, "the lowest value"), (high, "the highest value"))
+            yield low, "the lowest value"
+            # A draw never gives its upper end. That counts only if the code or its reference has a word for it.
+            named = {each.value for each in self.survey.clues.sentinels if each.name == self.name}
+            named |= {limit for name, limit in self.survey.clues.limits if name == self.name}
+            is_named = high in map(str, named) or f"{high}.0" in map(str, named)
+            yield (high if is_named else f"({high}) - (({high}) - ({low})) / 4096"), "the highest value"
         elif low in ("0", "0.0"):
             yield 0.0, "zeros"
 
@@ -179,6 +202,17 @@ class _Input:
                 new[place] = length
                 step = self._step(f"{words} in {self.name}", rank, list(accumulate(new, initial=0)))
                 yield replace(step, old=max(lengths), new=max(new))
+
+    def lengths_at_edges(self) -> Iterator[Step]:
+        """In a list of lengths that need not add up to any size. None grows."""
+        lengths, sizes = self.listed or [], {size for shape in self.survey.shapes.values() for size in shape}
+        if len(lengths) < 2 or min(lengths) < 1 or sum(lengths) in sizes:
+            return
+        whole_blocks = 1 << max(lengths).bit_length() - 1
+        for old, new in ((min(lengths), 1), (max(lengths), whole_blocks)):
+            if new not in lengths:
+                values = [new if place == lengths.index(old) else each for place, each in enumerate(lengths)]
+                yield self._step(f"a length of {new} in {self.name}", 0, values)
 
     def ties_with(self, source: "_Input", *, comes_later: bool) -> Iterator[Step]:
         """Every other row becomes that of an input whose values are valid here too. So sums over rows still hold."""

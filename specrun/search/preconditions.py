@@ -9,6 +9,7 @@ For a kernel that the spec launches:
 - If no mask compares with a size, only whole blocks are valid. One such mask claims every size, unless the spec lists a
   ragged value for the masked size alone, or sets a flag such as `EVEN_K`.
 - If neither the grid, a loop nor the block grows with a size, only sizes within the block are valid.
+- If the kernel divides one size by another, as in `H // HK`, that leaves no remainder.
 - If a size or a stride does not reach the kernel, only the listed one is valid. But a call whose launch follows
   a size only up to a cap is blamed beyond that cap.
 
@@ -111,6 +112,8 @@ class Suspicion:
             return False
         if step.move is Move.SIZE and step.new == 0:
             return True
+        if step.move is Move.ARGUMENT and step.old is None and step.new is not None:  # its type was only guessed
+            return True
         # A size of 1 and a flag lead into code that no case has run, and there any error is an accident.
         is_new_code = step.move in (Move.ARGUMENT, Move.VALUES) or (step.move is Move.SIZE and step.new == 1)
         if finding.code in _REFUSING_ERRORS and finding.check != COMPILE and not is_new_code:
@@ -156,6 +159,11 @@ class Suspicion:
             largest, before = self.failed.largest.get(tensor.name, 0), self.passed.largest.get(tensor.name, 0)
             if step.new < largest <= step.old and before <= step.old:
                 yield f"where {name} is no less than the values of {tensor.name}"
+            if step.new < step.old and largest in self.failed.overshoots - self.passed.overshoots:
+                yield f"where {name} leaves room for the values of {tensor.name}"
+            # Its one number has been broadcast.
+            if "randperm" in tensor.values.text and tensor.name in self.passed.distinct - self.failed.distinct:
+                yield REFUSED
             is_written_out = not free_names(tensor.shape.text) - {"None"}
             fits_just_that = is_written_out and {step.old, step.old + 1} & {*self.survey.shapes[tensor.name]}
             if fits_just_that or largest == before == step.old > 1:

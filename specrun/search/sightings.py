@@ -27,9 +27,11 @@ class Clues:
     limits: set[tuple[str, float]] = field(default_factory=set)  # a name, and a number that bounds it in a comparison
     thresholds: set[int] = field(default_factory=set)  # the whole numbers that anything is compared with
     divisors: set[str] = field(default_factory=set)  # the names that the reference divides by
-    optional: set[str] = field(default_factory=set)  # the tensors that go to a parameter whose default is None
+    optional: set[str] = field(default_factory=set)  # the tensors that the call's function can do without
     # The parameters that the call and the reference both leave at the same default.
     defaults: dict[str, object] = field(default_factory=dict)
+    literals: dict[str, object] = field(default_factory=dict)  # and those for which both are given the same literal
+    annotations: dict[str, str] = field(default_factory=dict)  # of the call's parameters
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Sighting(Workload):
     distinct: frozenset[str] = frozenset()  # the integer inputs in which no index occurs twice
     overwrites: bool = False  # the reference stores by index, and never adds
     broadcasts: frozenset[object] = frozenset()  # that the reference makes
+    overshoots: frozenset[int] = frozenset()  # the ends of its slices that lie beyond the tensor
     inexact: frozenset[str] = frozenset()  # the divisions with `//` in the spec that leave a remainder
     trims: bool = False  # the reference cuts a longer dimension back to its listed size, or looks rows up in it
     reference: tuple[str, ...] = ()  # its text, which Jinja may have changed

@@ -18,6 +18,7 @@ from specrun.search.sightings import CaseSurvey, Sentinel
 from specrun.util.python import free_names
 
 BLOCK_NAME = re.compile(r"(?i:block|tile)|^B[A-Z]$")
+_FLOAT_NAME = re.compile(r"^(sm_|softmax_)?scale$|cap$")
 STEPS_PER_RANK = 2  # of one size
 _ALSO_WAIVED_BY = {Move.SIZE: SIZES_CHECK, Move.LAYOUT: "layouts", Move.FAR: "layouts"}
 
@@ -101,7 +102,8 @@ def size_steps(case: Case, survey: CaseSurvey, seen: Workload) -> Iterator[Step]
 def argument_steps(case: Case, survey: CaseSurvey) -> Iterator[Step]:
     """Flags, modes and numbers that are no sizes; and what both the call and its reference could do without."""
     sizes = survey.in_shapes | {each.axis for each in case.vary}
-    for name, value in (*survey.scalars.items(), *survey.clues.defaults.items()):
+    literals = survey.clues.literals
+    for name, value in (*survey.scalars.items(), *survey.clues.defaults.items(), *literals.items()):
         if type(value) is int and (name in sizes or is_tuning(name)):
             continue
         for rank, new in enumerate(_other_values(name, value, survey)):
@@ -110,7 +112,7 @@ def argument_steps(case: Case, survey: CaseSurvey) -> Iterator[Step]:
             elif name in survey.scalars:
                 change = Neighbour(args={name: new})
             else:
-                change = Neighbour(keywords={name: new})
+                change = Neighbour(keywords={name: new}, literals={name: value} if name in literals else {})
             yield Step(Move.ARGUMENT, name, describe_sizes({name: new}), rank, change, name, old=value, new=new)
     for name in sorted(survey.clues.optional):
         yield Step(Move.ARGUMENT, name, f"{name}=None", 0, Neighbour(omitted=(name,)), name)
@@ -119,6 +121,8 @@ def argument_steps(case: Case, survey: CaseSurvey) -> Iterator[Step]:
 def _other_values(name: str, value: object, survey: CaseSurvey) -> Sequence[object]:
     if isinstance(value, bool):
         return [not value]
+    if value is None:
+        return _in_place_of_none(name, survey)
     if isinstance(value, DType) or not isinstance(value, int | float | str):
         return []
     kinds = (int, float) if isinstance(value, float) else (type(value),)
@@ -138,6 +142,14 @@ def _other_values(name: str, value: object, survey: CaseSurvey) -> Sequence[obje
     elif not 0 < abs(value) < plain.EPSILON:  # where a kernel adds its epsilon is mostly a convention
         others.insert(0, plain.floats_near(value)[0])
     return list(dict.fromkeys(map(type(value), others)))
+
+
+def _in_place_of_none(name: str, survey: CaseSurvey) -> Sequence[object]:
+    """A number, if its annotation or else its name asks for one."""
+    types = set(re.findall(r"\w+", survey.clues.annotations.get(name, ""))) - {"typing", "Optional", "Union", "None"}
+    if types == {"float"} or (not types and _FLOAT_NAME.search(name)):
+        return [0.75]
+    return [3] if (types == {"int"} and not is_tuning(name)) or (not types and "window" in name) else []
 
 
 def dimensions_of(tensor: TensorSpec, survey: CaseSurvey) -> list[str]:

@@ -10,6 +10,7 @@ from specrun.model.sizes import Workload
 from specrun.parametrised.choices import Neighbourhood, most_telling_first
 from specrun.parametrised.parameters import assignments, changed, flattened, parse_assignment
 from specrun.parametrised.runs import ListedSet
+from specrun.parametrised.ties import stated_in
 
 
 def listed(*sets):
@@ -45,6 +46,18 @@ def test_what_is_no_input_or_has_no_neighbours_is_left_alone(name, value):
     own = flattened({name: value})
     found = neighbours({"n": 8, name: value})
     assert found and all(each.items() >= own.items() for each in found)
+
+
+def test_what_the_text_of_a_test_takes_for_granted_is_kept():
+    def test(n, group, slots, tokens, torch):
+        return n // group, torch.randperm(slots)[:tokens]
+
+    own = {"n": 64, "group": 16, "slots": 8, "tokens": 5}
+    sets = [each._replace(stated=stated_in(test)) for each in listed(own)]
+    found = [own | each.changes for each in Neighbourhood(own, sets, Workload(), "0").neighbours]
+    assert all(each["n"] % each["group"] == 0 and each["tokens"] <= each["slots"] for each in found)
+    assert all(any(each[name] != own[name] for each in found) for name in own)
+    assert any(each["n"] % each["group"] for each in neighbours(own))
 
 
 def test_a_flag_or_a_dtype_gets_only_values_that_no_set_lists():

@@ -241,3 +241,200 @@ tests:
     waive:
       - check: [explore-sizes, explore-arguments, explore-shapes, explore-dtypes, explore-layouts, explore-far]
         reason: time
+
+  - name: slot_minus_one
+    description: -1 in some of slots
+    setup: |
+      @triton.jit
+      def put(k, cache, slots, D, BLOCK: tl.constexpr):
+          t, d = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+          s = tl.load(slots + t).to(tl.int64)
+          {{ "if s < 0: return" if variant == "right" else "" }}
+          tl.store(cache + s * D + d, tl.load(k + t * D + d, d < D), d < D)
+      def f(k, cache, slots):
+          assert cache.is_contiguous()
+          put[(len(k),)](k.contiguous(), cache, slots.contiguous(), k.shape[1], triton.next_power_of_2(k.shape[1]))
+      def ref(k, cache, slots):
+          ok = slots >= 0
+          cache = cache.clone(); cache[slots[ok]] = k[ok]
+          return cache
+    matrix: {T: 6, S: 32, D: 16}
+    tensors:
+      k: {shape: [T, D]}
+      cache: {shape: [S, D]}
+      slots: {shape: [T], dtype: int64, values: permutation(S)}
+    call: f(k, cache, slots)
+    expect: {cache: "ref(k, cache, slots)"}
+    waive:
+      - check: [explore-sizes, explore-arguments, explore-shapes, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: keyword_literal_flag
+    description: reverse=True
+    setup: |
+      @triton.jit
+      def cs(x, out, T, REV: tl.constexpr, BT: tl.constexpr):
+          r, i = tl.program_id(0).to(tl.int64), tl.arange(0, BT)
+          v = tl.load(x + r * T + i, i < T, 0.0).to(tl.float32)
+          c = tl.cumsum(v, 0)
+          if REV:
+              c = tl.sum(v) - c{{ " + v" if variant == "right" else "" }}
+          tl.store(out + r * T + i, c, i < T)
+      def f(x, reverse=False):
+          x = x.contiguous(); out = torch.empty_like(x)
+          cs[(len(x),)](x, out, x.shape[1], reverse, triton.next_power_of_2(x.shape[1]))
+          return out
+      def ref(x, reverse=False):
+          return x.flip(1).cumsum(1).flip(1) if reverse else x.cumsum(1)
+    matrix: {B: 2, T: 32}
+    tensors: {x: {shape: [B, T]}}
+    call: f(x, reverse=False)
+    expect: {result: "ref(x, reverse=False)"}
+    waive:
+      - check: [explore-sizes, explore-shapes, explore-values, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: jsd_beta_end
+    description: beta=0.25
+    setup: |
+      @triton.jit
+      def jsd(lq, lp, out, V, beta: tl.constexpr, BLOCK: tl.constexpr):
+          r, i = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+          X, Y = tl.load(lq + r * V + i, i < V, 0.0).to(tl.float32), tl.load(lp + r * V + i, i < V, 0.0).to(tl.float32)
+          Q, P = tl.exp(X), tl.exp(Y)
+          M = {{ "beta * P + (1 - beta) * Q" if variant == "right" else "beta * Q + (1 - beta) * P" }}
+          l = beta * P * Y + (1 - beta) * Q * X - M * tl.log(tl.maximum(M, 1e-30))
+          tl.store(out + r, tl.sum(tl.where(i < V, l, 0.0)))
+      def f(lq, lp, beta):
+          out = lq.new_empty(len(lq))
+          jsd[(len(lq),)](lq.contiguous(), lp.contiguous(), out, lq.shape[1], beta, triton.next_power_of_2(lq.shape[1]))
+          return out
+      def ref(lq, lp, beta):
+          lm = torch.lerp(lq.exp(), lp.exp(), beta).log()
+          return (beta * lp.exp() * (lp - lm) + (1 - beta) * lq.exp() * (lq - lm)).sum(1)
+    matrix: {B: 4, V: 64}
+    tensors: {lq: {shape: [B, V], values: normal().log_softmax(1)}, lp: {shape: [B, V], values: normal().log_softmax(1)}}
+    call: f(lq, lp, 0.5)
+    expect: {result: "ref(lq, lp, 0.5)"}
+    waive:
+      - check: [explore-sizes, explore-shapes, explore-values, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: window_none_default
+    description: window=3
+    setup: |
+      @triton.jit
+      def win(x, out, T, W, USE: tl.constexpr, BLOCK: tl.constexpr):
+          r, t = tl.program_id(0), tl.arange(0, BLOCK)
+          keep = t <= r
+          if USE:
+              keep &= r - t {{ "<" if variant == "right" else "<=" }} W
+          tl.store(out + r, tl.sum(tl.load(x + t, keep, 0.0)))
+      def f(x, window: int | None = None):
+          x = x.contiguous(); out = torch.empty_like(x)
+          win[(len(x),)](x, out, len(x), window, window is not None, triton.next_power_of_2(len(x)))
+          return out
+      def ref(x, window: int | None = None):
+          m = torch.ones(len(x), len(x), dtype=x.dtype).tril()
+          return (m if window is None else m.triu(1 - window)) @ x
+    matrix: {T: 16}
+    tensors: {x: {shape: [T]}}
+    call: f(x)
+    expect: {result: ref(x)}
+    waive:
+      - check: [explore-sizes, explore-shapes, explore-values, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: optional_weight_none_inline_ref
+    description: w=None
+    setup: |
+      @triton.jit
+      def rms(x, w, out, D, HAS_W: tl.constexpr, BLOCK: tl.constexpr):
+          row, i = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+          v = tl.load(x + row * D + i, i < D, 0.0).to(tl.float32)
+          r = tl.rsqrt(tl.sum(v * v) / D + 1e-6)
+          if HAS_W:
+              v = v * r * tl.load(w + i, i < D)
+          {{ "else: v = v * r" if variant == "right" else "" }}
+          tl.store(out + row * D + i, v, i < D)
+      def f(x, w):
+          x = x.contiguous(); out = torch.empty_like(x)
+          rms[(len(x),)](x, w.contiguous() if w is not None else None, out, x.shape[1], w is not None, triton.next_power_of_2(x.shape[1]))
+          return out
+    matrix: {B: 4, D: 64}
+    tensors: {x: {shape: [B, D]}, w: {shape: [D]}}
+    call: f(x, w)
+    expect: {result: "torch.nn.functional.rms_norm(x, (D,), w, 1e-6)"}
+    waive:
+      - check: [explore-sizes, explore-shapes, explore-values, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: decode_len_one_split
+    description: a length of 1 in lens
+    setup: |
+      def ref(x, lens):
+          return torch.stack([r[:n].logsumexp(0) for r, n in zip(x, lens.tolist())])
+    kernel: |
+      @triton.jit
+      def sp(x, lens, out, L, SPLITS: tl.constexpr, BLOCK: tl.constexpr):
+          b, i = tl.program_id(0), tl.arange(0, BLOCK)
+          n = tl.load(lens + b); per = tl.cdiv(n, SPLITS)
+          m, tot = -float("inf"), 0.0
+          for s in range(SPLITS):
+              lo = s * per; hi = tl.minimum(lo + per, n)
+              if {{ "hi > lo" if variant == "right" else "per > 0" }}:
+                  z = tl.load(x + b * L + i, (i >= lo) & (i < hi), -float("inf")).to(tl.float32)
+                  l = tl.max(z) + tl.log(tl.sum(tl.exp(z - tl.max(z))))
+                  m2 = tl.maximum(m, l); tot = tot * tl.exp(m - m2) + tl.exp(l - m2); m = m2
+          tl.store(out + b, m + tl.log(tot))
+    matrix: {B: 3, L: 64}
+    tensors:
+      lens: {shape: [B], dtype: int32, values: [64, 40, 23]}
+      x: {shape: [B, L]}
+      out: {shape: [B]}
+    args: {SPLITS: 4, BLOCK: triton.next_power_of_2(L)}
+    grid: [B]
+    expect: {out: "ref(x, lens)"}
+    waive:
+      - check: [explore-sizes, explore-arguments, explore-shapes, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: temperature_zero
+    description: 0.0 in some of t
+    kernel: |
+      @triton.jit
+      def temp(x, t, out, V, BLOCK: tl.constexpr):
+          row, i = tl.program_id(0), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+          s = tl.load(t + row).to(tl.float32)
+          {{ "s = tl.where(s < 1e-5, 1.0, s)" if variant == "right" else "" }}
+          tl.store(out + row * V + i, tl.load(x + row * V + i, i < V) / s, i < V)
+    matrix: {B: 4, V: 64}
+    tensors: {x: {shape: [B, V]}, t: {shape: [B], values: "uniform(0.5, 1.5)"}, out: {shape: [B, V]}}
+    args: {BLOCK: 64}
+    grid: [B, "triton.cdiv(V, BLOCK)"]
+    expect: {out: "x / torch.where(t < 1e-5, 1.0, t)[:, None]"}
+    waive:
+      - check: [explore-sizes, explore-arguments, explore-shapes, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: masked_fill_neg_inf_merge
+    description: inf in some of la
+    kernel: |
+      @triton.jit
+      def merge(a, la, b, lb, out, n):
+          i = tl.program_id(0) * 64 + tl.arange(0, 64)
+          p, q = tl.load(la + i, i < n, 0.0).to(tl.float32), tl.load(lb + i, i < n, 0.0).to(tl.float32)
+          {{ 'p = tl.where(p == float("inf"), -float("inf"), p)' if variant == "right" else "" }}
+          m = tl.maximum(p, q); p, q = tl.exp(p - m), tl.exp(q - m)
+          tl.store(out + i, (tl.load(a + i, i < n) * p + tl.load(b + i, i < n) * q) / (p + q), i < n)
+    setup: |
+      def ref(a, la, b, lb):
+          w = torch.stack([la.masked_fill(la == float("inf"), -float("inf")), lb]).softmax(0)
+          return a * w[0] + b * w[1]
+    matrix: {n: 64}
+    tensors: {a: {shape: [n]}, la: {shape: [n]}, b: {shape: [n]}, lb: {shape: [n]}, out: {shape: [n]}}
+    grid: ["triton.cdiv(n, 64)"]
+    expect: {out: "ref(a, la, b, lb)"}
+    waive:
+      - check: [explore-sizes, explore-arguments, explore-shapes, explore-dtypes, explore-layouts, explore-far]
+        reason: time

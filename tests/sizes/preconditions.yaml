@@ -114,3 +114,104 @@ tests:
     tensors: {x: {shape: [N]}}
     call: double(x, negate)
     expect: {result: -2 * x if negate else 2 * x}
+
+  - name: gather_logprobs
+    setup: |
+      @triton.jit
+      def ce(x, y, out, V, BLOCK: tl.constexpr):
+          row, i = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+          z = tl.load(x + row * V + i, i < V, -float("inf")).to(tl.float32)
+          m = tl.max(z)
+          tl.store(out + row, tl.log(tl.sum(tl.exp(z - m))) + (m - tl.load(x + row * V + tl.load(y + row))))
+      def token_logprobs(x, y):
+          x = x.contiguous(); out = x.new_empty(len(x))
+          ce[(len(x),)](x, y.contiguous(), out, x.shape[1], triton.next_power_of_2(x.shape[1]))
+          return -out
+    matrix: {B: 4, V: 64}
+    tensors: {x: {shape: [B, V]}, y: {shape: [B], dtype: int64, values: "integers(0, V)"}}
+    call: token_logprobs(x, y)
+    expect: {result: "x.log_softmax(1).gather(1, y[:, None])[:, 0]"}
+    waive:
+      - check: [explore-sizes, explore-arguments, explore-values, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: scatter_state_indices
+    setup: |
+      @triton.jit
+      def up(x, state, idx, out, D, BLOCK: tl.constexpr):
+          b, d = tl.program_id(0), tl.arange(0, BLOCK)
+          p = state + tl.load(idx + b).to(tl.int64) * D + d
+          s = 0.5 * tl.load(p, d < D) + tl.load(x + b * D + d, d < D)
+          tl.store(p, s, d < D); tl.store(out + b * D + d, s, d < D)
+      def f(x, state, idx):
+          assert state.is_contiguous()
+          x = x.contiguous(); out = torch.empty_like(x)
+          up[(len(x),)](x, state, idx.contiguous(), out, x.shape[1], triton.next_power_of_2(x.shape[1]))
+          return out
+    matrix: {B: 4, S: 16, D: 16}
+    tensors: {x: {shape: [B, D]}, state: {shape: [S, D], role: scratch, values: normal()}, idx: {shape: [B], dtype: int32, values: "torch.randperm(S)[:B]"}}
+    call: f(x, state, idx)
+    expect: {result: "0.5 * state[idx] + x"}
+    waive:
+      - check: [explore-arguments, explore-shapes, explore-values, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: gqa_bare_kernel
+    description: explored only where `H // HK` leaves no remainder
+    kernel: |
+      @triton.jit
+      def dec(q, k, out, H, HK, T, D: tl.constexpr, BT: tl.constexpr):
+          h, t, d = tl.program_id(0), tl.arange(0, BT), tl.arange(0, D)
+          kk = tl.load(k + (h // (H // HK) * T + t[:, None]) * D + d, t[:, None] < T, 0.0)
+          tl.store(out + h * T + t, tl.sum(kk.to(tl.float32) * tl.load(q + h * D + d), 1), t < T)
+    matrix: {H: 4, HK: 2, T: 16, D: 16}
+    tensors: {q: {shape: [H, D]}, k: {shape: [HK, T, D]}, out: {shape: [H, T]}}
+    args: {BT: triton.next_power_of_2(T)}
+    grid: [H]
+    expect: {out: "torch.einsum('hd,htd->ht', q, k[torch.arange(H) * HK // H])"}
+    waive:
+      - check: [explore-arguments, explore-shapes, explore-values, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: sorted_search
+    kernel: |
+      @triton.jit
+      def samp(p, u, out, V, BLOCK: tl.constexpr):
+          r, i = tl.program_id(0), tl.arange(0, BLOCK)
+          c = tl.cumsum(tl.load(p + r * V + i, i < V, 0.0).to(tl.float32), 0)
+          tl.store(out + r, tl.minimum(tl.sum(((c <= tl.load(u + r)) & (i < V)).to(tl.int32)), V - 1))
+    matrix: {B: 4, V: 32}
+    tensors: {p: {shape: [B, V], values: normal().softmax(1)}, u: {shape: [B], values: "uniform(0, 1)"}, out: {shape: [B], dtype: int64}}
+    args: {BLOCK: triton.next_power_of_2(V)}
+    grid: [B]
+    expect: {out: "(p.cumsum(1) > u[:, None]).int().argmax(1)"}
+    waive:
+      - check: [explore-sizes, explore-arguments, explore-shapes, explore-dtypes, explore-layouts, explore-far]
+        reason: time
+
+  - name: written_out_lengths_in_pages
+    description: explored only where W leaves room for the values of lens
+    setup: |
+      def ref(v, table, lens):
+          return torch.stack([v[p].flatten(0, 1)[:n].sum(0) for p, n in zip(table, lens.tolist())])
+    kernel: |
+      @triton.jit
+      def pg(v, table, lens, out, W, PAGE: tl.constexpr):
+          b, s, d = tl.program_id(0), tl.arange(0, PAGE), tl.arange(0, 16)
+          n = tl.load(lens + b); pages = tl.cdiv(n, PAGE)
+          acc = tl.zeros([16], tl.float32)
+          for i in range(pages):
+              used = tl.where(i == pages - 1, n - i * PAGE, PAGE)
+              acc += tl.sum(tl.load(v + (tl.load(table + b * W + i) * PAGE + s[:, None]) * 16 + d, s[:, None] < used, 0.0), 0)
+          tl.store(out + b * 16 + d, acc)
+    matrix: {B: 3, W: 4, PAGE: 8}
+    tensors:
+      lens: {shape: [B], dtype: int32, values: [5, 19, 30]}
+      table: {shape: [B, W], dtype: int32, values: permutation()}
+      v: {shape: [B * W, PAGE, 16]}
+      out: {shape: [B, 16]}
+    grid: [B]
+    expect: {out: "ref(v, table, lens)"}
+    waive:
+      - check: [explore-arguments, explore-shapes, explore-values, explore-dtypes, explore-layouts, explore-far]
+        reason: time

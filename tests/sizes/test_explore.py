@@ -150,6 +150,18 @@ def test_right():
     outcome = specrun.check(scale, lambda x, factor: x * factor, X, 1.0, explore=True, waive="explore-sizes")
     assert outcome.explored.tried > 3
 
+@triton.jit
+def put_kernel(x, places, out):
+    tl.store(out + tl.load(places + tl.program_id(0)), tl.load(x + tl.program_id(0)))
+
+def test_permutation():
+    def put(x, places):
+        put_kernel[(len(x),)](x.contiguous(), places.contiguous(), out := torch.empty_like(x.contiguous()))
+        return out
+
+    places = torch.tensor([2, 0, 3, 1], device=X.device)
+    assert specrun.check(put, lambda x, places: x[places.argsort()], X[:4], places, explore=True).explored.tried > 3
+
 def test_size():
     specrun.check(lambda x: scale(x, 2.0, lambda n, block: max(n // block, 1)), lambda x: 2 * x, X, explore=True)
 
@@ -169,12 +181,24 @@ def test_a_function_is_explored_like_a_spec(tmp_path, target):
     project = Project(tmp_path)
     project.write("test_functions.py", FUNCTIONS.format(device="cuda" if target == "gpu" else "cpu"))
     run = project.pytest(target=target)
-    assert run.named("passed") == ["test_right"], run.output
+    assert run.named("passed") == ["test_right", "test_permutation"], run.output
     assert "; with size_64=65, from exploring" in run["test_size"].text
     assert "x=float32[65]" in run["test_size"].text
     assert "; with factor=0.75, from exploring" in run["test_factor"].text
     assert "if it need not be right there: waive='explore-layouts'" in run["test_layout"].text
-    assert "specrun: explored 1 function: " in run.output
+    assert "specrun: explored 2 functions: " in run.output
+
+
+def test_a_cap_that_is_computed_is_a_threshold():
+    from specrun.tools.explore.clues import ClueReader
+
+    def block_for(x, n):
+        most = 65536 // x.element_size()
+        return min(most, n) if n < 2**20 else min(n, 1 << 7)
+
+    reader = ClueReader(["x"], {})
+    reader.read_both("block_for(x, len(x))", [], {"block_for": block_for})
+    assert reader.clues.thresholds == {128, 16384, 32768, 2**20}
 
 
 SABOTAGE = """

@@ -23,6 +23,7 @@ from specrun.model.outcome import Kind
 from specrun.parametrised.comparisons import Comparisons, hear_other_libraries
 from specrun.parametrised.parameters import changed, flattened
 from specrun.parametrised.runs import End, Invocation, ListedSet, RunRequest, RunResult
+from specrun.parametrised.ties import stated_in
 from specrun.parametrised.watching import WatchedRun
 from specrun.plugin.audit import start_before_conftests, started_audit
 from specrun.plugin.known import audit_rules
@@ -179,7 +180,7 @@ def _listed(item: pytest.Function) -> ListedSet:
     is_marked = any(mark.name in ("skip", "xfail") for mark in item.iter_markers())
     at = Location(str(item.path), (item.location[1] or 0) + 1)
     function = node_of(item).removesuffix(item.name) + item.originalname
-    return ListedSet(node_of(item), function, at, flattened(parameters_of(item)), is_marked)
+    return ListedSet(node_of(item), function, at, flattened(parameters_of(item)), is_marked, stated_in(item.function))
 
 
 def _portable(audited: Audited) -> Audited:

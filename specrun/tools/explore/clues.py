@@ -19,6 +19,7 @@ import torch
 from specrun.backends.kernel_code import enclosing, unwrapped
 from specrun.backends.launched import plain_function
 from specrun.search.entries import outermost_call
+from specrun.search.plain import EPSILON
 from specrun.search.sightings import Clues, Sentinel
 from specrun.util.tracebacks import is_plumbing
 
@@ -29,6 +30,7 @@ _KEEP_ELEMENTS = frozenset(
     """to long int float double item tolist contiguous view reshape flatten squeeze unsqueeze expand clone detach cpu
     cast t transpose permute list tuple broadcast_to expand_dims unique""".split()  # noqa: SIM905
 )
+_FOLDED: dict[type, Any] = {ast.Mult: int.__mul__, ast.Pow: int.__pow__, ast.LShift: int.__lshift__}
 _SWAPPED: dict[type, type] = {ast.Lt: ast.Gt, ast.Gt: ast.Lt, ast.LtE: ast.GtE, ast.GtE: ast.LtE}
 
 
@@ -63,13 +65,19 @@ class ClueReader:
 
     def read_both(self, call: str | None, references: Iterable[str], names: Mapping[str, Any]) -> None:
         left: list[dict[str, object]] = []
+        written: list[dict[str, object]] = []
         for text, self.by_reference in (*([(call, False)] if call else []), *((each, True) for each in references)):
             body = _Body(self, dict(self.inputs), names, 0)
             body.held(tree := _parsed(text))
             left.append(body.left_out.get(outermost_call(tree), {}))
+            written.append(body.literals_in(outermost_call(tree)))
         if call and len(left) > 1:
-            same = [(name, value) for name, value in left[0].items() if all(each.get(name) == value for each in left)]
-            self.clues.defaults = {name: value for name, value in same if value is not None and name not in self.inputs}
+            self.clues.defaults, self.clues.literals = self._shared(left), self._shared(written)
+
+    def _shared(self, arguments: list[dict[str, object]]) -> dict[str, object]:
+        first, *others = arguments
+        same = (name for name, value in first.items() if all((name, value) in each.items() for each in others))
+        return {name: first[name] for name in same if name not in self.inputs}
 
     def enter(self, callee: Any, given: list[Holdings], named: Mapping[str, Holdings], depth: int) -> dict[str, object]:
         """Returns the parameters that keep a plain default."""
@@ -85,19 +93,24 @@ class ClueReader:
         ):
             self.enter(backward, [], {}, depth + 1)  # of an autograd function, for its thresholds
         function, skipped = _function_behind(callee)
-        node = _definition(function) if function else None
+        node = definition_of(function) if function else None
         key = (function, tuple(given), frozenset(named.items()), self.by_reference)
         if node is None or depth > DEEPEST:
             return {}
         parameters = list(inspect.signature(function).parameters.values())[skipped:]
         bound = {**named, **dict(zip((each.name for each in parameters), given, strict=False))}
-        held, left = {}, {}
+        held: dict[str, Holdings] = {}
+        left: dict[str, object] = {}
         for each in parameters:
             default = unwrapped(each.default)
+            if not depth and not self.by_reference and each.annotation is not each.empty:
+                self.clues.annotations[each.name] = str(each.annotation)
             if each.name in bound:
                 held[each.name] = bound[each.name]
                 if default is None and not depth and not self.by_reference:
                     self.clues.optional |= {one.name for one in bound[each.name]} & self.tensors
+            elif default is None:
+                left[each.name] = None
             elif _is_plain(default):
                 held[each.name], left[each.name] = frozenset([Held("" if depth else each.name, default)]), default
         if key not in self._read:
@@ -121,6 +134,8 @@ class ClueReader:
         elif how in _SWAPPED and not isinstance(value, str | bool):
             self.clues.limits.add((name, value))
             edge = value - 1 if how in (ast.Lt, ast.GtE) and type(value) is int else value
+            if type(value) is float and 0 < value <= EPSILON:  # `t < 1e-5` is how floats are asked for zero
+                edge = 0.0
             if edge in (0, -1, -math.inf):
                 self.clues.sentinels.add(Sentinel(name, edge, self.by_reference))
 
@@ -185,11 +200,19 @@ class _Body:
             case ast.IfExp(test, one, other):
                 self.held(test)
                 return self.held(one) | self.held(other)
+            case ast.Compare(left, [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
+                if self._depth == 1 and not self._reader.by_reference:  # in the very function that the spec calls
+                    self._reader.clues.optional |= {each.name for each in self.held(left)} & self._reader.tensors
+                return _NOTHING
             case ast.Compare(left, operators, others):
                 sides = [self.held(each) for each in (left, *others)]
-                for place, operator in enumerate(operators):
-                    self._reader.compared(sides[place], type(operator), sides[place + 1])
+                for place, how in enumerate(operators):
+                    self._reader.compared(sides[place], type(how), sides[place + 1])
                 return _NOTHING
+            case ast.BinOp(ast.Constant(int(size)), ast.FloorDiv(), ast.Call(ast.Attribute(_, "element_size"))):
+                return frozenset(Held("", size // each) for each in (2, 4))
+            case ast.BinOp(ast.Constant(int(one)), operator, ast.Constant(int(other))) if type(operator) in _FOLDED:
+                return frozenset([Held("", _FOLDED[type(operator)](one, other))] if 0 <= other <= 4096 else [])
             case ast.BinOp(left, ast.Div(), right) if self._reader.by_reference:
                 self.held(left)
                 self._reader.clues.divisors |= {each.name for each in self.held(right)}
@@ -220,6 +243,18 @@ class _Body:
         if word == "load" and node.args:
             return self._pointed_at(node.args[0])
         return given[0] if word in _KEEP_ELEMENTS and given else _NOTHING
+
+    def literals_in(self, call: ast.Call | None) -> dict[str, object]:
+        """By parameter. One that is given by position must be the only one of its value, by which it is found again."""
+        if call is None:
+            return {}
+        function, skipped = _function_behind(self._object(call.func))
+        names = list(inspect.signature(function).parameters)[skipped:] if function else []
+        texts = [ast.unparse(each) for each in call.args]
+        positional = zip(names, call.args, strict=False)
+        given = {name: each for name, each in positional if texts.count(ast.unparse(each)) == 1}
+        given |= {each.arg: each.value for each in call.keywords if each.arg}
+        return {name: each.value for name, each in given.items() if isinstance(each, ast.Constant)}
 
     def _note_known(self, word: str, given: list[Holdings], named: Mapping[str, Holdings]) -> None:
         """Functions that compare."""
@@ -276,7 +311,7 @@ def _function_behind(callee: Any) -> tuple[Any, int]:
 
 
 @lru_cache(maxsize=256)
-def _definition(function: Any) -> ast.AST | None:
+def definition_of(function: Any) -> ast.AST | None:
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
     except (OSError, SyntaxError):

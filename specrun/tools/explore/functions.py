@@ -189,13 +189,24 @@ class _Function:
         if shape != content.shape:
             if not content.numel():
                 raise ValueError(f"{name} has no values to draw from")
-            chosen = np.random.default_rng([*name.encode()]).integers(content.numel(), size=math.prod(shape))
-            content = bits_of(content).flatten()[torch.from_numpy(chosen)].view(content.dtype).view(shape)
+            content = _drawn_from(content, math.prod(shape), np.random.default_rng([*name.encode()])).view(shape)
         dtype = as_dtype(fields.get("dtype", content.dtype))
         if isinstance(values := fields.get("values"), str):
             names = {"torch": torch, "inf": math.inf, "given": lambda: content, **others}
             values = eval(values, names | {"arange": Generators(name, shape, dtype, 0).arange})  # specrun's own text
         return content.to(dtype) if values is None else fitted(values, shape, dtype).contiguous()
+
+
+def _drawn_from(given: torch.Tensor, count: int, random: np.random.Generator) -> torch.Tensor:
+    """Integers that are all different may be places to store to, so they stay different, and a permutation one."""
+    flat = given.flatten()
+    is_distinct = flat.dtype in (torch.int32, torch.int64) and len(flat) > 2 and bool(flat.sort().values.diff().all())
+    if is_distinct and (int(flat.min()), int(flat.max())) == (0, len(flat) - 1):
+        return torch.from_numpy(random.permutation(count)).to(given)
+    if is_distinct and count > len(flat):
+        raise ValueError("there are too few different values to draw from")
+    chosen = random.choice(len(flat), count, replace=False) if is_distinct else random.integers(len(flat), size=count)
+    return bits_of(flat)[torch.from_numpy(chosen)].view(given.dtype)
 
 
 def _evaluated(sizes: Any, axes: dict[str, object]) -> tuple[int, ...]:

@@ -15,11 +15,12 @@ from specrun.model.case import Case, Expression, Role
 from specrun.model.outcome import Outcome
 from specrun.search.explorer import Visit
 from specrun.search.sightings import SOURCE, CaseSurvey, Sighting, Uses
+from specrun.search.steps import is_tuning
 from specrun.subjects.context import Context
 from specrun.subjects.spec.freedom import reached_by
 from specrun.subjects.spec.front import judge_case
 from specrun.subjects.spec.subject import SpecSubject
-from specrun.tools.explore.clues import ClueReader
+from specrun.tools.explore.clues import ClueReader, definition_of
 from specrun.tools.explore.judging import VisitJudge, level_for, surveyed
 
 
@@ -53,6 +54,19 @@ def _inexact(subject: SpecSubject, seen: Sighting, first: Run) -> Iterator[str]:
                 with suppress(Exception):
                     if int(subject.scope.evaluate_as_is(remainder, meta, first.args, tensors)):
                         yield ast.unparse(node)
+    if not case.call and (function := plain_function(subject.scope.module.kernel)):
+        yield from _inexact_in_the_kernel(function, case, launched)
+
+
+def _inexact_in_the_kernel(function: Any, case: Case, launched: dict[str, Any]) -> Iterator[str]:
+    """Only of two sizes. To leave out the rest of a division by a block is a fault."""
+    in_shapes = reached_by(case, [each.shape for each in case.tensors])
+    sizes = {name: value for name, value in launched.items() if name in in_shapes and not is_tuning(name)}
+    for node in ast.walk(definition_of(function) or ast.Pass()):
+        match node:
+            case ast.BinOp(ast.Name(whole), ast.FloorDiv(), ast.Name(part)):
+                if type(sizes.get(whole)) is type(sizes.get(part)) is int and sizes[whole] % (sizes[part] or 1):
+                    yield ast.unparse(node)
 
 
 def _is_a_sum(node: ast.expr) -> bool:

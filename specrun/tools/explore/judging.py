@@ -117,6 +117,7 @@ class VisitJudge:
             trims=indexing.trims,
             overwrites=indexing.overwrites,
             broadcasts=frozenset(indexing.broadcasts),
+            overshoots=frozenset(indexing.overshoots),
         )
 
     def _reference_accepts(self, subject: ExecutedSubject, inputs: Run, start: Sighting) -> bool:

@@ -44,10 +44,9 @@ class Indexing(TorchFunctionMode):
         self._listed = next((step.old for step in path if step.move is Move.SHAPE), None)
         self.has_wrapped = False
         self.broadcasts: set[tuple[str, int, int]] = set()  # each with its operand, and its dimension from the last
+        self.overshoots: set[int] = set()
         self._called: set[str] = set()
-        self._cuts: list[
-            bool
-        ] = []  # for each that is made in the longer dimension, whether it takes just the extra off
+        self._cuts: list[bool] = []  # for each in the longer dimension, whether it takes just the extra off
 
     @property
     def trims(self) -> bool:
@@ -74,8 +73,27 @@ class Indexing(TorchFunctionMode):
             before, after, listed = list(args[0].shape), list(result.shape), self._listed
             if after.count(listed + GROWTH) < before.count(listed + GROWTH):
                 is_a_lookup = any(each.ndim for each in nested.tensors_in(args[1:]))
-                self._cuts.append(is_a_lookup or after.count(listed) > before.count(listed))
+                is_a_cut = is_a_lookup or after.count(listed) > before.count(listed)
+                self._cuts.append(is_a_cut and not _pairs_rows(name, args, kwargs or {}, listed))
+        if name == "__getitem__":
+            self.overshoots |= _overshoots(args[1], result)
         return result
+
+
+def _pairs_rows(name: str, args: Any, kwargs: dict[str, Any], listed: int) -> bool:
+    """As `x.gather(1, y)`, `x[arange(B), y]` and a permutation do. That they pass over more rows is an accident."""
+    if name == "gather":
+        dimension = kwargs["dim"] if "dim" in kwargs else args[1]
+        return bool(args[0].shape[dimension] != listed + GROWTH)
+    indices, rows = [each.flatten().tolist() for each in nested.tensors_in(args[1:])], list(range(listed))
+    return any(sorted(each) == rows and (len(indices) > 1 or each != rows) for each in indices)
+
+
+def _overshoots(index: Any, result: torch.Tensor) -> set[int]:
+    """Each `n` of a slice `[:n]` that gave fewer."""
+    slices = (each for each in (index if isinstance(index, tuple) else [index]) if isinstance(each, slice))
+    stops = {int(each.stop) for each in slices if each.start is None and each.step is None and each.stop is not None}
+    return {stop for stop in stops if stop > 0 and stop not in result.shape}
 
 
 class LaunchNotes:
