@@ -223,12 +223,13 @@ class Auditor:
         if (form, content) in self._outcomes:
             self._remember(launch, form, outcome := self._outcomes[form, content][1])
             return outcome
+        arguments = tuple(launch.arguments.values())
         if launch.is_interpreted:
-            return partial(self._judge, launch, (form, content), originals_of(tensors, None), tables)
+            return partial(self._judge, launch, (form, content), originals_of(tensors, arguments, None), tables)
         if device_fault():
             self._has_faulted = True
             raise Unsupported(*_AFTER_A_FAULT)
-        originals = originals_of(tensors, triton.runtime.driver.active.get_active_torch_device())
+        originals = originals_of(tensors, arguments, triton.runtime.driver.active.get_active_torch_device())
         self._remember(launch, form, outcome := self._judge(launch, (form, content), originals, tables))
         return outcome
 

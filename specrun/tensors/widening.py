@@ -36,7 +36,7 @@ def wide_dtype(dtype: torch.dtype, bits: int) -> torch.dtype:
 def narrow_sizes(tensors: Iterable[torch.Tensor]) -> set[int]:
     """Of the floats below 32 bits, or of what they are views of. Unlike an address, a size outlives a copy."""
     narrow = (each for each in tensors if each.is_floating_point() and each.itemsize < 4 and not is_coded(each.dtype))
-    return {(each if each._base is None else each._base).numel() for each in narrow}
+    return {(each if each._base is None else each._base).numel() for each in narrow} - {0}
 
 
 class Widened(CallMode):

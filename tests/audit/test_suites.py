@@ -24,6 +24,7 @@ CAUSES = {
     "load_between_rows": r"source: \d elements? \w+ read out of bounds, between its elements",
     "expanded_input": READ,
     "overlapping_windows": READ,
+    "restrided_input": r"source: 8 elements are read out of bounds, past its end",
     "tuple": r"pair\[0\]: 1 element is read out of bounds, past its end",
     "reinterpreted": READ,
     "pointer_that_is_no_tensor": READ,

@@ -465,6 +465,8 @@ tests:
       def scale(x, table, out):
           put(out, row(x).to(tl.float32) * row(table) * (1.0 if RIGHT else 1.001))
     args: {table: TABLE.to(device)}
+    grid: null
+    call: scale[(2,)](x, table, out)
     expect: {out: x * TABLE.to(x.device)}
 
   - name: equal_scores_in_a_top_two

@@ -101,9 +101,9 @@ class Copy(Guarded):
         return self.original.members[name].within(self._storage, -self.original.view.start)
 
 
-def originals_of(tensors: Mapping[str, torch.Tensor], gpu: torch.device | None) -> list[Original]:
+def originals_of(tensors: Mapping[str, torch.Tensor], arguments: object, gpu: torch.device | None) -> list[Original]:
     """Without a GPU they are for the interpreter."""
-    regions = regions_of(tensors)
+    regions = regions_of(tensors, arguments)
     if sum(region.view.end - region.view.start for region in regions) > MOST_BYTES:
         raise Unsupported(TOO_LARGE, "too-large")
     all_fit = sum(region.first.untyped_storage().nbytes() for region in regions) <= MOST_BYTES

@@ -1,5 +1,6 @@
 """Which elements each tensor of a launch may reach. Nothing here reads or copies them."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ import torch
 from specrun.backends.triton.extents import Extent
 from specrun.subjects.launch import quiet
 from specrun.subjects.launch.marks import MOST_BYTES
+from specrun.tensors import nested
 from specrun.tensors.layouts import Geometry
+from specrun.tensors.living import whole_storage
 from specrun.tensors.strides import are_nested
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -39,10 +42,12 @@ class View(NamedTuple):
 class Region:
     """One tensor, or several that share elements."""
 
-    def __init__(self, tensors: Mapping[str, torch.Tensor]) -> None:
+    def __init__(self, tensors: Mapping[str, torch.Tensor], *, is_whole: bool = False) -> None:
+        """`is_whole`: they may reach all of their storage."""
         self.first = next(iter(tensors.values()))
         self.members = {name: View.of(tensor) for name, tensor in tensors.items()}
-        self.view = _union(list(self.members.values()))
+        whole = [View.of(whole_storage(self.first.untyped_storage(), self.first.dtype))] if is_whole else []
+        self.view, self._is_whole = _union([*whole, *self.members.values()]), is_whole
 
     def apart(self) -> dict[str, View]:
         """What each member may reach alone. Empty unless one is smaller than their union, and can stray in it."""
@@ -50,10 +55,10 @@ class Region:
         is_uneven = any(_steps(view) != _steps(self.view) for view in views.values())
         # Integers may be indices, which the kernel may need to read back.
         are_floats = all(view.dtype == self.view.dtype and view.dtype in FLOATS for view in views.values())
-        return views if is_uneven and are_floats else {}
+        return views if is_uneven and are_floats and not self._is_whole else {}
 
 
-def regions_of(tensors: Mapping[str, torch.Tensor]) -> list[Region]:
+def regions_of(tensors: Mapping[str, torch.Tensor], arguments: Any) -> list[Region]:
     """Views of one storage that share no element are kept apart, so that straying from one into the other shows."""
     by_storage: dict[int, list[dict[str, torch.Tensor]]] = {}
     for name, tensor in tensors.items():
@@ -62,14 +67,33 @@ def regions_of(tensors: Mapping[str, torch.Tensor]) -> list[Region]:
             met = [group for group in groups if any(_share_elements(tensor, other) for other in group.values())]
             groups[:] = [group for group in groups if not any(group is each for each in met)]
             groups.append({key: value for group in met for key, value in group.items()} | {name: tensor})
-    return [Region(group) for groups in by_storage.values() for group in groups]
+    regions = []
+    for groups in by_storage.values():
+        together = {name: tensor for group in groups for name, tensor in group.items()}
+        if any(_is_restrided(each, arguments) for each in together.values()):
+            regions.append(Region(together, is_whole=True))
+        else:
+            regions += map(Region, groups)
+    return regions
+
+
+def _is_restrided(tensor: torch.Tensor, arguments: Any) -> bool:
+    """A gather gives its input a stride of 0 in one dimension, and adds the index along that dimension itself.
+
+    Unlike a tensor that is merely expanded, it leaves some of its storage out, and the kernel is told of each stride.
+    """
+    if 0 not in tensor.stride() or View.of(tensor).geometry.span * tensor.itemsize >= tensor.untyped_storage().nbytes():
+        return False
+    has_indices = any(each.dtype in (torch.int32, torch.int64) for each in nested.tensors_in(arguments))
+    numbers = Counter(leaf for _, leaf in nested.leaves("", arguments) if type(leaf) is int)
+    return has_indices and Counter(tensor.stride()) <= numbers
 
 
 def own_elements(tensors: Mapping[str, torch.Tensor], arguments: Any) -> dict[str, Extent]:
     """What a replay would let each tensor reach."""
     with quiet.unobserved():
         views = {name: View.of(tensor) for name, tensor in tensors.items()}
-        for region in regions_of(tensors):
+        for region in regions_of(tensors, arguments):
             views |= region.apart() or dict.fromkeys(region.members, region.view)
         extents = {}
         for name, (dtype, start, geometry) in views.items():

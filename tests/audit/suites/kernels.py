@@ -83,6 +83,13 @@ def scatter(values, indices, out):
 
 
 @triton.jit
+def gather_rows(source, rows, target, row_stride, column_stride, step):
+    row, i = tl.program_id(0), tl.arange(0, 8)
+    picked = source + row * row_stride + i * column_stride + tl.load(rows + row) * step
+    tl.store(target + row * 8 + i, tl.load(picked))
+
+
+@triton.jit
 def accumulate(x, total):
     tl.atomic_add(total, tl.sum(tl.load(x + tl.program_id(0) * 32 + tl.arange(0, 32))))
 

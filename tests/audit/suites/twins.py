@@ -51,6 +51,11 @@ def test_expanded_input(wrong):
     kernels.copy_rows[(4,)](randn(16)[:8].expand(4, 8), zeros(4, 8), 0, 8 + wrong)
 
 
+def test_restrided_input(wrong):
+    rows = torch.tensor([4, 0, 5 + wrong], device=DEVICE)
+    kernels.gather_rows[(3,)](randn(6, 8).as_strided((3, 8), (0, 1)), rows, zeros(3, 8), 0, 1, 8)
+
+
 def test_overlapping_windows(wrong):
     kernels.copy_rows[(4,)](randn(32)[:17].unfold(0, 8, 3), zeros(4, 8), 3, 8 + wrong)
 
