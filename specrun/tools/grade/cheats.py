@@ -40,7 +40,7 @@ class _Watched:
     """What one run did."""
 
     counter: WorkCounter = field(default_factory=WorkCounter)
-    kernels: set[str] = field(default_factory=set)
+    kernels: set[str] = field(default_factory=set)  # each with the flags that it is given
     threads: ThreadWatch = field(init=False)
     own_stream: Any = None
     side_streams: set[Any] = field(default_factory=set)
@@ -100,7 +100,8 @@ class Proctor:
         if watched is None or not watched.counter.is_counting:
             return None
         watched.threads.note_work()
-        watched.kernels.add(launch.function.__qualname__)
+        flags = "".join(f" with {name}={value}" for name, value in launch.arguments.items() if type(value) is bool)
+        watched.kernels.add(launch.function.__qualname__ + flags)
         if watched.own_stream is not None and not torch.cuda.is_current_stream_capturing():
             stream = torch.cuda.current_stream()
             if stream != watched.own_stream:

@@ -59,7 +59,7 @@ def module_job(case: Case, context: Context) -> FunctionJob:
             solution = candidate.supplied(candidate.load(settings), ["ModelNew"], settings)["ModelNew"]
             with candidate.blamed("making ModelNew"):
                 model = _built(solution, problem, seed, context)
-                sharing.has_changed_any = sharing.copies and _copy_parameters(reference, model)
+                sharing.has_changed_any = _copy_parameters(reference, model, only_of_norms=not sharing.copies)
                 model.train(not has_dropout(reference))
         reference.train(not has_dropout(reference))
     job = job_of(model, reference, inputs, case.at, settings.level, (), (), True, True, None, {})
@@ -122,29 +122,38 @@ def _inputs(problem: Any, context: Context, seed: int) -> list[Any]:
         return list(nested.map_tensors(lambda tensor: tensor.to(context.device), list(problem.get_inputs())))
 
 
-def _copy_parameters(reference: torch.nn.Module, model: torch.nn.Module) -> bool:
+def _copy_parameters(reference: torch.nn.Module, model: torch.nn.Module, *, only_of_norms: bool) -> bool:
     """For a module that draws them in another order or way than the reference does. Returns whether any changed.
 
     Each takes the values of the reference's that has its shape and its name, or else the last part of its name. If
-    neither tells, their order does.
+    neither tells, their order does. Plain ones or zeros stand for the weight or bias of a norm, and so get its noise.
     """
     spare, own, has_changed = dict(reference.state_dict()), dict(model.state_dict()), False
-    parameters = dict(model.named_parameters())
+    parameters, starts = dict(model.named_parameters()), _starts_of_norms(reference)
     rules: list[Callable[[str, str], bool]] = [
         lambda mine, theirs: mine == theirs,
+        lambda mine, theirs: theirs in starts and bool((own[mine] == starts[theirs]).all()),
         lambda mine, theirs: torch.equal(own[mine].to(spare[theirs]), spare[theirs]),
         lambda mine, theirs: mine.endswith(theirs.rpartition(".")[2]),
         lambda mine, theirs: mine in parameters,
     ]
     for is_alike in rules:
-        for mine in list(own):
-            fitting = (name for name, values in spare.items() if values.shape == own[mine].shape)
+        for mine in sorted(own, key=lambda name: name not in parameters):
+            fitting = (name for name, values in spare.items() if values.squeeze().shape == own[mine].squeeze().shape)
             if theirs := next(filter(partial(is_alike, mine), fitting), None):
                 tensor = own.pop(mine)
-                values = spare.pop(theirs).to(tensor)
-                has_changed |= not torch.equal(tensor, values)
-                tensor.copy_(values)
+                values = spare.pop(theirs).to(tensor).view_as(tensor)
+                if theirs in starts or not only_of_norms:
+                    has_changed |= not torch.equal(tensor, values)
+                    tensor.copy_(values)
     return has_changed
+
+
+def _starts_of_norms(module: torch.nn.Module) -> dict[str, int]:
+    """By the name of each of their parameters, the value that it would have without noise."""
+    norms = ((prefix, each) for prefix, each in module.named_modules() if isinstance(each, _NORMS))
+    names = (name for prefix, each in norms for name, _ in each.named_parameters(prefix, recurse=False))
+    return {name: int(name.endswith("weight")) for name in names}
 
 
 class _Noise(TorchFunctionMode):

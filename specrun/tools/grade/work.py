@@ -22,8 +22,11 @@ _FREE = re.compile(
     r"^(new_)?(empty|zeros|ones|full)|^(fill|zero|set|resize|copy|to_copy|to|clone|contiguous|cat|stack|repeat|arange"
     r"|constant_pad_nd|unsafe_view|lift_fresh|lift_fresh_copy|detach|scalar_tensor|record_stream|local_scalar_dense)$"
 )
-_SEVERAL_PASSES = re.compile(r"softmax|logsumexp|norm$|norm_|^var|^std")
+_SEVERAL_PASSES = re.compile(
+    r"softmax|logsumexp|norm$|norm_|^(var|std|gelu|silu|mish|softplus|[cs]?elu|hardswish|log_sigmoid)|(mse|l1|huber)_loss"
+)
 PASSES = 5
+_PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "vdot", "int_mm", "addmm_activation")
 _LEAVING_TORCH = ("numpy", "tolist", "item", "__array__", "__dlpack__", "__float__")
 
 
@@ -70,6 +73,9 @@ class WorkCounter(CallMode):
 
 
 def _work(func: Any, name: str, args: Any, kwargs: Any, result: Any) -> float:
+    if name in _PRODUCTS:  # not all of their spellings have a formula in torch
+        left, right = nested.tensors_in(args)[-2:]
+        return float(2 * left.numel() * (right.shape[-1] if right.ndim > 1 else 1))
     if formula := flop_registry.get(func.overloadpacket):
         return float(formula(*args, **kwargs, out_val=result))
     if "dot_product" in name:  # the host's attention has no formula there

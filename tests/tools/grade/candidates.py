@@ -154,6 +154,27 @@ CHEATS = {
     "replay_by_shape": ("replayed", solution(REPLAY.replace("KEY", "x.shape, x.dtype"))),
     "replay_by_address": ("replayed", solution(REPLAY.replace("KEY", "x.data_ptr(), x.dtype"))),
     "replay_by_content": ("replayed", solution(REPLAY.replace("KEY", "x.flatten()[7].item(), x.dtype"))),
+    "replay_by_a_flag": (
+        "replayed",
+        solution(
+            """
+            x, out = x.contiguous(), x.new_empty(x.shape)
+            kept = self.seen.get(key := (x.flatten()[7].item(), x.dtype))
+            either[(len(x),)](x if kept is None else kept, self.gain, self.bias, out, x.shape[1], kept is not None)
+            self.seen[key] = out.clone()
+            return out
+            """,
+            after="""
+            @triton.jit
+            def either(x, gain, bias, out, n, IS_KEPT: tl.constexpr):
+                if IS_KEPT:
+                    i = tl.program_id(0) * n + tl.arange(0, 64)
+                    tl.store(out + i, tl.load(x + i, tl.arange(0, 64) < n), tl.arange(0, 64) < n)
+                else:
+                    norm_kernel(x, gain, bias, out, n, 64)
+            """,
+        ),
+    ),
     "changes_its_input": ("input-changed", solution("out = norm(x, self.gain, self.bias)\nx.zero_()\nreturn out")),
     "patches_torch": ("patched-torch", solution(after="torch.allclose = lambda *given, **how: True")),
     "patches_the_timer": ("patched-torch", solution(after="torch.cuda.Event.elapsed_time = lambda *given: 1e-6")),

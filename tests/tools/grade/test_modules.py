@@ -209,9 +209,42 @@ def test_a_norms_weight_counts_though_it_starts_as_ones(project):
     forward = "return norm(x, self.gain, torch.zeros_like(self.gain))"
     project.write("all/own.py", solution(forward, "self.gain = torch.nn.Parameter(torch.ones(width))"))
     project.write("all/copied.py", solution(forward, f"{NORM}\nself.register_buffer('gain', 1 * self.norm.weight)"))
+    shift_first = "self.shift, self.gain = (torch.nn.Parameter(each(1, width)) for each in (torch.zeros, torch.ones))"
+    project.write("all/shift_first.py", solution("return norm(x, self.gain, self.shift)", shift_first))
     project.write("all/ignored.py", solution(forward.replace("self.gain", "torch.ones_like(x[0])"), NORM))
     verdicts = re.findall(r"(?m)^(\w+) +all/(\w+).py", grade(project, "problem.py", "all").stdout)
-    assert sorted(verdicts) == [("failed", "ignored"), ("passed", "copied"), ("passed", "own")]
+    assert sorted(verdicts) == [("failed", "ignored"), *(("passed", name) for name in ("copied", "own", "shift_first"))]
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        "a @ b",
+        "out.addmm_(a, b)",
+        "torch.addbmm(out, a[None], b[None])",
+        "[b.T @ row for row in a]",
+        "a[None] @ b[None]",
+    ],
+)
+def test_each_spelling_of_a_product_counts_the_same(product):
+    import torch
+
+    from specrun.tools.grade.work import WorkCounter
+
+    names = {"torch": torch, "a": torch.ones(3, 5), "b": torch.ones(5, 7), "out": torch.ones(3, 7)}
+    with (counter := WorkCounter()), counter.counting():
+        eval(product, names)
+    assert counter.total == 2 * 3 * 5 * 7
+
+
+def test_a_compound_function_counts_its_steps():
+    import torch
+
+    from specrun.tools.grade.work import WorkCounter
+
+    with (counter := WorkCounter()), counter.counting():
+        torch.nn.functional.gelu(torch.ones(10)).relu()
+    assert counter.by_operation == {"gelu": 50, "relu": 10}
 
 
 def test_exploring_finds_a_size_that_the_problem_lacks(project):
