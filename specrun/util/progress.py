@@ -12,6 +12,7 @@ _SIZE = 1024  # bytes of text
 _TIME = struct.Struct("d")  # it follows the text
 _steps: list[str] = []
 _page: mmap.mmap | None = None
+_seconds_off = 0.0
 
 
 class Board:
@@ -58,11 +59,19 @@ def doing(step: str) -> Iterator[None]:
 @contextmanager
 def off_the_clock(most_seconds: float) -> Iterator[None]:
     """For work that is not the case's. Its deadline starts anew afterwards."""
-    _start_clock(time.monotonic() + most_seconds)
+    global _seconds_off
+    began = time.monotonic()
+    _start_clock(began + most_seconds)
     try:
         yield
     finally:
+        _seconds_off += time.monotonic() - began
         _start_clock(time.monotonic())
+
+
+def on_the_clock() -> float:
+    """A monotonic time in seconds, which stands still while work is `off_the_clock`."""
+    return time.monotonic() - _seconds_off
 
 
 def _start_clock(at: float) -> None:

@@ -160,7 +160,9 @@ def test_permutation():
         return out
 
     places = torch.tensor([2, 0, 3, 1], device=X.device)
-    assert specrun.check(put, lambda x, places: x[places.argsort()], X[:4], places, explore=True).explored.tried > 3
+    others = ["explore-values", "explore-dtypes", "explore-layouts", "explore-far"]
+    outcome = specrun.check(put, lambda x, places: x[places.argsort()], X[:4], places, explore=True, waive=others)
+    assert outcome.explored.tried > 3
 
 def test_size():
     specrun.check(lambda x: scale(x, 2.0, lambda n, block: max(n // block, 1)), lambda x: 2 * x, X, explore=True)

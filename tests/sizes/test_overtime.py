@@ -7,11 +7,11 @@ specrun: 1
 defaults:
   matrix: {variant: [right, wrong]}
   setup: |
-    import time, types
+    import time
     from specrun.subjects.executor import subject
 
     skipped = vars(subject).setdefault("skipped_seconds", [])
-    subject.time = types.SimpleNamespace(monotonic=lambda: time.monotonic() + sum(skipped))
+    subject.on_the_clock = lambda: time.monotonic() + sum(skipped)
 
     @triton.jit
     def softmax_kernel(x, out, ROWS: tl.constexpr):

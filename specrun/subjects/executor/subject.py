@@ -1,7 +1,6 @@
 """A subject that the executor runs. A spec's case and a function are such subjects."""
 
 import copy
-import time
 import warnings
 from abc import abstractmethod
 from contextlib import nullcontext
@@ -29,8 +28,9 @@ from specrun.subjects.executor.origins import Origins
 from specrun.subjects.executor.probing import launch_allowance, require_same_frame, under_probe
 from specrun.subjects.executor.reference import EvaluatedReference
 from specrun.subjects.isolation import recompiling_freely
+from specrun.util.progress import on_the_clock
 
-PROBES_SHARE_OF_TIMEOUT = 0.5  # a slow case goes without its last probes, and does not time out for their sake
+PROBES_SHARE_OF_TIMEOUT = 0.5  # the rest wait for `search/overtime.py`, so that no case times out for their sake
 
 
 class ExecutedSubject(Subject):
@@ -51,7 +51,7 @@ class ExecutedSubject(Subject):
         self._reference: EvaluatedReference | None = None
         self._probes_reference: EvaluatedReference | None = None  # of the latest probe, like the next
         self._probing: tuple[Probe, Executor] | None = None
-        self._started, self._last_seconds = time.monotonic(), 0.0
+        self._started, self._last_seconds = on_the_clock(), 0.0
 
     @abstractmethod
     def stated_tolerance(self, output: str, run: Run) -> Tolerance:
@@ -70,7 +70,7 @@ class ExecutedSubject(Subject):
         return Run(Change(), self.tensors, self.executor.new_launches(Change(), None))
 
     def _run(self, change: Change, limit: int | None) -> Run:
-        capture, is_first, started = self.context.capture, not self.launches, time.monotonic()
+        capture, is_first, started = self.context.capture, not self.launches, on_the_clock()
         mark = capture.mark()
         if change.probe and change.probe.second_call:
             run = self._second_call(change)
@@ -80,7 +80,7 @@ class ExecutedSubject(Subject):
             self.executor.most_launches = launch_allowance(run.launches.count)
         elif run.error is None or change.widening:  # what it printed would only repeat the first run's
             capture.forget_since(mark)
-        self._last_seconds = time.monotonic() - started - run.launches.compile_seconds
+        self._last_seconds = on_the_clock() - started - run.launches.compile_seconds
         return run
 
     def _launch(self, executor: Executor, change: Change, limit: int | None, handover: Handover | None = None) -> Run:
@@ -130,7 +130,7 @@ class ExecutedSubject(Subject):
         return run
 
     def has_time_for_a_run(self) -> bool:
-        spent = time.monotonic() - self._started
+        spent = on_the_clock() - self._started
         return self.gets_every_probe or spent + 2 * self._last_seconds < PROBES_SHARE_OF_TIMEOUT * self.case.timeout
 
     def reference(self, run: Run) -> EvaluatedReference:
