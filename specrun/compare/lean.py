@@ -57,9 +57,9 @@ def common_factor(got: torch.Tensor, want: torch.Tensor) -> float:
 
 def of_an_update(got: torch.Tensor, exact: torch.Tensor, origin: torch.Tensor) -> str | None:
     """How a small update of `origin` is wrong, if its errors follow the update or the value. The tensors are flat."""
-    if (how := of_the_step(got, exact, origin)) or got.dtype != torch.float32:
+    change, update, rounded_update, origin = _changes(got, exact, origin)
+    if (how := _wrong_step(change, update, rounded_update)) or got.dtype != torch.float32:
         return how
-    change, update, _, origin = _changes(got, exact, origin)
     if len(update) < FEWEST or not update.any():
         return None
     factor, doubt = _slope(change - _slope(change, update)[0] * update, origin)
@@ -71,6 +71,10 @@ def of_an_update(got: torch.Tensor, exact: torch.Tensor, origin: torch.Tensor) -
 def of_the_step(got: torch.Tensor, exact: torch.Tensor, origin: torch.Tensor) -> str | None:
     """Likewise, but only if the update as a whole is lost, reversed or far too large."""
     change, update, rounded_update, _ = _changes(got, exact, origin)
+    return _wrong_step(change, update, rounded_update)
+
+
+def _wrong_step(change: torch.Tensor, update: torch.Tensor, rounded_update: torch.Tensor) -> str | None:
     if len(update) < FEWEST or not update.any():
         return None
     # Rounding to the nearest may swallow most of an update, or make it twice as large.

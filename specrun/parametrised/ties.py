@@ -6,16 +6,15 @@ parameter set is kept in their neighbours too.
 """
 
 import ast
-import inspect
 import math
 import re
-import textwrap
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 from itertools import combinations, pairwise, permutations
 from typing import Any, NamedTuple
 
 from specrun.parametrised.parameters import Values
+from specrun.util.python import definition_of
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 BLOCKS = {"block", "tile"}
@@ -55,9 +54,7 @@ class Stated(NamedTuple):
 
 @cache
 def stated_in(function: Callable[..., object]) -> frozenset[Stated]:
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
-    except (OSError, SyntaxError, TypeError):
+    if not (tree := definition_of(function)):
         return frozenset()
     found = set()
     for node in ast.walk(tree):

@@ -44,7 +44,7 @@ def made_up_for(case: Case, resize: Resize | None, first: Outcome, target: Targe
             unchecked = distinct((*gaps, NotChecked("smaller-size", text, check=RUN)))
             return replace(first, unchecked=unchecked).with_costs_of(second)
         if second.verdict is Verdict.FAILED and (change := second.findings[0].change) and change.probe:
-            return _reported(second, sizes, resized).with_costs_of(first)
+            return failed_at(second, sizes, resized, "as the listed size is too slow to probe").with_costs_of(first)
     return run(replace(case, timeout=LONGER * case.timeout)).with_costs_of(first)
 
 
@@ -79,8 +79,10 @@ def _judged_alike(case: Case, resize: Resize, sizes: Sizes, target: Target) -> R
     return resized
 
 
-def _reported(outcome: Outcome, sizes: Sizes, resized: Resized) -> Outcome:
+def failed_at(outcome: Outcome, sizes: Sizes, resized: Resized, why: str, *hints: Advice) -> Outcome:
+    """A failure at sizes that the spec does not list, with why they were tried and how to list them."""
     first, *rest = outcome.findings
-    message = f"{first.message}; at {describe_sizes(sizes)}, as the listed size is too slow to probe"
-    hint = Advice("list-sizes", f"to make it an ordinary case, add to the entry's axes: {resized.listing}")
-    return replace(outcome, findings=(replace(first, message=message, hints=(*first.hints, hint)), *rest), sizes=sizes)
+    message = f"{first.message}; at {describe_sizes(sizes)}, {why}"
+    listing = Advice("list-sizes", f"to make it an ordinary case, add to the entry's axes: {resized.listing}")
+    first = replace(first, message=message, hints=(*first.hints, listing, *hints))
+    return replace(outcome, findings=(first, *rest), sizes=sizes)

@@ -16,7 +16,7 @@ from specrun.model.settings import Settings
 from specrun.model.signals import SpecError
 from specrun.model.sizes import SIZES_CHECK, Sizes, Workload
 from specrun.model.target import Mode, Target
-from specrun.search.overtime import RunCase, made_up_for
+from specrun.search.overtime import RunCase, failed_at, made_up_for
 from specrun.search.schedule import Schedule, SizeTrial, growth
 
 REMEMBERED = 10_000
@@ -149,15 +149,9 @@ class _Sweep:
         self._total = replace(self._total, unchecked=distinct((*self._total.unchecked, gap)))
 
     def _reported(self, outcome: Outcome, resized: Resized, sizes: Sizes) -> Outcome:
-        first, *rest = outcome.findings
-        hints = (
-            Advice("list-sizes", f"to make it an ordinary case, add to the entry's axes: {resized.listing}"),
-            Advice("narrow-vary", "if that size is not valid, narrow `vary`"),
-        )
-        first = replace(
-            first, message=f"{first.message}; at {describe_sizes(sizes)}, from vary", hints=(*first.hints, *hints)
-        )
-        return replace(outcome, findings=(first, *rest), sizes=sizes, waived=self._total.waived, **self._total.costs)
+        hint = Advice("narrow-vary", "if that size is not valid, narrow `vary`")
+        failure = failed_at(outcome, sizes, resized, "from vary", hint)
+        return replace(failure, waived=self._total.waived, **self._total.costs)
 
 
 def _waiver(case: Case, target: Target) -> WaiveRule | None:

@@ -52,8 +52,9 @@ class CloseCalls(ReferenceMode):
     def _across(self, values: torch.Tensor, threshold: Any) -> torch.Tensor:
         """Those just below the threshold are mirrored in it, or in the next turn those just above."""
         gap = (values - threshold) * (1 if self._turn % 2 else -1)
-        is_close = (gap > 0) & (gap < self._doubt(values))
-        self.met_one |= bool((gap.abs() < self._doubt(values)).any())
+        doubt = self._doubt(values)
+        is_close = (gap > 0) & (gap < doubt)
+        self.met_one |= bool((gap.abs() < doubt).any())
         return torch.where(is_close, 2 * threshold - values, values)
 
     def _chosen(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -1,7 +1,9 @@
 """Python as text: the names that it reads and defines, found without running it."""
 
 import ast
+import inspect
 import symtable
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,6 +11,16 @@ from typing import Any
 Names = Mapping[str, Any]
 FORM = ("shape", "dtype", "ndim", "numel", "size", "dim", "element_size", "itemsize")
 FORM_AND_STRIDES = (*FORM, "stride")
+
+
+@lru_cache(maxsize=256)
+def definition_of(function: Any) -> ast.AST | None:
+    """None if its source cannot be read."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    except (OSError, SyntaxError, TypeError):
+        return None
+    return next((node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)), None)
 
 
 @lru_cache(maxsize=4096)

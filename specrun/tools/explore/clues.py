@@ -8,10 +8,9 @@ clue may be missing, and is seldom wrong.
 import ast
 import inspect
 import math
-import textwrap
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +20,7 @@ from specrun.backends.launched import plain_function
 from specrun.search.entries import outermost_call
 from specrun.search.plain import EPSILON
 from specrun.search.sightings import Clues, Sentinel
+from specrun.util.python import definition_of
 from specrun.util.tracebacks import is_plumbing
 
 DEEPEST = 6  # calls within calls
@@ -308,12 +308,3 @@ def _function_behind(callee: Any) -> tuple[Any, int]:
     function = plain_function(callee) or (inspect.unwrap(callee) if inspect.isfunction(callee) else None)
     is_users = inspect.isfunction(function) and not is_plumbing(function.__code__.co_filename)
     return (function if is_users else None), skipped
-
-
-@lru_cache(maxsize=256)
-def definition_of(function: Any) -> ast.AST | None:
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
-    except (OSError, SyntaxError):
-        return None
-    return next((node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)), None)

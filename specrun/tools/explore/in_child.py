@@ -20,8 +20,9 @@ from specrun.subjects.context import Context
 from specrun.subjects.spec.freedom import reached_by
 from specrun.subjects.spec.front import judge_case
 from specrun.subjects.spec.subject import SpecSubject
-from specrun.tools.explore.clues import ClueReader, definition_of
+from specrun.tools.explore.clues import ClueReader
 from specrun.tools.explore.judging import VisitJudge, level_for, surveyed
+from specrun.util.python import definition_of
 
 
 def neighbour_outcome(visit: Visit, case: Case, context: Context) -> Outcome:
