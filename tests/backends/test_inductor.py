@@ -31,7 +31,7 @@ tests:
 @pytest.mark.parametrize("target", COMPILING_TARGETS)
 def test_a_race_that_changes_no_result_fails_with_its_line(project, target):
     project.write("specs/a.yaml", SPEC)
-    result = project.pytest("specs", "-W", "error::specrun.WeakCheck", target=target)
+    result = project.pytest("specs", "-W", "error::specrun.WeakCheck", "--spec-runners=1", target=target)
     assert result.named("passed") == ["compiled[none]"], result.output
     headline = result["compiled[overlap]"].headline
     assert "[16]" in headline and "stores it at specs/a.yaml:12 while program" in headline, result.output

@@ -69,11 +69,17 @@ def _function_of(tuner: Any) -> Any:
     if tuner.custom_kernel and traced:
         kernels = (Launch(each, (), (), {}).layers[-1] for each in traced.kernel_side_table.id_to_kernel.values())
         alike = {each for each in kernels if each.src.strip() == tuner.fn.src.strip()}
+        alike = set(filter(_is_still_loaded, alike)) or alike
         if len(alike) == 1:  # several with one text may call different helpers
             return alike.pop()
     if tuner.fn.fn is None:  # it came from another process, without its Python function
         tuner.fn = tuner._reload_kernel().fn
     return tuner.fn
+
+
+def _is_still_loaded(kernel: Any) -> bool:
+    """Each case defines its kernels afresh, and torch keeps those of earlier ones."""
+    return getattr(sys.modules.get(kernel.fn.__module__), "__dict__", None) is kernel.fn.__globals__
 
 
 def _rest_of_its_storage(tensor: torch.Tensor) -> torch.Tensor:
