@@ -13,6 +13,7 @@ from specrun.model.notes import Advice
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import Caught, Unsupported
 from specrun.tensors import nested
+from specrun.tensors.living import address_of
 
 
 class Launched(NamedTuple):
@@ -46,8 +47,7 @@ def noting_failures(failed: list[FailedLaunch], is_tuning: Callable[[], object])
 
 
 def _addresses(launch: Launch) -> frozenset[int]:
-    plain = (each for each in launch.tensors if type(each) in (torch.Tensor, torch.nn.Parameter))
-    return frozenset(each.untyped_storage().data_ptr() for each in plain if each.layout == torch.strided)
+    return frozenset(filter(None, map(address_of, launch.tensors)))  # all empty tensors have the address 0
 
 
 def noting(

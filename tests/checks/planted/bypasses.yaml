@@ -144,6 +144,29 @@ tests:
     call: two_steps(x)
     expect: {result: 2 * (x + 1)}
 
+  - name: falls_back_beside_empty_tensors
+    description: "^the launch of odd raises an exception, .*: CompilationError: arange's range must be a power of 2"
+    setup: |
+      @triton.jit
+      def odd(x, out, no_bias):
+          i = tl.arange(0, {{ 64 if variant == "right" else 60 }})
+          tl.store(out + i, tl.load(x + i) + 1)
+
+      @triton.jit
+      def double(x, out, no_bias):
+          i = tl.arange(0, 64)
+          tl.store(out + i, 2 * tl.load(x + i))
+
+      def two_steps(x):
+          try:
+              odd[(1,)](x, middle := torch.empty_like(x), x.new_empty(0))
+          except Exception:
+              middle = x + 1
+          double[(1,)](middle, out := torch.empty_like(x), x.new_empty(0))
+          return out
+    call: two_steps(x)
+    expect: {result: 2 * (x + 1)}
+
   - name: falls_back_where_only_the_compiler_objects
     description: ^the launch of listed raises an exception, which is caught, and torch steps in
     setup: |
