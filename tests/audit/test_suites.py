@@ -120,7 +120,7 @@ def test_a_fault_that_no_fence_stops_is_blamed_on_its_launch(audit, shared_proje
         """
         import kernels, torch
         def test_faults():
-            kernels.increment_through[(1,)](torch.tensor([2**40], device=kernels.DEVICE))
+            kernels.increment_through[(1,)](torch.tensor([2**45], device=kernels.DEVICE))
         """,
     )
     case = audit("faulting.py", target=target)["test_faults"]
