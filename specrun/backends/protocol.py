@@ -62,6 +62,7 @@ class Launches:
     level: Level = Level.BASIC
     waived: frozenset[str] = frozenset()  # names of checks, for those that a backend makes during a launch
     traced: bool = False  # record every access to memory
+    traces_all: bool = False  # also the launches of a tuner, and those in which nothing can conflict
     keeps_to_owners: bool = False  # the tensors were placed apart, so no offset rightly leads from one into another
     widening: Widening | None = None  # only for a backend with `Ability.WIDENS`
     timed: bool = False  # autotuners time their configs, as they do outside specrun

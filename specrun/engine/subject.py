@@ -96,6 +96,9 @@ class Subject(ABC):
         """
         raise Unsupported("its inputs cannot be chosen")
 
+    def forget_probe(self) -> None:  # noqa: B027
+        """Lets go of the latest probe's inputs and reference, which may be large."""
+
     def followed(self, like: Run, *, with_kernels: bool) -> Run:
         """A run that has `origins`, and in which unwritten memory holds zeros. It can leave every launch out."""
         raise Unsupported("its launches cannot be followed")

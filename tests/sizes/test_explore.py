@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from projects import RUNNING_TARGETS, Project
+from projects import COMPILING_TARGETS, RUNNING_TARGETS, Project
 
 HERE = Path(__file__).parent
 SPEC = yaml.safe_load((HERE / "explored.yaml").read_text())
@@ -217,3 +217,30 @@ def test_a_neighbour_that_specrun_itself_fails_on_is_reported(tmp_path):
     assert re.search(r"not checked in 1 case: explored not every neighbour: .*ZeroDivisionError", run.output), (
         run.output
     )
+
+
+@pytest.mark.parametrize("on", COMPILING_TARGETS)
+def test_a_neighbours_wild_store_is_withheld_and_gets_its_line(tmp_path, on):
+    project = Project(tmp_path)
+    project.write(
+        "specs/a.yaml",
+        """
+        specrun: 1
+        tests:
+          - name: copy
+            matrix: {variant: [right, wrong], flag: [false]}
+            kernel: |
+              @triton.jit
+              def copy(x, out, flag: tl.constexpr):
+                  i = tl.arange(0, 4).to(tl.int64)
+                  tl.store(out + i + flag * {{ 2**45 if variant == "wrong" else 0 }}, tl.load(x + i) + flag)
+            tensors: {x: {shape: [4]}, out: {shape: [4]}}
+            expect: {out: x + flag}
+            waive: {check: [explore-values, explore-dtypes, explore-layouts, explore-shapes], reason: they take time}
+        """,
+    )
+    result = project.pytest("specs", "--spec-explore", target=on)
+    assert result.named("passed") == ["copy[right-False]"], result.output
+    wrong = result["copy[wrong-False]"]
+    assert wrong.headline.startswith("out: 4 elements are written out of bounds"), wrong.text
+    assert "with flag=True" in wrong.headline and "at:      specs/a.yaml:9" in wrong.text

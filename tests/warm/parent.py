@@ -181,7 +181,7 @@ def take_place_of_proxy(request):
     os.environ.update(environment)
     if "EMULATED_GPU" in environment and "emulated_gpu" not in sys.modules:
         sys.path[1:1] = environment["PYTHONPATH"].split(os.pathsep)
-        runpy.run_path(os.path.join(sys.path[1], "sitecustomize.py"))
+        runpy.run_path(str(Path(__file__).parent.parent / "emulated_gpu" / "startup" / "sitecustomize.py"))
     if "torch" in sys.modules:  # or every run would draw the same numbers, and hide a seed that was never set
         sys.modules["torch"].default_generator.seed()
         sys.modules["numpy"].random.seed()

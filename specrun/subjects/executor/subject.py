@@ -12,13 +12,15 @@ from specrun.backends.protocol import Backend, Depth, Launches
 from specrun.checks import active_checks
 from specrun.compare.tolerance import Tolerance
 from specrun.conditions.rules import waivers
+from specrun.engine.exceptions import unexpected, with_remark
 from specrun.engine.leeway import leeway
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.case import Case
 from specrun.model.change import Change, Fill, Filling, Probe
 from specrun.model.location import Location
-from specrun.model.signals import Unsupported
+from specrun.model.outcome import Outcome, Verdict
+from specrun.model.signals import DeviceFault, Unsupported
 from specrun.model.sizes import Workload
 from specrun.subjects.context import Context
 from specrun.subjects.executor.definition import Definition
@@ -51,6 +53,7 @@ class ExecutedSubject(Subject):
         self._reference: EvaluatedReference | None = None
         self._probes_reference: EvaluatedReference | None = None  # of the latest probe, like the next
         self._probing: tuple[Probe, Executor] | None = None
+        self._traces_all = False
         self._started, self._last_seconds = on_the_clock(), 0.0
 
     @abstractmethod
@@ -64,6 +67,18 @@ class ExecutedSubject(Subject):
         if not change.configs:
             run.change = change
         return run
+
+    def failure_by_strays(self, change: Change) -> Outcome | None:
+        """Makes that run with all its launches traced, so that on a GPU a stray access is withheld."""
+        self._traces_all = True
+        try:
+            run = self.run(replace(change, traced=True))
+        finally:
+            self._traces_all = False
+        if run.launches.trace and run.launches.trace.strays:
+            strays = tuple(replace(each, check="bounds", change=change) for each in run.launches.trace.strays)
+            return with_remark(Outcome(Verdict.FAILED, strays))
+        return unexpected(self, replace(run, change=change)) if isinstance(run.error, DeviceFault) else None
 
     def blank_run(self) -> Run:
         """The case's tensors, on which nothing has been launched."""
@@ -86,6 +101,7 @@ class ExecutedSubject(Subject):
     def _launch(self, executor: Executor, change: Change, limit: int | None, handover: Handover | None = None) -> Run:
         is_first = not self.launches
         self.launches.append(launches := executor.new_launches(change, limit))
+        launches.traces_all = self._traces_all
         with nullcontext() if is_first else recompiling_freely():
             return executor.run(change, launches, handover)
 
@@ -103,8 +119,12 @@ class ExecutedSubject(Subject):
         if change.probe is None:
             return self.executor
         if self._probing is None or self._probing[0] != change.probe:
+            self.forget_probe()
             self._probing = change.probe, under_probe(self.executor, change.probe)
         return self._probing[1]
+
+    def forget_probe(self) -> None:
+        self._probing = self._probes_reference = None
 
     def foresee(self, change: Change, like: Run) -> Run:
         run = self.executor_of(change).foresee(change, like)
@@ -136,6 +156,7 @@ class ExecutedSubject(Subject):
     def reference(self, run: Run) -> EvaluatedReference:
         if run.change.probe:
             if self._probes_reference is None or self._probes_reference.run is not run:
+                self._probes_reference = None
                 self._probes_reference = EvaluatedReference(self.executor_of(run.change), run)
             return self._probes_reference
         if self._reference is None or (self.reference_follows_run and self._reference.run is not run):

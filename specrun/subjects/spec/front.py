@@ -10,11 +10,9 @@ from specrun.backends.registry import backend_named
 from specrun.checks.explain import explain
 from specrun.conditions.rules import needing_a_binary
 from specrun.engine import compiled
-from specrun.engine.exceptions import with_remark
 from specrun.engine.verdict import verdict
 from specrun.model.case import Case
 from specrun.model.change import Change
-from specrun.model.checks import Level
 from specrun.model.outcome import Outcome, Verdict
 from specrun.model.signals import Unsupported
 from specrun.model.target import Mode
@@ -47,12 +45,7 @@ def locate_fault(case: Case, context: Context, faulted: Outcome) -> Outcome:
     """Repeats the run that lost the GPU with all its launches traced, which withholds a stray access."""
     change = faulted.findings[0].change or Change()
 
-    def strays_of(subject: SpecSubject) -> Outcome:
-        trace = subject.run(replace(change, traced=True)).launches.trace
-        strays = tuple(replace(each, check="bounds", change=change) for each in (trace.strays if trace else ()))
-        return with_remark(Outcome(Verdict.FAILED, strays)) if strays else Outcome(Verdict.PASSED)
-
-    return judge_case(replace(case, level=Level.THOROUGH), context, strays_of)
+    return judge_case(case, context, lambda subject: subject.failure_by_strays(change) or Outcome(Verdict.PASSED))
 
 
 def compile_case_ahead(case: Case, context: Context) -> Outcome:

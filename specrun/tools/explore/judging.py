@@ -91,7 +91,7 @@ class VisitJudge:
         notes = LaunchNotes(subject)
         try:
             with observing(notes.note):
-                outcome = verdict(subject, explain)
+                outcome = self._withheld_strays(subject) or verdict(subject, explain)
         finally:  # a device fault may cut it short, and is held against the same preconditions
             self._seen = self.describe(subject, notes.sighting(self._seen), inputs)
         if not self._is_within_rounding(subject, outcome):
@@ -99,6 +99,12 @@ class VisitJudge:
         # The failure has kept the later checks from their turn.
         subject.checks = [each for each in subject.checks if each.listed.name not in ("values", "logic")]
         return verdict(subject, explain)
+
+    def _withheld_strays(self, subject: ExecutedSubject) -> Outcome | None:
+        """On a GPU a neighbour is traced first. Made for real, a stray access could cost the process its device."""
+        if self._on_gpu and self.visit.path and subject.makes("bounds"):
+            return subject.failure_by_strays(Change())
+        return None
 
     def _find_the_references_device(self, subject: ExecutedSubject, inputs: Run) -> None:
         for device in dict.fromkeys((torch.device("cpu"), subject.executor.device)):

@@ -49,7 +49,7 @@ class TracedLaunch:
     def is_called_for(self) -> bool:
         """Whether a trace of it could show anything that the level asks for."""
         programs = math.prod(self._grid)
-        if self.launches.level is Level.THOROUGH:
+        if self.launches.level is Level.THOROUGH or self.launches.traces_all:
             return True
         if not programs or self.binary.may_conflict(programs):
             return programs > 0

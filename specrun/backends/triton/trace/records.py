@@ -127,4 +127,4 @@ class PageShare(NamedTuple):
 def is_wanted(launches: Launches) -> bool:
     """Not while an autotuner tries its configs: each is run alone afterwards."""
     is_asked_for = launches.traced or (launches.level.includes(Level.STANDARD) and not launches.waived >= _CHECK_NAMES)
-    return is_asked_for and launches.active_config is None
+    return is_asked_for and (launches.active_config is None or launches.traces_all)
