@@ -133,11 +133,9 @@ def needs_no_work(got: torch.Tensor, run: Run) -> bool:
     """A right kernel may have nothing to do: where it finds nothing, or gives its input back."""
     if got.is_complex():
         return False
-    values = got.flatten().cpu().double().nan_to_num()
+    values = got.flatten().double().nan_to_num()
     if not values.any() or (len(values) > 1 and (values == values[0]).all()):
         return True
     given = [*(tensor.content for tensor in run.tensors.values()), *nested.tensors_in(run.args)]
-    alike = (each for each in given if each.numel() == len(values) and each.layout == torch.strided)
-    return any(
-        not each.is_complex() and torch.equal(each.flatten().cpu().double().nan_to_num(), values) for each in alike
-    )
+    alike = (each.to(got.device) for each in given if each.numel() == len(values) and each.layout == torch.strided)
+    return any(not each.is_complex() and torch.equal(each.flatten().double().nan_to_num(), values) for each in alike)

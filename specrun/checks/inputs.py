@@ -28,6 +28,8 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
 
 
 def _change_of(name: str, before: torch.Tensor, after: torch.Tensor) -> Finding | None:
+    if after is before:
+        return None
     before, after = as_bytes(before).to(after.device), as_bytes(after)
     if torch.equal(bits_of(after), bits_of(before)):
         return None

@@ -19,7 +19,7 @@ import torch
 from specrun.compare import default, lean
 from specrun.compare.default import Allowance, format_of
 from specrun.compare.masks import selected
-from specrun.compare.tolerance import PIECE, RELATIVE, Tolerance
+from specrun.compare.tolerance import RELATIVE, Tolerance
 from specrun.compare.values import Known
 from specrun.engine import granted, pins
 from specrun.engine.check import Note, RefusedOnTheDevice
@@ -34,7 +34,7 @@ from specrun.model.checks import Level
 from specrun.model.notes import Advice, NotChecked, waiver
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import DeviceFault, SpecError, Unsupported
-from specrun.tensors.convert import name_of, rounded
+from specrun.tensors.convert import PIECE, name_of, rounded
 from specrun.tensors.operand import Operand
 
 WRONG = Advice("logic", "the logic is wrong: the error stays when all rounding is taken out")
@@ -181,11 +181,15 @@ def origin_of(pair: Pair, run: Run, among: Iterable[Operand] | None = None) -> t
         return None
     count = pair.want.numel()
     places = torch.arange(0, count, math.ceil(count / _SAMPLE) | 1, device="cpu")
-    want = pair.want.take(places.to(pair.want.device)).double().cpu() if pair.want.itemsize > 1 else None
+
+    def sample(values: torch.Tensor) -> torch.Tensor:
+        return values.take(places.to(values.device)).double().cpu()
+
+    want = sample(pair.want) if pair.want.itemsize > 1 else None
     for tensor in alike:
         # A function of one input may lie near it, as sin(x) does, and be no update.
         if want is not None and tensor.dtype.itemsize > 1 and (len(alike) > 1 or tensor.role is Role.INOUT):
-            update = (want - tensor.content.take(places).double()).nan_to_num(0.0, 0.0, 0.0)
+            update = (want - sample(tensor.content)).nan_to_num(0.0, 0.0, 0.0)
             if 0 < update.norm() <= SMALL_UPDATE * want.nan_to_num(0.0, 0.0, 0.0).norm():
                 content: torch.Tensor = tensor.content
                 return content

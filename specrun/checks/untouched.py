@@ -24,7 +24,7 @@ def check(subject: Subject, run: Run) -> Iterator[Finding]:
     for name, tensor in run.tensors.items():
         if tensor.role is not Role.INOUT or not (pair := pair_of(reference, run, name)):
             continue
-        after = run.after[name].cpu()
+        after = run.after[name].to(tensor.content.device)
         changed = same_values(pair.want, tensor.content) & ~same_values(after, tensor.content)
         if changed.any():  # only then is it worth more evaluations of the reference
             changed &= left_alone(reference, run, name)

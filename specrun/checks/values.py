@@ -170,9 +170,9 @@ def _in_whole_numbers(subject: Subject, run: Run, pair: Pair, tolerance: Toleran
 
 def _is_a_plain_cast(want: torch.Tensor, inputs: list[torch.Tensor]) -> bool:
     """The reference holds an input's values, in any order."""
-    values = want.double().cpu()
+    values = want.double()
     values = values[values.isfinite() & (values != values.trunc())]
-    return any(bool(torch.isin(values, each.double()).all()) for each in inputs)
+    return any(bool(torch.isin(values.to(each.device), each.double()).all()) for each in inputs)
 
 
 def _without_poison(pair: Pair, poisoned: torch.Tensor) -> torch.Tensor:

@@ -34,8 +34,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from specrun.compare.tolerance import PIECE, RELATIVE, Scale, spacing
-from specrun.tensors.convert import name_of
+from specrun.compare.tolerance import RELATIVE, Scale, spacing
+from specrun.tensors.convert import PIECE, name_of
 
 # By format, the largest relative error of one rounding. TF32 has 11 bits, but cuts both operands of a product off.
 UNIT = {"float64": 2.0**-53, "float32": 2.0**-24, "float16": 2.0**-11, "tf32": 2.0**-10, "bfloat16": 2.0**-8}

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from specrun.compare.default import FEW_ELEMENTS, Allowance, bound
-from specrun.compare.tolerance import PIECE, RELATIVE, Scale, Tolerance, spacing, stated_bound
+from specrun.compare.tolerance import RELATIVE, Scale, Tolerance, spacing, stated_bound
+from specrun.tensors.convert import PIECE
 
 GROSS = 0.25  # an error of this share of a value is nobody's rounding
 
@@ -96,6 +97,24 @@ def measure(got: torch.Tensor, want: torch.Tensor, unrounded: torch.Tensor, rule
         piece = slice(start, start + PIECE)
         _add(errors, piece, got[piece].double(), want[piece].double(), unrounded[piece], rule, bounds)
     return errors
+
+
+def is_well_within(got: torch.Tensor, exact: torch.Tensor, tolerance: Tolerance, among: torch.Tensor) -> bool:
+    """Whether those elements use at most a third of a stated `rtol` and `atol`. It takes a tenth of `measure`'s time.
+
+    Rounding the reference to the output's dtype can only double an error, so then `measure` would find nothing.
+    """
+    if not got.is_floating_point() or exact.is_complex() or tolerance.rms is not None:
+        return False
+    if tolerance.rtol is None or tolerance.atol is None or tolerance.rtol > 1 or not got.numel():
+        return False
+    flat = (each.detach().to(got.device).expand(got.shape).reshape(-1) for each in (got, exact, among))
+    beyond = []
+    for mine, right, counts in zip(*(torch.split(each, PIECE) for each in flat), strict=True):
+        right = right.double()
+        excess = mine.double().sub(right).abs_().sub_(right.abs(), alpha=tolerance.rtol / 3)
+        beyond.append((~(excess <= tolerance.atol / 3) & counts).any())  # so NaN is beyond too
+    return not torch.stack(beyond).any()
 
 
 def _scale(want: torch.Tensor) -> Scale:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 
 from specrun.compare.errors import Errors
-from specrun.compare.tolerance import PIECE, RELATIVE, Tolerance, spacing
+from specrun.compare.tolerance import RELATIVE, Tolerance, spacing
 from specrun.model.notes import Advice
+from specrun.tensors.convert import PIECE
 
 TF32_ERRORS = (2.0**-14, 2.0**-9)  # RMS error over RMS value, when products keep 10 bits of mantissa
 # The largest error, over the size of the element plus the output's RMS, that rounding may still explain.

@@ -15,7 +15,6 @@ RELATIVE = {
     torch.float32: 2.0**-16,
     torch.float64: 2.0**-42,
 }
-PIECE = 2**22  # elements that are measured at a time, so that their float64 copies stay small
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ import torch
 
 from specrun.compare.default import bound
 from specrun.compare.errors import Errors, Rule
-from specrun.compare.tolerance import PIECE, Tolerance
+from specrun.compare.tolerance import Tolerance
 from specrun.model.notes import Weak
+from specrun.tensors.convert import PIECE
 
 MANY, MOST = 0.05, 0.75  # shares of an output's elements
 HUGE = 1e4  # a value from here on, and so many times the others, is a marker such as a mask's -1e9

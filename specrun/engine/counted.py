@@ -65,7 +65,7 @@ def counted(subject: Subject, run: Run) -> dict[str, torch.Tensor]:
 
 
 def _defined(pair: Pair, counting: Counting) -> torch.Tensor:
-    got, want = _real(pair.got), _real(pair.want).to(pair.got.device).expand(pair.got.shape)
+    want = _real(pair.want).to(pair.got.device).expand(pair.got.shape)
     if not (pair.got.is_floating_point() or pair.got.is_complex()):
         if counting is Counting.NAN:  # no integer is the one right answer to a NaN
             return torch.zeros_like(want, dtype=torch.bool)
@@ -73,9 +73,10 @@ def _defined(pair: Pair, counting: Counting) -> torch.Tensor:
         is_cast = pair.want.is_floating_point() and pair.got.dtype != torch.bool
         return (want >= float(lowest)) & (want <= float(highest)) if is_cast else want.isfinite()
     headroom = 1 if pair.got.dtype.itemsize == 1 else HEADROOM
-    finite = want.abs() <= limits(pair.got.dtype.to_real())[1] / headroom
+    highest = limits(pair.got.dtype.to_real())[1] / headroom
+    finite = (want >= -highest) & (want <= highest)
     if counting is Counting.NAN:
-        return finite | (want.isnan() & ~got.isinf())
+        return finite | (want.isnan() & ~_real(pair.got).isinf())
     if counting is Counting.INFINITIES and pair.got.dtype.itemsize > 1:
         return finite | want.isinf()
     return finite

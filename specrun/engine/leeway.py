@@ -73,7 +73,12 @@ def _usual_size(first: Reference, path: str) -> float:
 
 def _rms(values: torch.Tensor, highest: float) -> float:
     """Of those that the output's dtype can hold."""
-    sizes = (values.abs() if values.is_complex() else values).double().abs()
+    values = (values.abs() if values.is_complex() else values).double()
+    if not values.numel() or not (largest := float(torch.linalg.vector_norm(values, math.inf))):
+        return 0.0
+    if 1e-100 < largest <= min(highest, 1e100):  # then all count, no square leaves its range, and no copy is needed
+        return float(torch.linalg.vector_norm(values)) / math.sqrt(values.numel())
+    sizes = values.abs()
     sizes = sizes[sizes <= highest]
     largest = float(sizes.max()) if sizes.numel() else 0.0
     return largest * math.sqrt(float((sizes / largest).square().mean())) if largest else 0.0

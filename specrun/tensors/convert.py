@@ -5,7 +5,7 @@ import torch
 
 from specrun.model.dtypes import CODED
 
-_PIECE = 2**20
+PIECE = 2**22  # elements that are worked on at a time, so that their float64 copies stay small
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -63,16 +63,27 @@ def widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.to(torch.float64 if tensor.is_floating_point() else torch.int64, copy=True)
 
 
+def moved(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """`tensor.to(device)`, but an expanded tensor stays one."""
+    return tensor if tensor.device == device else without_repeats(tensor).to(device).expand(tensor.shape)
+
+
+def without_repeats(tensor: torch.Tensor) -> torch.Tensor:
+    """Of each dimension with a stride of 0, just the first element."""
+    if tensor.layout != torch.strided or 0 not in tensor.stride():
+        return tensor
+    return tensor[tuple(slice(None) if stride else slice(1) for stride in tensor.stride())]
+
+
 def rounded(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """`tensor.to(dtype)`, but rounded once: torch narrows to 16 and 8 bits through float32, which rounds twice."""
     if tensor.dtype == dtype:
         return tensor
     if not dtype.is_floating_point or dtype.itemsize >= 4 or tensor.dtype == torch.float32:
         return tensor.to(dtype)
-    if tensor.numel() > _PIECE:  # the steps below take several copies
-        return torch.cat([rounded(piece, dtype) for piece in torch.split(tensor.reshape(-1), _PIECE)]).view(
-            tensor.shape
-        )
+    if tensor.numel() > PIECE:  # the steps below take several copies
+        pieces = torch.split(tensor.reshape(-1), PIECE)
+        return torch.cat([rounded(piece, dtype) for piece in pieces]).view(tensor.shape)
     wide = tensor.to(torch.float64)
     single = wide.to(torch.float32)
     # Rounding to odd keeps, in the last bit, the knowledge that something was cut off.

@@ -12,6 +12,12 @@ from specrun.tensors.strides import are_nested
 MIN_GUARD, MAX_GUARD = 1024, 2**20  # elements on each side
 # Up to here a tensor is prepared and checked on the host, where one copy is cheaper than many small GPU kernels.
 HOST_ELEMENTS = 2**17
+HOST = torch.device("cpu")
+
+
+def home_of(shape: tuple[int, ...], device: torch.device) -> torch.device:
+    """Where the values of a tensor for that device are made and kept."""
+    return device if math.prod(shape) > HOST_ELEMENTS else HOST
 
 
 @dataclass(frozen=True)

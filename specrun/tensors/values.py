@@ -10,7 +10,8 @@ import torch
 
 from specrun.model.generators import GENERATORS
 from specrun.tensors.coded import FLOAT4, cast
-from specrun.tensors.convert import as_tensor, integer_like, is_coded, name_of
+from specrun.tensors.convert import as_tensor, integer_like, is_coded, moved, name_of
+from specrun.tensors.guarded import HOST
 from specrun.tensors.packing import unpack4
 from specrun.tensors.structured import Structured
 
@@ -36,7 +37,10 @@ def smallest_subnormal(dtype: torch.dtype) -> float:
 
 
 class Generators:
-    """Each tensor has a stream of its own, drawn on the host, so it is the same in any company and on any device."""
+    """Each tensor has a stream of its own, drawn on the host, so it is the same in any company and on any device.
+
+    `large.py` has those of a large tensor.
+    """
 
     def __init__(self, name: str, shape: tuple[int, ...], dtype: torch.dtype, seed: int) -> None:
         self._declared, self.dtype = shape, dtype
@@ -110,9 +114,9 @@ def _shared(array: object) -> torch.Tensor:
     return torch.from_numpy(np.asarray(array))
 
 
-def fitted(value: object, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-    """What `values` gave, as a host tensor of the declared shape and dtype."""
-    tensor = cast(as_tensor(value).detach().cpu(), dtype)
+def fitted(value: object, shape: tuple[int, ...], dtype: torch.dtype, device: torch.device = HOST) -> torch.Tensor:
+    """What `values` gave, as a tensor of the declared shape and dtype."""
+    tensor = cast(moved(as_tensor(value).detach(), device), dtype)
     try:
         return tensor.expand(shape)
     except RuntimeError:

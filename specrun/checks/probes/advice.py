@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 
+from specrun.compare import pattern
 from specrun.engine.run import Run
 from specrun.model.change import Probe
 from specrun.model.notes import Advice, waiver
@@ -44,7 +45,7 @@ def _summary(content: torch.Tensor) -> str:
         parts.append(f"from {float(finite.min()):{form}} to {float(finite.max()):{form}}")
     for word, marks in (("NaN", values.isnan()), ("infinite", values.isinf()), ("zero", values == 0)):
         if marks.any():
-            place = marks.view(content.shape).nonzero()[0].tolist()
+            place = list(pattern.first_indices(marks.view(content.shape))[0])
             parts.append(f"{int(marks.sum())} of {len(values)} {word}, first at {place}")
     return "; ".join(parts)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 
 from specrun.checks.probes import advice, safety
+from specrun.compare.errors import is_well_within
 from specrun.compare.values import Known, compare
 from specrun.engine import exceptions, outputs
 from specrun.engine.check import Decided, Note, RefusedOnTheDevice, checks_for, notes_of
@@ -46,10 +47,7 @@ def trials(subject: Subject, first: Run, check: str, probes: Iterable[Probe]) ->
         try:
             # The author did not ask for these inputs, so what their code warns of is not theirs to see.
             with warnings.catch_warnings(action="ignore"):
-                run = attempt(subject, first, probe)
-                findings = _findings(subject, run) if is_judged else []
-                if findings and _is_the_precision_of_a_dot(subject, first, run, findings):
-                    findings = []
+                findings = _tried(subject, first, check, probe, is_judged=is_judged)
         except Unsupported as why:
             yield NotChecked(why.code, f"{check}: {why}")
         except SpecError:
@@ -58,8 +56,17 @@ def trials(subject: Subject, first: Run, check: str, probes: Iterable[Probe]) ->
             )
         else:
             if findings:
-                yield from advice.advised(check, run, findings)
+                yield from findings
                 return
+        subject.forget_probe()
+
+
+def _tried(subject: Subject, first: Run, check: str, probe: Probe, *, is_judged: bool) -> list[Finding]:
+    run = attempt(subject, first, probe)
+    findings = _findings(subject, run) if is_judged else []
+    if not findings or _is_the_precision_of_a_dot(subject, first, run, findings):
+        return []
+    return list(advice.advised(check, run, findings))
 
 
 def attempt(subject: Subject, first: Run, probe: Probe) -> Run:
@@ -151,6 +158,8 @@ def mismatches(subject: Subject, run: Run, masks: Masks) -> Iterator[Finding]:
         if path in run.poisoned and not subject.makes("unwritten"):
             mask = mask & ~run.poisoned[path]
         tolerance, known = subject.tolerance(path, run), Known(may_truncate=True, may_accept_zeros=True)
+        if is_well_within(pair.got, pair.want, tolerance, mask):
+            continue
         if not pair.got.is_floating_point() and compare(path, *_where_counted(pair, mask), tolerance, known).finding:
             tie = tie_in(granted_format(run, pair.got.dtype, logic_is_right=True), tolerance)
             pair = nearest(pair, (each.get(path) for each in reference.at_ties(tie, halves=True)))

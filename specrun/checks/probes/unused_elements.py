@@ -89,7 +89,7 @@ def _is_stale(reference: Reference, run: Run, name: str, marked: torch.Tensor) -
 def _is_switched_off_by_data(reference: Reference, run: Run, name: str, marked: torch.Tensor) -> bool:
     """By a gate, a weight, a mask or a label. A length or a table of pages makes padding instead."""
     inputs = {each: tensor.content for each, tensor in run.tensors.items()} | run.args
-    pattern, replaced = _without_repeats(marked).flatten(), {}
+    pattern, replaced = _without_repeats(marked).flatten().cpu(), {}
     for each, tensor in inputs.items():
         if not isinstance(tensor, torch.Tensor) or tensor.is_floating_point() or tensor.is_complex():
             continue
@@ -135,9 +135,9 @@ def _unused(
     if is_unused(candidates):
         return candidates
     # Autograd could not tell, so look for the longest unused tail along each dimension.
-    tails = torch.zeros(candidates.shape, dtype=torch.bool)
+    tails = torch.zeros_like(candidates)
     for dimension, size in enumerate(candidates.shape):
-        position = torch.arange(size).view(-1, *[1] * (candidates.ndim - dimension - 1)).expand(candidates.shape)
+        position = torch.arange(size, device=tails.device).view(-1, *[1] * (candidates.ndim - dimension - 1))
         if size > 1 and is_unused(position == size - 1):
             starts = range(1, size)
             start = starts[bisect_left(starts, True, key=lambda start: is_unused(position >= start))]
@@ -160,9 +160,8 @@ def _is_same(usual: dict[str, torch.Tensor], varied: dict[str, torch.Tensor]) ->
     for path, want in usual.items():
         if path not in varied or varied[path].shape != want.shape:
             return False
-        one, other = (
-            each.cpu().to(torch.complex128 if each.is_complex() else torch.float64) for each in (want, varied[path])
-        )
+        wide = torch.complex128 if want.is_complex() else torch.float64
+        one, other = (each.to(want.device, wide) for each in (want, varied[path]))
         if not torch.allclose(one, other, rtol=1e-12, atol=0, equal_nan=True):
             return False
     return True
@@ -170,7 +169,7 @@ def _is_same(usual: dict[str, torch.Tensor], varied: dict[str, torch.Tensor]) ->
 
 def _is_scattered(unused: torch.Tensor) -> bool:
     """As by a dropout mask. Those are ordinary data, which torch too multiplies by zero; padding comes in runs."""
-    share = float(unused.double().mean())
+    share = int(unused.count_nonzero()) / unused.numel()
     for dimension, size in enumerate(unused.shape):
         lines = unused.numel() // size
         changes = torch.diff(unused, dim=dimension).sum(dimension)
@@ -189,7 +188,7 @@ def _condition(unused: torch.Tensor) -> str:
     while unused.ndim > 1 and (unused == unused[:1]).all():
         unused = unused[0]
     index, flat = f"{index} % {unused.numel()}", unused.reshape(-1)
-    edges = torch.diff(flat, prepend=torch.tensor([False])).nonzero()[:, 0].tolist()
+    edges = torch.diff(flat, prepend=flat.new_zeros(1)).nonzero()[:, 0].tolist()
     if len(edges) == 1:
         return f"{index} >= {edges[0]}"
     return f"torch.bucketize({index}, torch.tensor({edges}), right=True) % 2 == 1"

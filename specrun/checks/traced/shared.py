@@ -30,7 +30,10 @@ def traced_run(subject: Subject, run: Run) -> Run:
     if run.launches.trace is None or not run.launches.trace.needs_run:
         return run
     if run not in _reruns:
-        _reruns[run] = run_traced(subject, run.change)
+        rerun = _reruns[run] = run_traced(subject, run.change)
+        if rerun.launches.trace and not rerun.launches.trace.poison_loads:  # its values may be large, and are of no use
+            rerun.result, rerun.after, rerun.gradients, rerun.storages = None, {}, {}, {}
+            rerun.live, rerun.returned = {}, None
     return _reruns[run]
 
 

@@ -71,8 +71,15 @@ class Copies:
             for name, tensor in run.tensors.items()
             if tensor.grad
         }
-        self.before = Lazy(run.tensors, self._before)
-        self.after = Lazy(run.after, self._after)
+
+    # As attributes these two would make a cycle, which keeps large leaves alive until garbage is collected.
+    @property
+    def before(self) -> Names:
+        return Lazy(self.run.tensors, self._before)
+
+    @property
+    def after(self) -> Names:
+        return Lazy(self.run.after, self._after)
 
     def copy(self, tensor: torch.Tensor, name: str | None = None) -> torch.Tensor:
         """A named tensor is an input of the reference, and may be perturbed. A variation reaches the outputs too."""

@@ -31,12 +31,11 @@ from specrun.tensors.coded import for_the_checks
 from specrun.tensors.convert import bits_of
 from specrun.tensors.dead import without_dead_slots
 from specrun.tensors.fills import poison_bits
-from specrun.tensors.guarded import Guarded
+from specrun.tensors.guarded import HOST_ELEMENTS, Guarded
 from specrun.tensors.layouts import geometry
 from specrun.tensors.memory import Memory
 from specrun.tensors.operand import Operand
-from specrun.tensors.probed import stored_part
-from specrun.tensors.values import Generators, fitted
+from specrun.tensors.probed import drawn, stored_part
 from specrun.tensors.widening import Disguised, Widened, narrow_sizes
 
 
@@ -63,7 +62,7 @@ class Executor:
     def cotangent(self, name: str, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
         """Drawn once for all runs, also for those in wider dtypes."""
         if (key := (name, shape, self.seed)) not in self._cotangents:
-            self._cotangents[key] = fitted(Generators(name, shape, dtype, self.seed).normal(), shape, dtype)
+            self._cotangents[key] = drawn("normal()", name, shape, dtype, self.seed, self.context.device)
         return self._cotangents[key].to(dtype)
 
     def new_launches(self, change: Change, limit: int | None) -> Launches:
@@ -202,6 +201,15 @@ def _live(tensor: Operand, block: Guarded, leaves: Leaves) -> torch.Tensor:
     return leaves.track(block.name, live, may_change=tensor.role is not Role.IN)
 
 
+def _to_keep(values: torch.Tensor, tensor: Operand) -> torch.Tensor:
+    """What a tensor holds after the run. A view would keep its whole buffer alive, which may be gigabytes."""
+    content: torch.Tensor = tensor.content
+    is_a_large_input = tensor.role is Role.IN and content.numel() > HOST_ELEMENTS and content.device == values.device
+    if is_a_large_input and torch.equal(bits_of(values).expand(content.shape), bits_of(content)):
+        return content
+    return (values.clone() if tensor.geometry.far_pitch else values).expand(tensor.geometry.shape)
+
+
 def _inspect(blocks: Mapping[str, Guarded], memory: Memory, leaves: Leaves, run: Run) -> None:
     run.inspected = True
     cotangents = {cotangent_name(path): values for path, values in run.cotangents.items()}
@@ -211,9 +219,7 @@ def _inspect(blocks: Mapping[str, Guarded], memory: Memory, leaves: Leaves, run:
         if damage:
             run.overwritten.append(Overwritten(block.name, block.geometry, damage))
         if blocks.get(block.name) is block:
-            # A view of rows that lie far apart would keep gigabytes alive.
-            kept = values.clone() if block.geometry.far_pitch else values
-            run.after.setdefault(block.name, kept.expand(run.tensors[block.name].geometry.shape))
+            run.after.setdefault(block.name, _to_keep(values, run.tensors[block.name]))
         elif (given := cotangents.get(block.name)) is not None:
             run.spoilt += spoilt(block.name, given, values.expand(given.shape))
     copied = partial(snapshot, copy=True)  # a gradient may share its memory with a result, which asserts put back

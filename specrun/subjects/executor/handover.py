@@ -25,16 +25,19 @@ class Handover:
         self._names, self._leaves = kept, Leaves()
         self._kept: dict[str, Any] = {}
         self._blocks: dict[str, Guarded] = {}
-        self._results: dict[str, tuple[torch.Tensor, torch.Tensor]] = {}  # as it was returned, and the very tensor
+        # Of the first call: each as it was returned, and the very tensor.
+        self._results: dict[str, tuple[torch.Tensor, torch.Tensor]] | None = None
 
     def keep(
         self, blocks: Mapping[str, Guarded], live: Mapping[str, Any], leaves: Leaves, returned: Any, run: Run
     ) -> None:
-        """After each call. The run is told which results of the call before it have changed."""
+        """After each of the two calls. The run is told which results of the call before it have changed."""
         if not run.inspected:
             return
-        for path, (before, tensor) in self._results.items():
-            run.spoilt += spoilt(f"the earlier {path}", before, tensor)
+        if self._results is not None:
+            for path, (before, tensor) in self._results.items():
+                run.spoilt += spoilt(f"the earlier {path}", before, tensor)
+            return
         self._blocks, self._kept = dict(blocks), {name: live[name] for name in self._names}
         self._leaves.take_over(leaves, self._names)
         self._results = {

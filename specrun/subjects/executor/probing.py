@@ -14,6 +14,7 @@ from specrun.subjects.device import seed_torch
 from specrun.subjects.executor.executor import Executor
 from specrun.tensors import nested
 from specrun.tensors.coded import as_bytes, for_the_checks
+from specrun.tensors.convert import without_repeats
 from specrun.tensors.dead import without_dead_slots
 from specrun.tensors.layouts import geometry
 from specrun.tensors.operand import Operand
@@ -45,7 +46,7 @@ def under_probe(ordinary: Executor, probe: Probe) -> Executor:
 def _content(ordinary: Executor, probe: Probe, seed: int, tensor: Operand) -> torch.Tensor | None:
     chosen, usual = dict(probe.values), ordinary.tensors[tensor.name]
     if tensor.name in chosen:
-        values = drawn(chosen[tensor.name], tensor, seed)
+        values = drawn(chosen[tensor.name], tensor.name, tensor.geometry.shape, tensor.dtype, seed, ordinary.device)
         return stored_part(values, tensor.geometry).expand(tensor.geometry.shape)
     is_for_a_new_call = (probe.second_call or probe.draw > 0) and tensor.name not in probe.kept
     is_drawn_anew = is_for_a_new_call or tensor.name in ordinary.definition.drawn_anew(probe)
@@ -85,7 +86,7 @@ def _stays_within(value: object, usual: object) -> bool:
         return False
     if not value.numel() or value.is_complex() or value.dtype == torch.bool or value.layout != torch.strided:
         return True
-    now, before = as_bytes(value).double(), as_bytes(usual).double()
+    now, before = (without_repeats(as_bytes(each)).double() for each in (value, usual))
     if value.is_floating_point():
         return bool(now.isfinite().all() or not before.isfinite().all())
     return bool(before.min() <= now.min() and now.max() <= before.max())

@@ -22,6 +22,7 @@ from specrun.subjects.executor.executor import Executor
 from specrun.tensors import autograd, nested
 from specrun.tensors.close_calls import TURNS, CloseCalls
 from specrun.tensors.conventions import Conventions, VariedAngles, VariedSelections
+from specrun.tensors.convert import PIECE
 from specrun.tensors.mirror import Exits, Mirror
 from specrun.tensors.operand import Operand
 from specrun.tensors.ties import Ties, Way
@@ -158,15 +159,24 @@ class EvaluatedReference(Reference):
                     return tensor
                 return leaves.setdefault(name, variation(name, tensor).requires_grad_()).clone()
 
-            view = Copies(self.run, device, upcast=self.is_upcast, variation=tracked)
+            view = Copies(self.run, device, upcast=self.is_upcast and not self._is_large_and_wide(), variation=tracked)
             roots = [each for each in _tensors(self.definition.expected(view)).values() if each.requires_grad]
             with suppress(RuntimeError):
-                autograd.backward(roots, [torch.rand_like(root) + 1 for root in roots])
-            return {name: (leaf.grad.double() == 0).cpu() for name, leaf in leaves.items() if leaf.grad is not None}
+                autograd.backward(roots, [torch.rand_like(root).add_(1) for root in roots])
+            return {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
 
-        found = self._aside(evaluate) or {}
-        shapes = {name: self.run.tensors[name].geometry.shape for name in names}
-        return {name: found.get(name, torch.tensor(True).expand(shape)) for name, shape in shapes.items()}
+        slopes, flat = self._aside(evaluate) or {}, {}
+        for name in names:
+            content, slope = self.run.tensors[name].content, slopes.pop(name, torch.zeros(()))
+            is_zero = (slope.float() if slope.itemsize == 1 else slope) == 0
+            flat[name] = is_zero.to(content.device).expand(content.shape)
+        return flat
+
+    def _is_large_and_wide(self) -> bool:
+        """Then its own dtypes tell a slope from none as well as float64 does, in half of the memory."""
+        tensors = self.run.tensors.values()
+        is_wide = all(each.dtype.itemsize >= 4 for each in tensors if each.dtype.is_floating_point)
+        return is_wide and any(each.geometry.count > PIECE for each in tensors) and self.narrow is not None
 
     def _aside(
         self,

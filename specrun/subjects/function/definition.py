@@ -14,8 +14,10 @@ from specrun.backends.protocol import Backend
 from specrun.engine.run import Run
 from specrun.model.case import Role
 from specrun.model.change import Probe
+from specrun.subjects.context import Context
 from specrun.subjects.executor.copies import Copies
 from specrun.subjects.executor.definition import Args, Choice, Definition
+from specrun.subjects.executor.room import Room
 from specrun.subjects.function.inputs import Inputs, geometry_of, why_it_keeps_its_values
 from specrun.subjects.function.job import FunctionJob
 from specrun.subjects.function.keeping import OtherLeaves
@@ -23,9 +25,10 @@ from specrun.subjects.function.rehearsal import rehearse
 from specrun.tensors import nested
 from specrun.tensors.autograd import leaves_behind
 from specrun.tensors.convert import bits_of
+from specrun.tensors.guarded import HOST_ELEMENTS, home_of
+from specrun.tensors.large import LargeGenerators, in_pieces
 from specrun.tensors.operand import Operand
-from specrun.tensors.probed import stored_part
-from specrun.tensors.values import Generators, fitted
+from specrun.tensors.probed import drawn, stored_part
 from specrun.tensors.widening import wide_dtype
 from specrun.util.python import Names
 from specrun.util.tracebacks import spec_error
@@ -35,13 +38,16 @@ class FunctionDefinition(Definition):
     is_call = True
 
     def __init__(
-        self, job: FunctionJob, backend: Backend, others: OtherLeaves, device: torch.device, first_seed: int
+        self, job: FunctionJob, backend: Backend, others: OtherLeaves, context: Context, first_seed: int
     ) -> None:
         self.job, self._backend, self._others, self._first_seed = job, backend, others, first_seed
-        self.at, self.guard_allocations = job.at, job.guard_allocations
+        self.at, self.guard_allocations, self._device = job.at, job.guard_allocations, context.device
+        room = Room(context, is_upcast=job.upcast)
+        for name, given in job.inputs.tensors.items():
+            room.take(Operand(name, Role.IN, given.dtype, geometry_of(given), grad=False), name, job.at)
         self._state = _state_of(job.reference)
         self._bits = 0  # that narrower floats are widened to
-        rehearsal = rehearse(job, self._reference, self._state, device)
+        rehearsal = rehearse(job, self._reference, self._state, context.device)
         self.upcast, self._updated = rehearsal.upcast, rehearsal.updated
         has_result = not (rehearsal.returns_none and rehearsal.updated)
         self.outputs = ["result", *rehearsal.updated] if has_result else rehearsal.updated
@@ -60,7 +66,7 @@ class FunctionDefinition(Definition):
             tensor = Operand(name, role, wide_dtype(given.dtype, self._bits), placed, has_gradient)
             chosen = choice(tensor)
             if chosen is None and name in anew:
-                chosen = anew[name].to("cpu", tensor.dtype)
+                chosen = anew[name].detach().to(home_of(placed.shape, self._device), tensor.dtype)
             found[name] = replace(tensor, content=self._draw(seed, tensor) if chosen is None else chosen)
         return found
 
@@ -76,13 +82,13 @@ class FunctionDefinition(Definition):
     def _draw(self, seed: int, tensor: Operand) -> torch.Tensor:
         """Another seed gives an open input other values, drawn from among the given ones, which are valid."""
         given = stored_part(self.job.inputs.tensors[tensor.name].detach(), tensor.geometry)
-        values = given.to("cpu", tensor.dtype, copy=True, memory_format=torch.contiguous_format)
+        home = home_of(tensor.geometry.shape, self._device)
+        # The code under test gets copies, so a large tensor can stand for itself.
+        values = given.to(home, tensor.dtype, copy=given.numel() <= HOST_ELEMENTS).contiguous()
         if tensor.name in self.open and seed != self._first_seed and values.numel():
-            chosen = np.random.default_rng([seed, *tensor.name.encode()]).integers(values.numel(), size=values.numel())
-            others = bits_of(values).flatten()[torch.from_numpy(chosen)].view(values.shape)
+            others = _resampled(bits_of(values), tensor.name, seed)
             if torch.equal(others, bits_of(values)) and values.is_floating_point():
-                shape = tuple(values.shape)
-                values = fitted(Generators(tensor.name, shape, tensor.dtype, seed).typical(), shape, tensor.dtype)
+                values = drawn("typical()", tensor.name, tuple(values.shape), tensor.dtype, seed, home).to(home)
             else:
                 values = others.view(values.dtype)
         return values.expand(tensor.geometry.shape)
@@ -120,6 +126,18 @@ class FunctionDefinition(Definition):
             result = reference(*inputs)
         self._others.set_aside(leaves_behind(result, tensors))
         return result
+
+
+def _resampled(values: torch.Tensor, name: str, seed: int) -> torch.Tensor:
+    count = values.numel()
+    if count <= HOST_ELEMENTS:
+        chosen = np.random.default_rng([seed, *name.encode()]).integers(count, size=count)
+        return values.take(torch.from_numpy(chosen).to(values.device)).view(values.shape)
+
+    def piece(start: int, size: int) -> torch.Tensor:
+        return values.take(LargeGenerators(name, (size,), torch.int64, seed, values.device, start).integers(0, count))
+
+    return in_pieces(piece, tuple(values.shape))
 
 
 def _state_of(reference: object) -> dict[str, torch.Tensor]:

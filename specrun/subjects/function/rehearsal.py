@@ -60,8 +60,9 @@ def _attempt(
     given: ModuleState, evaluate: Evaluate, state: ModuleState, device: torch.device, upcast: bool
 ) -> Rehearsal:
     def copied(tensor: torch.Tensor) -> torch.Tensor:
-        copy = tensor.detach().to(device, copy=True, memory_format=torch.contiguous_format)
-        return widened(copy) if upcast else copy
+        if upcast:
+            return widened(tensor.detach().to(device)).contiguous()
+        return tensor.detach().to(device, copy=True, memory_format=torch.contiguous_format)
 
     copies, state = nested.map_tensors(copied, (given, state))
     versions = {name: copy._version for name, copy in copies.items()}

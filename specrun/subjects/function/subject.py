@@ -22,9 +22,7 @@ class FunctionSubject(ExecutedSubject):
     def __init__(self, job: FunctionJob, others: OtherLeaves, context: Context, backend: Backend, depth: Depth) -> None:
         self._job, case = job, job.outline()
         self.shuffles_values = job.redraw is None
-        self._definition = FunctionDefinition(
-            job, backend, others, context.device, case.seed_under(context.settings.seed)
-        )
+        self._definition = FunctionDefinition(job, backend, others, context, case.seed_under(context.settings.seed))
         super().__init__(case, self._definition, context, backend, depth)
 
     def stated_tolerance(self, output: str, run: Run) -> Tolerance:

@@ -2,7 +2,6 @@
 
 import inspect
 import operator
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -10,15 +9,12 @@ from typing import Any
 
 from specrun.model.case import LAYOUTS, Case, TensorSpec
 from specrun.model.dtypes import CODED, DTYPES, DType
-from specrun.model.location import Location
 from specrun.model.signals import SpecError
 from specrun.subjects.spec.scope import Scope
 from specrun.tensors.layouts import Geometry, geometry
 from specrun.tensors.operand import Operand
 from specrun.tensors.strides import with_strides
 from specrun.util.python import FORM_AND_STRIDES, Lazy, Names, names_beyond_form
-
-SURELY_FITS = 2**30  # bytes
 
 
 def declare_tensors(scope: Scope, content_of: Callable[[TensorSpec, Operand, Names], Any]) -> dict[str, Operand]:
@@ -112,27 +108,3 @@ def values_may_shape_the_kernel(case: Case, kernel: Any) -> bool:
     ]
     names = {tensor.name for tensor in case.tensors}
     return any(names & names_beyond_form(each.text, FORM_AND_STRIDES) for each in expressions if each)
-
-
-def require_room(tensor: Operand, at: Location, *, on_gpu: bool) -> None:
-    """Refuses a tensor that no free memory could make room for, before anything is allocated."""
-    # Gaps do not count: a case in the layout `far` is skipped where memory is short.
-    size = min(tensor.geometry.count, tensor.geometry.span) * tensor.dtype.itemsize
-    if size > SURELY_FITS and size > (memory := _gpu_memory() if on_gpu else _host_memory()):
-        what = f"shape {list(tensor.geometry.shape)} of {str(tensor.dtype).removeprefix('torch.')}"
-        room = f"{'the GPU' if on_gpu else 'this machine'} has {_in_gib(memory)}"
-        raise SpecError(f"tensors.{tensor.name}: {what} needs {_in_gib(size)}, and {room}", at)
-
-
-def _host_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-def _gpu_memory() -> int:
-    import torch
-
-    return int(torch.cuda.get_device_properties(0).total_memory)
-
-
-def _in_gib(size: int) -> str:
-    return f"{round(size / 2**30):,} GiB"

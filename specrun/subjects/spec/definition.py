@@ -15,26 +15,26 @@ from specrun.engine.run import Run
 from specrun.model.case import Case, Expression, Part, Role, TensorSpec, is_within
 from specrun.model.change import Probe
 from specrun.model.location import Location
-from specrun.model.target import Mode
+from specrun.model.signals import SpecError
 from specrun.subjects.context import Context
 from specrun.subjects.executor.copies import Copies, Unwritten
 from specrun.subjects.executor.definition import Args, Choice, Definition
+from specrun.subjects.executor.room import Room
 from specrun.subjects.spec.args import SpecArgs
 from specrun.subjects.spec.binding import bind, bind_parameters
-from specrun.subjects.spec.declared import declare_tensors, require_room, values_may_shape_the_kernel
+from specrun.subjects.spec.declared import declare_tensors, values_may_shape_the_kernel
 from specrun.subjects.spec.freedom import reached_by
 from specrun.subjects.spec.names import layers
 from specrun.subjects.spec.scope import Scope
 from specrun.subjects.spec.stated import as_mask, live_elements, values_in_shape
 from specrun.tensors import nested
 from specrun.tensors.coded import as_bytes
-from specrun.tensors.convert import as_tensor
+from specrun.tensors.convert import as_tensor, moved
 from specrun.tensors.dead import with_dead_slots
-from specrun.tensors.guarded import HOST_ELEMENTS
+from specrun.tensors.guarded import HOST, HOST_ELEMENTS, home_of
 from specrun.tensors.memory import Memory
 from specrun.tensors.operand import Operand
-from specrun.tensors.probed import stored_part
-from specrun.tensors.values import Generators, fitted
+from specrun.tensors.probed import drawn, stored_part
 from specrun.tensors.widening import wide_dtype
 from specrun.util.python import Names, free_names
 from specrun.util.tracebacks import EXPRESSION_FILE, spec_error
@@ -50,41 +50,59 @@ class SpecDefinition(Definition):
         self.should_raise = first_applying(case.raises, case, context.target) is not None
         self.has_args, self.needs_live_tensors = bool(case.args), bool(case.asserts)
         self.cotangent_layout = str(case.axes.get("layout", "contiguous"))
+        self._makes_values_on: torch.device | None = None  # where that first worked
         # A type check follows a run on the real values. Where an exception is expected, there may have been none.
         self._needs_values = (
             depth is not Depth.TYPE_CHECK or self.should_raise or values_may_shape_the_kernel(case, scope.module.kernel)
         )
 
     def tensors(self, seed: int, choice: Choice = lambda tensor: None) -> dict[str, Operand]:
+        device = self._context.device
+        if self._makes_values_on is None and device != HOST:
+            random_state = torch.get_rng_state()
+            try:
+                tensors = self._made_on(device, seed, choice)
+            except SpecError:  # an expression may mix a large tensor with one on the host, or with NumPy
+                torch.set_rng_state(random_state)
+                self._makes_values_on = HOST
+            else:
+                self._makes_values_on = device
+                return tensors
+        made = self._made_on(self._makes_values_on or device, seed, choice)
+        return {name: each.on(home_of(each.geometry.shape, device)) for name, each in made.items()}
+
+    def _made_on(self, device: torch.device, seed: int, choice: Choice) -> dict[str, Operand]:
+        """`device` is for the large ones."""
         dead: dict[str, torch.Tensor] = {}
+        room = Room(self._context, is_upcast=self.upcast and bool(self.outputs))
 
         def content_of(spec: TensorSpec, tensor: Operand, names: Names) -> torch.Tensor:
-            chosen = choice(tensor)
-            content = self._draw(seed, spec, tensor, names) if chosen is None else chosen
+            room.take(tensor, f"tensors.{spec.name}", spec.at)
+            home, chosen = home_of(tensor.geometry.shape, device), choice(tensor)
+            content = moved(self._draw(seed, spec, tensor, names, home) if chosen is None else chosen, home)
             # Along a stride of 0, one element stands for live ones and dead ones.
             if spec.live is None or self._depth is not Depth.RUN or tensor.geometry.stored != tensor.geometry:
                 return content
-            dead[spec.name] = ~live_elements(self.scope, spec, names, tensor, seed)
+            dead[spec.name] = ~live_elements(self.scope, spec, names, tensor, seed, home)
             return with_dead_slots(content, dead[spec.name])
 
         declared = declare_tensors(self.scope, content_of)
         return declared | {name: replace(declared[name], dead=mask) for name, mask in dead.items()}
 
-    def _draw(self, seed: int, spec: TensorSpec, tensor: Operand, names: Names) -> torch.Tensor:
-        require_room(tensor, spec.at, on_gpu=self._context.runs_on.mode is Mode.GPU)
+    def _draw(self, seed: int, spec: TensorSpec, tensor: Operand, names: Names, home: torch.device) -> torch.Tensor:
         if self._context.threads and tensor.geometry.count > HOST_ELEMENTS:
             torch.set_num_threads(self._context.threads)  # until the case ends
         if isinstance(tensor.content, torch.Tensor):  # its values were needed to tell its shape
             return stored_part(tensor.content, tensor.geometry).expand(tensor.geometry.shape)
         shape, stored = tensor.geometry.shape, tensor.geometry.stored
         if stored.shape != shape:  # along a stride of 0, one element stands for all
-            return self._draw(seed, spec, replace(tensor, geometry=stored), names).expand(shape)
+            return self._draw(seed, spec, replace(tensor, geometry=stored), names, home).expand(shape)
         too_slow_for_a_hint = self._depth is Depth.COMPILE_AHEAD and tensor.geometry.count > HOST_ELEMENTS
         if spec.role is Role.OUT or too_slow_for_a_hint or not self._needs_values:
             return torch.zeros((), dtype=tensor.dtype, device="cpu").expand(shape)
         if spec.values is None:
-            return fitted(Generators(spec.name, shape, tensor.dtype, seed).typical(), shape, tensor.dtype)
-        return values_in_shape(self.scope, spec, names, tensor, seed)
+            return drawn("typical()", spec.name, shape, tensor.dtype, seed, home)
+        return values_in_shape(self.scope, spec, names, tensor, seed, home)
 
     def under(self, probe: Probe, usual: Mapping[str, Operand], device: torch.device) -> Self:
         changed, scope = copy.copy(self), self.scope

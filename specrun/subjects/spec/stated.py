@@ -7,35 +7,43 @@ from typing import Any
 import torch
 
 from specrun.model.case import TensorSpec
-from specrun.model.generators import INVALID_SIZES, YIELDING
+from specrun.model.generators import GENERATORS, INVALID_SIZES, YIELDING
 from specrun.model.signals import SpecError
 from specrun.subjects.spec.scope import Scope
 from specrun.tensors import nested
 from specrun.tensors.coded import cast
-from specrun.tensors.convert import as_tensor
+from specrun.tensors.convert import as_tensor, moved
+from specrun.tensors.guarded import HOST
+from specrun.tensors.large import generators_for
 from specrun.tensors.operand import Operand
 from specrun.tensors.packing import pack4
-from specrun.tensors.values import Generators, fitted, limits
+from specrun.tensors.values import fitted, limits
 from specrun.util.python import Lazy, Names
 
 
-def values_in_shape(scope: Scope, spec: TensorSpec, names: Names, tensor: Operand, seed: int) -> torch.Tensor:
+def values_in_shape(
+    scope: Scope, spec: TensorSpec, names: Names, tensor: Operand, seed: int, home: torch.device
+) -> torch.Tensor:
     shape, dtype = tensor.geometry.shape, tensor.dtype
-    offered = {**Generators(spec.name, shape, dtype, seed).names(), "pack4": partial(_pack4_into, dtype)}
-    return _evaluate(scope, spec, "values", names, offered, partial(fitted, shape=shape, dtype=dtype))
+    offered = {**generators_for(spec.name, shape, dtype, seed, home).names(), "pack4": partial(_pack4_into, dtype)}
+    return _evaluate(
+        scope, spec, "values", names, offered, partial(fitted, shape=shape, dtype=dtype, device=home), home
+    )
 
 
 def values_with_their_shape(scope: Scope, spec: TensorSpec, names: Names, dtype: torch.dtype) -> torch.Tensor:
     """For a tensor without a `shape`, which has no generators for that reason."""
     lowest, highest = limits(dtype)
     offered = {"lowest": lowest, "highest": highest, "pack4": partial(_pack4_into, dtype)}
-    return _evaluate(scope, spec, "values", names, offered, lambda value: cast(as_tensor(value).detach().cpu(), dtype))
+    return _evaluate(scope, spec, "values", names, offered, lambda value: cast(as_tensor(value).detach(), dtype))
 
 
-def live_elements(scope: Scope, spec: TensorSpec, names: Names, tensor: Operand, seed: int) -> torch.Tensor:
+def live_elements(
+    scope: Scope, spec: TensorSpec, names: Names, tensor: Operand, seed: int, home: torch.device
+) -> torch.Tensor:
     shape = tensor.geometry.shape
-    offered = Generators(f"{spec.name}.live", shape, torch.int64, seed).names()
-    return _evaluate(scope, spec, "live", names, offered, partial(as_mask, shape)).cpu()
+    offered = generators_for(f"{spec.name}.live", shape, torch.int64, seed, home).names()
+    return moved(_evaluate(scope, spec, "live", names, offered, partial(as_mask, shape), home), home)
 
 
 def as_mask(shape: tuple[int, ...], value: Any) -> torch.Tensor:
@@ -57,20 +65,32 @@ def _pack4_into(
 
 
 def _evaluate(
-    scope: Scope, spec: TensorSpec, field: str, names: Names, offered: Names, into: Callable[[Any], torch.Tensor]
+    scope: Scope,
+    spec: TensorSpec,
+    field: str,
+    names: Names,
+    offered: Names,
+    into: Callable[[Any], torch.Tensor],
+    home: torch.device = HOST,
 ) -> torch.Tensor:
+    """For a tensor whose `home` is the GPU, the other tensors are brought there."""
     key, expression = f"tensors.{spec.name}.{field}", getattr(spec, field)
 
     def refusing(generator: Callable[..., torch.Tensor], /, *args: Any, **keywords: Any) -> torch.Tensor:
         """A search must be able to tell sizes that have no valid input from any other fault."""
         try:
-            return generator(*args, **keywords)
+            if getattr(generator, "__name__", "") in GENERATORS:  # their parameters go to NumPy
+                args, keywords = nested.map_tensors(torch.Tensor.cpu, (args, keywords))
+            return moved(generator(*args, **keywords), home)
         except ValueError as error:
             raise SpecError(f"{key}: {error}", expression.at, code=INVALID_SIZES) from None
 
-    # The names of the generators give way to the spec's own; values are made on the host.
+    def copy_of(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.clone() if home == HOST else tensor.to(home, copy=True)
+
+    # The names of the generators give way to the spec's own.
     hidden = {*scope.axes, *YIELDING.intersection(scope.module.names)}
     own = {name: partial(refusing, each) if callable(each) else each for name, each in offered.items()}
-    copies = Lazy(names, lambda name: nested.map_tensors(torch.clone, names[name]))
-    layers = (copies, {name: own[name] for name in own.keys() - hidden}, {"device": torch.device("cpu")})
+    copies = Lazy(names, lambda name: nested.map_tensors(copy_of, names[name]))
+    layers = (copies, {name: own[name] for name in own.keys() - hidden}, {"device": HOST})
     return scope.evaluate(key, expression, *layers, into=into)
