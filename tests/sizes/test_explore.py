@@ -162,7 +162,7 @@ def test_permutation():
     places = torch.tensor([2, 0, 3, 1], device=X.device)
     others = ["explore-values", "explore-dtypes", "explore-layouts", "explore-far"]
     outcome = specrun.check(put, lambda x, places: x[places.argsort()], X[:4], places, explore=True, waive=others)
-    assert outcome.explored.tried > 3
+    assert outcome.explored.tried > 3 and not outcome.spoils_process
 
 def test_size():
     specrun.check(lambda x: scale(x, 2.0, lambda n, block: max(n // block, 1)), lambda x: 2 * x, X, explore=True)
@@ -184,7 +184,7 @@ def test_a_function_is_explored_like_a_spec(tmp_path, target):
     project.write("test_functions.py", FUNCTIONS.format(device="cuda" if target == "gpu" else "cpu"))
     run = project.pytest(target=target)
     assert run.named("passed") == ["test_right", "test_permutation"], run.output
-    assert "; with size_64=65, from exploring" in run["test_size"].text
+    assert "; with size_64=65, from exploring" in run["test_size"].text, run.output
     assert "x=float32[65]" in run["test_size"].text
     assert "; with factor=0.75, from exploring" in run["test_factor"].text
     assert "if it need not be right there: waive='explore-layouts'" in run["test_layout"].text

@@ -38,7 +38,8 @@ class FunctionJob:
     timeout: float
     default_device: torch.device  # the caller's
     differentiated: frozenset[str]  # tensors whose gradients are compared
-    # These two are for a neighbour of what the caller gave.
+    # These three are for a neighbour of what the caller gave.
+    may_assert_on_gpu: bool = False  # its reference may refuse the inputs, and so is first tried on the host alone
     layouts: Mapping[str, Geometry] = field(default_factory=dict)
     configs: Labels = ()
     redraw: Callable[[int], Sequence[Any]] | None = None  # gives other valid inputs for a seed

@@ -43,6 +43,8 @@ class Rehearsal(NamedTuple):
 def rehearse(job: FunctionJob, evaluate: Evaluate, state: ModuleState, device: torch.device) -> Rehearsal:
     cpu = torch.device("cpu")
     is_small = all(each.numel() <= HOST_ELEMENTS for each in job.inputs.tensors.values())
+    if job.may_assert_on_gpu:
+        device = cpu
     devices = dict.fromkeys((cpu, device) if is_small else (device, cpu))
     errors = {}
     for upcast in dict.fromkeys((job.upcast, False)):

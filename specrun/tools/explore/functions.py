@@ -127,7 +127,8 @@ class _Function:
             job = self.job_of(visit.neighbour)
         except (ValueError, RuntimeError):  # two steps do not fit together, as a tie and a longer dimension
             return Outcome(Verdict.SKIPPED)
-        job = replace(job, level=level_for(visit, job.level), configs=visit.configs)
+        on_the_host = visit.start is not None and visit.start.reference_device == "cpu"
+        job = replace(job, level=level_for(visit, job.level), configs=visit.configs, may_assert_on_gpu=on_the_host)
         judge = VisitJudge(visit, partial(self._described, visit))
         outcome = function_outcome(job, self._keep_error, judge.outcome)
         self.is_spoilt = outcome.spoils_process
