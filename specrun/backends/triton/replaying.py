@@ -2,11 +2,12 @@
 
 import copy
 import inspect
+import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,17 @@ import torch
 import triton
 from triton.runtime.autotuner import Autotuner, Heuristics
 
-from specrun.backends import switches
+from specrun.backends import compile_workers, switches
 from specrun.backends.launch import Launch
 from specrun.backends.protocol import Launches
 from specrun.backends.triton import binaries, bounds, hooks, settings  # noqa: F401  (`settings` tells `switches` of Triton's)
 from specrun.backends.triton.arguments import Substitute, map_leaves
 from specrun.backends.triton.backend import TritonBackend
+from specrun.backends.triton.precompiling import CompileQueue
 from specrun.backends.triton.trace import compiled as recorder
 from specrun.backends.triton.trace.launch import leading_to_memory
 from specrun.backends.wrapping import replaced
+from specrun.model.checks import Level
 from specrun.model.signals import Unsupported
 from specrun.model.target import GPU, INTERPRETER, Target
 
@@ -70,6 +73,27 @@ def configs_of(launch: Launch) -> list[Any]:
             given = named | {"grid": launch.grid, "warmup": False}
             return list(tuner.prune_configs(given) if tuner.configs[1:] else tuner.configs)
     return [None]
+
+
+def compile_configs(launch: Launch, level: Level) -> None:
+    """Puts its tuner's configs and their traced binaries into Triton's cache, on all cores. It launches nothing."""
+    kernel, lock_file = launch.layers[-1], os.path.join(triton.knobs.cache.dir, "specrun.lock")
+    queue = CompileQueue(Launches(target_of(is_interpreted=False), level=level, lock_file=lock_file))
+    kernel.cache_key  # noqa: B018  (if this raises, Triton keeps a placeholder and never raises again)
+    # Whatever goes wrong here goes wrong again in the replay, which reports it.
+    with suppress(Exception), replaced(kernel, "pre_run_hooks", []):
+        os.makedirs(triton.knobs.cache.dir, exist_ok=True)
+        positional = replace(launch, kwargs={}).arguments
+        with replaced(kernel, "_do_compile", partial(queue.note, kernel)):
+            for config in configs_of(launch):
+                supplied = replace(launch, config=config).supplied()
+                named = {name: value for name, value in supplied.items() if name not in positional}
+                queue.take(type(kernel).run, kernel, launch.args, launch.grid, named)
+        if workers := queue.start_workers():
+            try:
+                workers.wait()
+            finally:
+                compile_workers.dismiss_all()
 
 
 def describe_config(config: Any) -> str:

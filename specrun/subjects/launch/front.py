@@ -39,6 +39,8 @@ def judge_launch(launch: Launch, originals: Sequence[Original], tables: Tables, 
 def judge_beforehand(launch: Launch, originals: Sequence[Original], tables: Tables, level: Level) -> Outcome:
     """For a launch that is yet to be made. Its tuner has not chosen, so the first config that is usable leads."""
     *earlier, last = replaying.configs_of(launch)
+    if earlier:
+        replaying.compile_configs(launch, level)
     for config in earlier:
         try:
             return judge_launch(replace(launch, config=config), originals, tables, level)
