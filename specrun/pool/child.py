@@ -67,14 +67,16 @@ def _serve(wire: Wire, capture: Capture) -> None:
             except CannotRun as error:
                 wire.send(CannotRun(str(error)))
                 return
-            _tell_what_others_compiled(wire, outcome)
+            _tell_what_others_compiled(wire, outcome, is_reported=not request.tool)
             wire.send(outcome)
 
 
-def _tell_what_others_compiled(wire: Wire, outcome: Outcome) -> None:
+def _tell_what_others_compiled(wire: Wire, outcome: Outcome, *, is_reported: bool) -> None:
     compiled, waited = compile_workers.compiled_since_last_asked(), locks.waited_since_last_asked()
     if outcome.cache_misses:  # then its own `compile_seconds` count as compiling, though waiting for others is none
         compiled.seconds -= min(waited, outcome.compile_seconds)
+        if not is_reported:  # as a neighbour's outcome is not
+            compiled.add(compile_workers.Compiled(outcome.cache_misses, outcome.compile_seconds))
     if compiled.kernels or abs(compiled.seconds) > _WORTH_TELLING:
         wire.send(compiled)
 
