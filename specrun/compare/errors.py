@@ -145,22 +145,26 @@ def _add(
         special &= ~_either_side_of_overflow(got, unrounded.double(), errors.scale.dtype)
     errors.beyond[piece] = beyond = error > allowed
     errors.special[piece] = special
-    errors.beyond_count += int(beyond.sum())
-    errors.special_count += int(special.sum())
     if tolerance.max_mismatched_error is not None:
         errors.past_cap[piece] = past_cap = beyond & (error > tolerance.max_mismatched_error)
         errors.past_cap_count += int(past_cap.sum())
     if bounds.sensitivity is not None:
         swamped = rule.allowance.summed * bounds.sensitivity[piece] > GROSS * size.clamp_min(errors.scale.rms)
-        errors.swamped_count += int(swamped.sum())
-    errors.finite_count += int(want_finite.sum())
-    errors.nonzero_count += int(size.count_nonzero())
-    errors.beyond_if_zero += int((size > allowed).sum())
-    errors.max_error = max(errors.max_error, float(error.max()))
+        errors.swamped_count += int(swamped.count_nonzero())
+    # Fetched together: on a GPU that others use too, each wait takes a millisecond.
+    counted = (beyond, special, want_finite, size, size > allowed)
+    counts = torch.stack([each.count_nonzero() for each in counted]).tolist()
     shares = (error / allowed).nan_to_num_(0.0, math.inf)
-    errors.bound_used = max(errors.bound_used, float(shares.max()))
-    errors._squared_shares += float(shares.dot(shares))
-    errors._norms.append(_norm(error))
+    largest, largest_share, squared_shares = torch.stack([error.max(), shares.max(), shares.dot(shares)]).tolist()
+    errors.beyond_count += counts[0]
+    errors.special_count += counts[1]
+    errors.finite_count += counts[2]
+    errors.nonzero_count += counts[3]
+    errors.beyond_if_zero += counts[4]
+    errors.max_error = max(errors.max_error, largest)
+    errors.bound_used = max(errors.bound_used, largest_share)
+    errors._squared_shares += squared_shares
+    errors._norms.append(_norm(error) if largest else 0.0)
 
 
 def _either_side_of_overflow(got: torch.Tensor, unrounded: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

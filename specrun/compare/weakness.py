@@ -8,8 +8,8 @@ from specrun.compare.default import bound
 from specrun.compare.errors import Errors, Rule
 from specrun.compare.tolerance import Tolerance
 from specrun.model.notes import Weak
-from specrun.tensors.convert import PIECE
 
+SAMPLE = 2**22
 MANY, MOST = 0.05, 0.75  # shares of an output's elements
 HUGE = 1e4  # a value from here on, and so many times the others, is a marker such as a mask's -1e9
 NOISE = 1e-9  # below this share of the values that count, an element is a zero that the reference missed
@@ -53,7 +53,7 @@ def _hidden_by_large_values(want: torch.Tensor, errors: Errors, rule: Rule) -> i
     may_have_markers = errors.scale.rms * math.sqrt(errors.finite_count) >= HUGE
     if not tolerance.bounds_no_element and not (tolerance.is_default and may_have_markers):
         return 0
-    step = math.ceil(len(want) / PIECE)
+    step = math.ceil(len(want) / SAMPLE)
     size = want[::step].double().abs().nan_to_num(0.0, 0.0, 0.0)
     largest = float(size.max())
     real = size[size > NOISE * min(largest, HUGE)].sort().values

@@ -5,7 +5,7 @@ import torch
 
 from specrun.model.dtypes import CODED
 
-PIECE = 2**22  # elements that are worked on at a time, so that their float64 copies stay small
+PIECE = 2**24  # elements that are worked on at a time, so that their float64 copies stay small
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
