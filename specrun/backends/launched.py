@@ -46,6 +46,12 @@ def noting_failures(failed: list[FailedLaunch], is_tuning: Callable[[], object])
     return observing(noted)
 
 
+def note_torchs_work(failed: list[FailedLaunch], operands: list[torch.Tensor]) -> None:
+    """Once torch computes with the floats of a launch that raised, no later launch excuses that one."""
+    addresses = {address_of(each) for each in operands if each.is_floating_point()}
+    failed[:] = [each._replace(addresses=frozenset()) if each.addresses & addresses else each for each in failed]
+
+
 def _addresses(launch: Launch) -> frozenset[int]:
     return frozenset(filter(None, map(address_of, launch.tensors)))  # all empty tensors have the address 0
 

@@ -25,6 +25,7 @@ _FILLED = {"clone", "_to_copy", "arange", "eye", "cat", "stack", "repeat", "cons
     for word in ("zeros", "ones", "full", "rand", "randn", "randint")
     for name in (word, f"{word}_like", f"new_{word}")
 }
+_WITHOUT_ARITHMETIC = {*_UNWRITTEN, *_FILLED, "copy_", "fill_", "zero_", "set_", "_unsafe_view", "_local_scalar_dense"}
 _SUBJECTS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "subjects")
 _NOT_THE_CALLER = (
     os.path.dirname(torch.__file__) + os.sep,
@@ -37,10 +38,11 @@ _NOT_THE_CALLER = (
 
 
 class GuardedAllocations(CallMode):
-    def __init__(self, memory: Memory, device: torch.device, place_of: Callable[[str, int], str]) -> None:
-        """`place_of` names a file and line as the user knows them."""
+    def __init__(self, memory: Memory, device: torch.device, place_of: Callable[[str, int], str], guards: bool) -> None:
+        """`place_of` names a file and line as the user knows them. Without `guards` the mode only watches."""
         super().__init__()  # type: ignore[no-untyped-call]
-        self._memory, self._device, self._place_of = memory, device, place_of
+        self._memory, self._device, self._place_of, self._guards = memory, device, place_of, guards
+        self.on_arithmetic: Callable[[str, Any], None] = lambda name, args: None  # is told of torch's operations
         self._key = DispatchKey.CPU if device.type == "cpu" else DispatchKey.CUDA
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -55,6 +57,8 @@ class GuardedAllocations(CallMode):
                 return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         result = func(*args, **kwargs)
         name = func.overloadpacket.__name__
+        if not func.is_view and name not in _WITHOUT_ARITHMETIC:
+            self.on_arithmetic(name, args)
         if (name in _UNWRITTEN or name in _FILLED) and "out" not in kwargs and self._can_guard(result):
             geometry = Geometry(tuple(result.shape), result.stride())
             values = None if name in _UNWRITTEN else result
@@ -78,7 +82,8 @@ class GuardedAllocations(CallMode):
     def _can_guard(self, tensor: torch.Tensor) -> bool:
         """An empty tensor is left alone: it is made to be resized, which guarded storage forbids."""
         return (
-            _is_plain(tensor)
+            self._guards
+            and _is_plain(tensor)
             and tensor.device.type == self._device.type
             and name_of(tensor.dtype) in DTYPES
             and tensor.numel() > 0

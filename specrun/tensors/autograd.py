@@ -46,5 +46,6 @@ def leaves_behind(result: Any, inputs: Sequence[torch.Tensor]) -> list[torch.Ten
         seen.add(node)
         nodes.extend(following for following, _ in node.next_functions)
         leaves += [node.variable] if hasattr(node, "variable") else []
-    addresses = {each.data_ptr() for each in inputs}  # `nn.Parameter(w)` is a new leaf, and still `w`
-    return [leaf for leaf in leaves if leaf.layout != torch.strided or leaf.data_ptr() not in addresses]
+    with torch._C.DisableTorchFunction():  # or it would seem that the reference hands its tensors to a kernel
+        addresses = {each.data_ptr() for each in inputs}  # `nn.Parameter(w)` is a new leaf, and still `w`
+        return [leaf for leaf in leaves if leaf.layout != torch.strided or leaf.data_ptr() not in addresses]

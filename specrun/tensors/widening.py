@@ -15,15 +15,17 @@ from specrun.tensors import nested
 from specrun.tensors.convert import is_coded
 from specrun.tensors.living import address_of
 from specrun.tensors.modes import CallMode
+from specrun.tensors.tf32 import is_in_tf32
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _AUTOGRAD = os.path.join(_TORCH, "autograd", "graph.py")
-# These two are searched in the names of torch's operations.
+# These three are searched in the names of torch's operations.
 _TRANSCENDENTAL = re.compile(
     r"exp(?!and)|log(?!ical)|sin(?!gle)|cos|tan(?!t)|erf|pow|gamma|special"
     r"|sigmoid|soft|[egi]lu|mish|attention|entropy"
 )
 _KEEPS_VALUES = re.compile(r"empty|set_|detach|lift|record_stream|clone|^(cat|stack|index|index_select|embedding)$")
+_TAKES_ONE_DTYPE = re.compile(r"^(conv|(bi)?linear$|einsum$|prelu$)|(mm|matmul|matmul__|_norm|attention_forward)$")
 _CASTS = {"half": torch.float16, "bfloat16": torch.bfloat16, "float": torch.float32, "double": torch.float64}
 
 
@@ -73,12 +75,33 @@ class Widened(CallMode):
         if func is not torch.ops.aten.view.dtype:
             args, kwargs = tree_map_only(torch.dtype, lambda dtype: wide_dtype(dtype, self._bits), (args, kwargs))
         self.narrow_tensors |= narrow_sizes(nested.tensors_in((args, kwargs)))
-        result = func(*args, **kwargs)
+        if is_in_tf32(name, args):
+            result = tree_map_only(torch.Tensor, torch.Tensor.float, func(*_widened(args, 64), **kwargs))
+        else:
+            result = func(*args, **kwargs)
         self.has_functions |= _is_a_function(func, name, args)
         if not func.is_view and not _KEEPS_VALUES.search(name):
             tensors = [each for each in nested.tensors_in(result) if not is_coded(each.dtype)]
             self.still_rounds |= any(each.is_floating_point() and each.itemsize < 4 for each in tensors)
         return result
+
+
+class WidenedParameters(TorchFunctionMode):
+    """A module's own parameters are no inputs, and so stay narrow. Its layers would refuse a wide input."""
+
+    def __init__(self, bits: int) -> None:
+        super().__init__()
+        self._bits = bits
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if _TAKES_ONE_DTYPE.search(getattr(func, "__name__", "")) and "out" not in kwargs:
+            args, kwargs = _widened((args, kwargs), self._bits)
+        return func(*args, **kwargs)
+
+
+def _widened(args: Any, bits: int) -> Any:
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(wide_dtype(tensor.dtype, bits)), args)
 
 
 def _is_autograds_own(caller: Any) -> bool:

@@ -29,6 +29,6 @@ def test_a_cotangent_of_another_shape_is_refused():
 def test_what_autograd_itself_allocates_is_not_laid_to_a_line_of_specruns():
     memory, root = Memory(Filling()), torch.ones(3, requires_grad=True).view(3)
     cotangent = torch.ones(6)[::2]  # which autograd must copy
-    with GuardedAllocations(memory, torch.device("cpu"), lambda file, line: file):
+    with GuardedAllocations(memory, torch.device("cpu"), lambda file, line: file, guards=True):
         autograd.backward([root], [cotangent])
     assert memory.blocks and all(block.name.endswith("() in the backward pass") for block in memory.blocks)

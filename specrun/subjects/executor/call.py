@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from specrun.backends.launched import recording
+from specrun.backends.launched import note_torchs_work, recording
+from specrun.backends.protocol import Depth
 from specrun.compare.masks import zeros_outside
 from specrun.engine import outputs
 from specrun.engine.run import Run, cotangent_name
@@ -24,6 +25,7 @@ from specrun.tensors.coded import as_bytes
 from specrun.tensors.layouts import geometry
 from specrun.tensors.living import address_of
 from specrun.tensors.probed import stored_part
+from specrun.tensors.tf32 import is_in_tf32
 from specrun.util.python import Names
 
 if TYPE_CHECKING:
@@ -80,9 +82,18 @@ class Call:
         device = self._executor.device
         if origins := self._executor.origins:
             return FollowedAllocations(self.memory, device, self._place, origins, self.definition.guard_allocations)
-        if not self.definition.guard_allocations or self._run.launches.compile_only:
+        if not self.definition.guard_allocations or self._run.launches.depth is Depth.COMPILE_AHEAD:
             return nullcontext()
-        return GuardedAllocations(self.memory, device, self._place)
+        mode = GuardedAllocations(self.memory, device, self._place, guards=not self._run.launches.compile_only)
+        mode.on_arithmetic = self._note_arithmetic
+        return mode
+
+    def _note_arithmetic(self, operation: str, args: Any) -> None:
+        if is_in_tf32(operation, args):
+            self._run.launches.uses_tf32 = True
+            self._run.launches.roundings.dots.add("tf32")
+        if self._run.failed_launches:
+            note_torchs_work(self._run.failed_launches, nested.tensors_in(args))
 
     def _place(self, file: str, line: int) -> str:
         return place(self.definition.locate(file, line))

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -36,7 +36,7 @@ from specrun.tensors.layouts import geometry
 from specrun.tensors.memory import Memory
 from specrun.tensors.operand import Operand
 from specrun.tensors.probed import drawn, stored_part
-from specrun.tensors.widening import Disguised, Widened, narrow_sizes
+from specrun.tensors.widening import Disguised, Widened, WidenedParameters, narrow_sizes
 
 
 class Executor:
@@ -126,7 +126,10 @@ class Executor:
             return
         mode = Widened(widening.bits)
         dtypes = {each.untyped_storage().data_ptr(): self.given[name].dtype for name, each in live.items()}
-        with mode.applied(), Disguised(dtypes) if widening.disguise else nullcontext():
+        with mode.applied(), ExitStack() as modes:
+            if widening.disguise:  # torch.compile may not cope with these two, and then there is a run without them
+                modes.enter_context(WidenedParameters(widening.bits))
+                modes.enter_context(Disguised(dtypes))
             yield
         run.launches.roundings.by_torch |= mode.still_rounds
         run.launches.roundings.narrow_tensors |= mode.narrow_tensors

@@ -110,8 +110,8 @@ class FollowedAllocations(GuardedAllocations):  # type: ignore[no-untyped-call]
     def __init__(
         self, memory: Memory, device: torch.device, place_of: Callable[[str, int], str], origins: Origins, guards: bool
     ) -> None:
-        super().__init__(memory, device, place_of)
-        self._origins, self._guards = origins, guards
+        super().__init__(memory, device, place_of, guards)
+        self._origins = origins
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         given = nested.tensors_in((args, kwargs))
@@ -120,9 +120,6 @@ class FollowedAllocations(GuardedAllocations):  # type: ignore[no-untyped-call]
         if not isinstance(func, HigherOrderOperator):
             self._origins.note_operation(func, given, nested.tensors_in(result), self._memory)
         return result
-
-    def _can_guard(self, tensor: torch.Tensor) -> bool:
-        return self._guards and super()._can_guard(tensor)
 
 
 hidden_from_dynamo(FollowedAllocations.__torch_dispatch__)

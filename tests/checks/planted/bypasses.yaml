@@ -144,6 +144,32 @@ tests:
     call: two_steps(x)
     expect: {result: 2 * (x + 1)}
 
+  - name: falls_back_for_a_step_whose_input_the_next_one_reads_too
+    description: "^the launch of odd raises an exception, .*: CompilationError: arange's range must be a power of 2"
+    setup: |
+      @triton.jit
+      def odd(x, total):
+          tl.store(total, tl.sum(tl.load(x + tl.arange(0, 60))))
+
+      @triton.jit
+      def even(x, total):
+          tl.store(total, tl.sum(tl.load(x + tl.arange(0, 64))))
+
+      @triton.jit
+      def shift(x, total, out):
+          i = tl.arange(0, 64)
+          tl.store(out + i, tl.load(x + i) + tl.load(total))
+
+      def two_steps(x):
+          try:
+              odd[(1,)](x, total := x.new_empty(()))
+          except Exception:
+              {{ "even[(1,)](x.clone().contiguous(), total)" if variant == "right" else "total = x.sum()" }}
+          shift[(1,)](x, total, out := torch.empty_like(x))
+          return out
+    call: two_steps(x)
+    expect: {result: x + x.sum()}
+
   - name: falls_back_beside_empty_tensors
     description: "^the launch of odd raises an exception, .*: CompilationError: arange's range must be a power of 2"
     setup: |
