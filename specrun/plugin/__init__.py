@@ -15,7 +15,9 @@ _RUN = "specrun-run"
 _IDLE = ("collectonly", "setuponly", "setupplan", "showfixtures")  # options with which no test runs
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # pytest rewrites the asserts in a plugin's whole package. Where it cannot keep the result, each run pays for that.
+    getattr(pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("specrun")
     add_options(parser.getgroup("specrun", "Triton kernel specs").addoption)
     parser.addini("specrun_files", "glob patterns of the spec files to collect", type="args", default=[])
     parser.addini("specrun_templates", "folders that hold templates", type="args", default=["templates"])

@@ -124,3 +124,18 @@ def test_a_test_file_runs_itself(project):
     assert project.command("test_self.py").returncode == 1
     done = project.command("test_self.py", "-k", "right")
     assert (done.returncode, "1 passed, 1 deselected" in done.stdout) == (0, True)
+
+
+def test_pytest_rewrites_the_users_asserts_and_not_specruns(project):
+    project.write(
+        "test_own.py",
+        """
+        from specrun.plugin import reports
+
+        def test_loaders():
+            assert type(__loader__).__name__ == "AssertionRewritingHook"
+            assert type(reports.__loader__).__name__ == "SourceFileLoader"
+        """,
+    )
+    result = project.pytest("test_own.py")
+    assert result.named("passed") == ["test_loaders"], result.output

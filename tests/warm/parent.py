@@ -24,7 +24,11 @@ _PYTEST = ["pytest", "_pytest.junitxml", "pdb", "yaml", "jinja2.sandbox", "jsons
 _TORCH = ["torch", "numpy.random", "numpy.ma", "sympy", "yaml"]  # torch imports SymPy for the first gradient
 _OWN = ["spec.loading", "pool.pool", "pool.in_process", "report.files", "report.text", "tools.explore.specs"]
 IMPORTS = {"pytest": _PYTEST, "torch": [*_TORCH, *_PYTEST], "server": _TORCH}
-OWN_IMPORTS = {"pytest": _OWN, "torch": [], "server": ["pool.fork_server", "subjects.spec.front", "tools.grade.grader"]}
+OWN_IMPORTS = {
+    "pytest": _OWN,
+    "torch": [*_OWN, "subjects.spec.front", "subjects.launch.marks"],
+    "server": ["pool.fork_server", "subjects.spec.front", "tools.grade.grader"],
+}
 RARELY = 50_000  # new objects between collections. At Python's 700, those took a tenth of all the tests' time
 LIFELINE = 0
 MOST_DESCRIPTORS = 16
@@ -43,7 +47,7 @@ def command(address, words, descriptors=()):
     return [sys.executable, "-I", "-S", str(Path(__file__).with_name("proxy.py")), str(address), numbers, *words]
 
 
-def redirecting_popen(folder):
+def redirecting_popen(folder, workers_library="pytest"):
     """A `Popen` that starts specrun's fork server, and xdist's workers, from the parents that listen in `folder`."""
 
     class Popen(subprocess.Popen):
@@ -57,7 +61,7 @@ def redirecting_popen(folder):
                         args = command(folder / "server", args[1:], options["pass_fds"])
                     Popen.has_fork_server = True
                 case [sys.executable, "-u", *_, "-c", code] if "exec(eval(sys.stdin.readline()))" in code:
-                    args = command(folder / "pytest", ["-c", code])
+                    args = command(folder / workers_library, ["-c", code])
             super().__init__(args, *more, **options)
 
     return Popen
@@ -112,7 +116,7 @@ def warm_up(library, folder):
         importlib.import_module(f"specrun.{module}")
     if library != "pytest":
         sys.meta_path.insert(0, TritonAhead())
-    subprocess.Popen = redirecting_popen(folder)
+    subprocess.Popen = redirecting_popen(folder, "torch" if library == "torch" else "pytest")
     gc.freeze()
     gc.set_threshold(RARELY)
     gc.enable()
