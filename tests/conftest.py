@@ -1,5 +1,6 @@
 """Fixtures shared by all tests: a scratch project, and real pytest runs in it."""
 
+import atexit
 import gc
 import signal
 
@@ -25,10 +26,7 @@ def pytest_collection_modifyitems(items):
     items.sort(key=place)
     gc.freeze()  # torch and all the tests are loaded by now
     gc.set_threshold(RARELY)
-
-
-def pytest_unconfigure():
-    gc.unfreeze()  # or Triton reports its own types as leaked
+    atexit.register(gc.unfreeze)  # or Triton reports its own types as leaked
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from specrun.model.case import Case
@@ -62,18 +63,21 @@ def _closure(files: list[Path], folders: Sequence[Path]) -> frozenset[Path]:
     return frozenset(found)
 
 
-def _imported(source: str | bytes, package: str) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def _imported(source: str | bytes, package: str) -> list[str]:
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # half written: its case will say so
-        return
+        return []
+    names = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             with suppress(ImportError):
                 base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                yield from (f"{base}.{alias.name}" for alias in node.names)
+                names += [f"{base}.{alias.name}" for alias in node.names]
+    return names
 
 
 def _files(module: str, folders: Sequence[Path]) -> Iterator[Path]:

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
@@ -20,6 +21,16 @@ def grade(project, *words, target="interpreter"):
 
 def cases_in(project, file="report.json"):
     return {case["axes"]["candidate"]: case for case in json.loads((project.folder / file).read_text())["cases"]}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def hanging(tmp_path_factory):
+    """This run mostly waits, so the other tests go on meanwhile."""
+    project = Project(tmp_path_factory.mktemp("hanging"))
+    project.write("problem.py", PROBLEM)
+    project.write("hangs.py", solution("time.sleep(600)"))
+    with ThreadPoolExecutor() as threads:
+        yield threads.submit(grade, project, "problem.py", "hangs.py", "--timeout=8")
 
 
 @pytest.fixture(scope="module", params=RUNNING_TARGETS)
@@ -118,13 +129,8 @@ def test_an_interrupted_run_goes_on_and_a_hang_holds_nobody_up(project):
     assert len(cases_in(project)) == 3
 
 
-def test_a_hang_ends_at_the_timeout(project):
-    project.write("problem.py", PROBLEM)
-    project.write("hangs.py", solution("time.sleep(600)"))
-    assert (
-        "timeout hangs.py  [deadline] timed out after 8 s"
-        in grade(project, "problem.py", "hangs.py", "--timeout=8").stdout
-    )
+def test_a_hang_ends_at_the_timeout(hanging):
+    assert "timeout hangs.py  [deadline] timed out after 8 s" in hanging.result().stdout
 
 
 def test_shards_share_the_candidates_out(project):
