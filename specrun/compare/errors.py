@@ -154,13 +154,14 @@ def _add(
     # Fetched together: on a GPU that others use too, each wait takes a millisecond.
     counted = (beyond, special, want_finite, size, size > allowed)
     counts = torch.stack([each.count_nonzero() for each in counted]).tolist()
+    beyond_count, special_count, finite_count, nonzero_count, beyond_if_zero = counts
     shares = (error / allowed).nan_to_num_(0.0, math.inf)
     largest, largest_share, squared_shares = torch.stack([error.max(), shares.max(), shares.dot(shares)]).tolist()
-    errors.beyond_count += counts[0]
-    errors.special_count += counts[1]
-    errors.finite_count += counts[2]
-    errors.nonzero_count += counts[3]
-    errors.beyond_if_zero += counts[4]
+    errors.beyond_count += beyond_count
+    errors.special_count += special_count
+    errors.finite_count += finite_count
+    errors.nonzero_count += nonzero_count
+    errors.beyond_if_zero += beyond_if_zero
     errors.max_error = max(errors.max_error, largest)
     errors.bound_used = max(errors.bound_used, largest_share)
     errors._squared_shares += squared_shares

@@ -9,7 +9,7 @@ from specrun.compare.errors import Errors, Rule
 from specrun.compare.tolerance import Tolerance
 from specrun.model.notes import Weak
 
-SAMPLE = 2**22
+SAMPLE = 2**22  # elements that are sorted, at most
 MANY, MOST = 0.05, 0.75  # shares of an output's elements
 HUGE = 1e4  # a value from here on, and so many times the others, is a marker such as a mask's -1e9
 NOISE = 1e-9  # below this share of the values that count, an element is a zero that the reference missed

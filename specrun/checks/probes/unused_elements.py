@@ -56,7 +56,7 @@ def _probe(name: str, unused: torch.Tensor, *, stale: bool) -> Probe:
 
 
 def _is_an_end_of_a_sequence(run: Run, marked: torch.Tensor) -> bool:
-    pattern = _without_repeats(marked)
+    pattern = _only_varying_dimensions(marked)
     if pattern.ndim != 1 or pattern.sum() != 1:
         return False
     if not pattern[-1]:
@@ -68,7 +68,7 @@ def _is_an_end_of_a_sequence(run: Run, marked: torch.Tensor) -> bool:
 
 def _is_stale(reference: Reference, run: Run, name: str, marked: torch.Tensor) -> bool:
     """Whether the marked elements are padding that the reference multiplies by zero."""
-    pattern = _without_repeats(marked)
+    pattern = _only_varying_dimensions(marked)
     if marked.all() or _is_scattered(pattern) or _is_banded(pattern):
         return False
     usual = {path: pair.want for path, pair in reference.comparable(run).items()}
@@ -89,7 +89,7 @@ def _is_stale(reference: Reference, run: Run, name: str, marked: torch.Tensor) -
 def _is_switched_off_by_data(reference: Reference, run: Run, name: str, marked: torch.Tensor) -> bool:
     """By a gate, a weight, a mask or a label. A length or a table of pages makes padding instead."""
     inputs = {each: tensor.content for each, tensor in run.tensors.items()} | run.args
-    pattern, replaced = _without_repeats(marked).flatten().cpu(), {}
+    pattern, replaced = _only_varying_dimensions(marked).flatten().cpu(), {}
     for each, tensor in inputs.items():
         if not isinstance(tensor, torch.Tensor) or tensor.is_floating_point() or tensor.is_complex():
             continue
@@ -108,7 +108,7 @@ def _is_switched_off_by_data(reference: Reference, run: Run, name: str, marked: 
     return one is None or other is None or not _is_same(one, other)
 
 
-def _without_repeats(marked: torch.Tensor) -> torch.Tensor:
+def _only_varying_dimensions(marked: torch.Tensor) -> torch.Tensor:
     """Without the dimensions along which nothing changes, such as heads and the width of a row."""
     for dimension in reversed(range(marked.ndim)):
         if (marked == marked.narrow(dimension, 0, 1)).all():
