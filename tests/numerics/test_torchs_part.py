@@ -38,6 +38,11 @@ def test_module(name, factor):
     outcome = specrun.check(Mine(layers, factor), layers, x, fixed="x")
     assert {each.check for each in outcome.unchecked}.isdisjoint({"logic", "upcast"}), outcome.unchecked
 
+@torch.no_grad()
+def test_unguarded_convolution():
+    layers = nn.Sequential(nn.Conv2d(64, 64, 3), nn.SiLU()).to(DEVICE)
+    specrun.check(Mine(layers, 1.0), layers, torch.rand(4, 64, 16, 16, device=DEVICE), guard_allocations=False)
+
 def test_a_reference_whose_eps_follows_its_dtype():
     layers = nn.Sequential(nn.RMSNorm(64), nn.SiLU()).to(DEVICE).requires_grad_(False)
     specrun.check(Mine(layers, 1.0), layers, torch.randn(4, 64, device=DEVICE) / 2**12)
@@ -59,6 +64,10 @@ def test_the_right_kernel_passes_with_its_logic_checked(result, name):
 @pytest.mark.parametrize("name", ["convolution", "norm"])
 def test_a_factor_below_torchs_own_rounding_fails_as_logic(result, name):
     assert "the logic is wrong" in result[f"test_module[{name}-wrong]"].text, result.output
+
+
+def test_torchs_rounding_is_granted_though_allocations_are_not_guarded(result):
+    assert result["test_unguarded_convolution"].status == "passed", result.output
 
 
 def test_a_functions_reference_is_followed_to_see_whether_upcasting_changes_it(result):

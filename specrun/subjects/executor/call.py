@@ -79,12 +79,15 @@ class Call:
                 self._run.storages[path] = tensor.untyped_storage()
 
     def _guarding(self) -> AbstractContextManager[object]:
-        device = self._executor.device
-        if origins := self._executor.origins:
-            return FollowedAllocations(self.memory, device, self._place, origins, self.definition.guard_allocations)
-        if not self.definition.guard_allocations or self._run.launches.depth is Depth.COMPILE_AHEAD:
+        """Where nothing is guarded, torch's operations are still watched."""
+        if self._run.launches.depth is Depth.COMPILE_AHEAD:
             return nullcontext()
-        mode = GuardedAllocations(self.memory, device, self._place, guards=not self._run.launches.compile_only)
+        device = self._executor.device
+        guards = self.definition.guard_allocations and not self._run.launches.compile_only
+        if origins := self._executor.origins:
+            mode: GuardedAllocations = FollowedAllocations(self.memory, device, self._place, origins, guards)
+        else:
+            mode = GuardedAllocations(self.memory, device, self._place, guards)
         mode.on_arithmetic = self._note_arithmetic
         return mode
 

@@ -144,7 +144,8 @@ tests:
     call: two_steps(x)
     expect: {result: 2 * (x + 1)}
 
-  - name: falls_back_for_a_step_whose_input_the_next_one_reads_too
+  - &falls_back_for_a_step
+    name: falls_back_for_a_step_whose_input_the_next_one_reads_too
     description: "^the launch of odd raises an exception, .*: CompilationError: arange's range must be a power of 2"
     setup: |
       @triton.jit
@@ -169,6 +170,10 @@ tests:
           return out
     call: two_steps(x)
     expect: {result: x + x.sum()}
+
+  - <<: *falls_back_for_a_step
+    name: falls_back_though_allocations_are_not_guarded
+    guard_allocations: false
 
   - name: falls_back_beside_empty_tensors
     description: "^the launch of odd raises an exception, .*: CompilationError: arange's range must be a power of 2"
