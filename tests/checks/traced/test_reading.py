@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from specrun.backends.protocol import Launches
+from specrun.backends.trace_results import Trace
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import reading
 from specrun.backends.triton.trace import records as limits
@@ -17,8 +18,8 @@ from specrun.backends.triton.trace.descriptors import Boxes
 from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
 from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind, survey
 from specrun.backends.triton.trace.reading import Operands, Reader
-from specrun.backends.triton.trace.records import NEVER, RECORD, AccessSite, Op, PageShare
-from specrun.backends.triton.trace.sifting import Log
+from specrun.backends.triton.trace.records import NEVER, RECORD, AccessSite, Op, PageShare, SiteTable
+from specrun.backends.triton.trace.sifting import Log, sifted
 from specrun.model.target import GPU
 from specrun.tensors.layouts import Geometry
 
@@ -148,6 +149,9 @@ def random_log(chance):
         size = VARIED[site].size
         records["address"][row] = START + size * chance.integers(-1, 16 * 302 // size)
         records["low"][row] = chance.choice([0, 1, POISON])
+    for row in chance.choice(270, 3):  # another warp makes the very same access
+        for field in ("site", "address", "low"):
+            records[field][row + 30] = records[field][row]
     records["time"] = records["began"] = records["moment"] = chance.permutation(300)
     return records
 
@@ -185,3 +189,14 @@ def test_on_random_logs_sifting_changes_no_result(monkeypatch):
         assert result(records, extent, no_warps, 0) == whole, seed
         seen.update(kind for kind, found in whole.items() if found)
     assert len(seen) == 6 and seen["races"] < 130, seen
+
+
+def test_stores_that_programs_repeat_reach_the_host_only_where_one_differs():
+    records, sites = np.zeros(100 * 8, RECORD), SiteTable(VARIED)
+    element, records["program"] = np.divmod(np.arange(len(records)), 8)
+    records["address"], records["low"] = START + 16 * element, element
+    records["high"][8 * 40 + 3] = 1
+    log = Log(torch.from_numpy(records.view(np.uint8)), sites)
+    kept, stored = sifted(log, sites, {OUT: np.ones(len(VARIED), bool)}, Trace(), has_warps=True)
+    assert sorted(set(kept[:]["address"])) == [START, START + 16 * 40]  # a tensor's first store is always kept
+    assert stored == {OUT: 16 * 98}

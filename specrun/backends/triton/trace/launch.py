@@ -34,6 +34,7 @@ MOST_SITES = 2**15
 _FILLED = 0.7  # of the buffer, by one share; pages differ in how often they are touched
 _LEAST_ROOM, _MOST_ROOM = 2**17, 2**30  # records; the clock has 31 bits
 MOST_UNSPLIT = 2**26  # records that no share can part; they all go to the host
+_MANY_SHARES = 32  # beyond so many, a buffer of up to `MOST_UNSPLIT` records saves launches
 _SHARE_OF_FREE_MEMORY = 1 / 5  # sifting takes three times the buffer again
 
 
@@ -127,6 +128,8 @@ class TracedLaunch:
                 room = most = written.wanted * 5 // 4
                 shares.append(share)
             elif share.width > 1:
+                if written.wanted > _MANY_SHARES * room:
+                    room = most = max(room, min(written.wanted // 4, MOST_UNSPLIT, affordable()))
                 shares += share.split(math.ceil(written.wanted / (_FILLED * room)))
             else:
                 what = "are to one page of memory, or may order programs"

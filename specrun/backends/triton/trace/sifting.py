@@ -5,7 +5,8 @@ address leaves most of them alone. Records that share a byte form a cluster, and
 
 The invariant: the analysis finds in what is kept all that it would find in the whole. So a cluster is kept if
 
-- it has a write, two actors, and an access that is no full atomic, as `conflicts.contested` asks;
+- it has a write, two actors, and an access that is no full atomic, as `conflicts.contested` asks, unless it is all
+  stores of one value to the same bytes;
 - a record of it is not plainly inside one tensor;
 - a record of it may order programs, or is a load that gave poison or that an earlier conflict waits for; or
 - it has the first write to a tensor, or the first atomic, by which a store to an input is reported.
@@ -85,6 +86,8 @@ def sifted(
         is_new_actor[1:] &= (log.field("program").diff() != 0) | (log.field("warp").diff() != 0)
     is_plain = log.of_site([site.op <= Op.STORE or site.is_local for site in sites.all])
     matters = in_a_cluster_with(is_new_actor) & in_a_cluster_with(writes) & in_a_cluster_with(is_plain)
+    if has_warps and matters.any():
+        matters &= in_a_cluster_with(joins & ~_repeats_a_store(log, sites))
     if any(site.polls for site in sites.all):
         matters |= log.of_site("can_order")
 
@@ -103,6 +106,16 @@ def sifted(
         if len(starts):
             stored[extent] = int(lengths[0] + lengths[1:][starts.diff() > 0].sum())
     return log.take(is_kept), stored
+
+
+def _repeats_a_store(log: Log, sites: SiteTable) -> torch.Tensor:
+    """Which records are plain stores, like the record before them, and of the same value to the same bytes."""
+    is_store = log.of_site([site.op is Op.STORE and site.has_value and not site.is_deferred for site in sites.all])
+    repeats = torch.zeros_like(is_store)
+    repeats[1:] = is_store[1:] & is_store[:-1]
+    for column in (log.of_site("size"), *map(log.field, ("address", "low", "high"))):
+        repeats[1:] &= column[1:] == column[:-1]
+    return repeats
 
 
 def _matter_to(extent: Extent, log: Log, reach: Array, trace: Trace) -> torch.Tensor:
