@@ -62,17 +62,27 @@ def many(count, folder):
     assert [grade.passed for grade in grades] == are_right
 
 
+def timed(problem, solutions):
+    started = time.perf_counter()
+    grades = specrun.grade(problem, solutions, torch_share=1)
+    return time.perf_counter() - started, grades
+
+
 def solutions(folders):
-    """One at a time. The first of each problem pays for the reference too, and the first of all for starting."""
-    seconds = []
+    """One at a time. A problem's reference is evaluated once, and the first one pays for starting too."""
+    own, with_reference = [], []
     for folder in folders:
         problem = folder / "problem.py"
-        for solution in sorted(set(folder.rglob("*.py")) - {problem}):
-            started = time.perf_counter()
-            [grade] = specrun.grade(problem, [solution], torch_share=1)
-            seconds.append(time.perf_counter() - started)
-            print(f"{solution}: {seconds[-1]:.1f} s, {grade.verdict.value} {grade.code} {grade.message}", flush=True)
-    print(f"{len(seconds)} solutions: the median is {statistics.median(seconds):.1f} s, the most {max(seconds):.1f} s")
+        reference, _ = timed(problem, [])
+        print(f"{problem}: {reference:.1f} s")
+        files = sorted(set(folder.rglob("*.py")) - {problem})
+        for file in files:
+            seconds, [grade] = timed(problem, [file])
+            own.append(seconds)
+            with_reference.append(seconds + reference / len(files))
+            print(f"{file}: {seconds:.1f} s, {grade.verdict.value} {grade.code} {grade.message}", flush=True)
+    for name, times in (("Without", own), ("With", with_reference)):
+        print(f"{name} the references: the median is {statistics.median(times):.1f} s, the most {max(times):.1f} s")
 
 
 def main():
@@ -81,7 +91,7 @@ def main():
     parts.add_parser("many").add_argument("--count", type=int, default=200)
     parts.add_parser("solutions").add_argument("folders", nargs="+", type=Path)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "cache")
         if options.part == "many":
             many(options.count, Path(folder))

@@ -102,6 +102,7 @@ def seconds_of_the_case(entry, runs=2, **environment):
         with tempfile.TemporaryDirectory() as folder:
             report, started = Path(folder, "report.json"), time.perf_counter()
             words = [sys.executable, "-m", "pytest", "-q", "production.yaml", "-k", entry, f"--spec-json={report}"]
+            words.append("-Wdefault::specrun.WeakCheck")  # fla-core loads unwritten memory, and discards it
             subprocess.run(words, cwd=HERE, env=os.environ | environment, stdout=sys.stderr, check=True)
             [case] = json.loads(report.read_text())["cases"]
     return case["seconds"], time.perf_counter() - started

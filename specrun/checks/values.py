@@ -24,10 +24,10 @@ from specrun.model.notes import Advice, Weak
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import SpecError
 from specrun.tensors.convert import bits_of, name_of, rounded
-from specrun.tensors.guarded import HOST_ELEMENTS
 
 BESIDE_TORCH = 2  # a kernel may lose twice what its reference does, up to twice the bound
 FOR_A_TOTAL = 1.5  # times the bound at most, since some of torch's own totals are too narrow as well
+MOST_REMEMBERED = 2**28  # elements of one output; a copy of more would cost too much memory
 
 
 class _Compared(NamedTuple):
@@ -61,7 +61,7 @@ def _remembered(subject: Subject, run: Run, pair: Pair, tolerance: Tolerance) ->
     path, got, want = pair
     latest = _latest.setdefault(subject.reference(run), {})
     terms = (tolerance, run.launches.uses_tf32, run.launches.roundings, got.dtype, got.device)
-    is_kept = path not in run.masks and got.is_floating_point() and got.numel() <= HOST_ELEMENTS
+    is_kept = path not in run.masks and got.is_floating_point() and got.numel() <= MOST_REMEMBERED
     last = latest.get(path) if is_kept else None
     if last and last.want is want and last.terms == terms and torch.equal(last.bits, bits_of(got)):
         return last.comparison
@@ -89,7 +89,8 @@ def judged(subject: Subject, run: Run, pair: Pair, tolerance: Tolerance) -> Comp
         comparison = granted.compared(pair, tolerance, replace(terms, allowance=allowance), reference, tie)
         if comparison.finding and is_right and not tolerance.precision:
             most = FOR_A_TOTAL if run.launches.roundings.totals else BESIDE_TORCH
-            allowance = allowance.times(min(most, _for_what_torch_loses(pair, reference, known, allowance)))
+            factor = min(most, _for_what_torch_loses(pair, reference, known, allowance))
+            allowance = allowance.beside_a_loss(factor)
             comparison = granted.compared(pair, tolerance, replace(terms, allowance=allowance), reference, tie)
         return comparison
 

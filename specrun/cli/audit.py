@@ -1,6 +1,7 @@
 """Run a command, and check each Triton launch that it and its child processes make.
 
-The exit status is 1 on a finding, 5 if the command succeeded and nothing was checked, and else the command's own.
+The exit status is 1 on a finding, 3 if a report could not be written, 5 if the command succeeded and nothing was
+checked, and else the command's own.
 """
 
 import argparse

@@ -67,6 +67,11 @@ class Allowance:
     def times(self, factor: float) -> "Allowance":
         return replace(self, worst=self.worst * factor)
 
+    def beside_a_loss(self, factor: float) -> "Allowance":
+        """Where sums have no more bits than the rest, what is lost may as well have been lost in a sum."""
+        summed = self.summed * factor if self.summed >= self.worst else self.summed
+        return replace(self.times(factor), summed=summed)
+
     def typical_of(self, count: int) -> float:
         """The RMS of a few errors is itself a matter of chance."""
         return self.typical * (1 + 2 / math.sqrt(max(count, 1)))

@@ -17,6 +17,7 @@ _ROUNDING_IN_TF32 = 2.0**-7
 PATTERN_ELEMENTS = 16  # fewer show no pattern
 OUTLIER = 30  # times the median error
 MOST_ULPS_SHOWN = 100
+_ENOUGH_FOR_A_MEDIAN = 2**16  # elements
 
 
 class _Shape(NamedTuple):
@@ -86,7 +87,8 @@ def _shape_of_piece(got: torch.Tensor, want: torch.Tensor, rms: float) -> _Shape
     error = (got.double() - want.double()).nan_to_num(0.0, 0.0, 0.0)
     relative = (error.abs() / (right.abs() + rms)).nan_to_num(0.0)
     ulps = float((error.abs() / spacing(right.abs(), got.dtype)).max())
-    median = relative[right != 0].median().nan_to_num(0.0)  # an exact zero is seldom the result of any arithmetic
+    some = slice(None, None, len(got) // _ENOUGH_FOR_A_MEDIAN | 1)  # an odd step meets all columns of most tensors
+    median = relative[some][right[some] != 0].median().nan_to_num(0.0)  # an exact zero is seldom computed
     return _Shape(float(relative.max()), float(median), ulps, _explained_by_a_line(right, error))
 
 

@@ -49,11 +49,13 @@ def first_indices(wrong: torch.Tensor) -> list[tuple[int, ...]]:
 
 
 def error_map(wrong: torch.Tensor) -> ErrorMap:
-    plane = wrong.reshape(1, -1, wrong.shape[-1] if wrong.ndim else 1).to(torch.float32)
-    size = (min(plane.shape[1], MAP_ROWS), min(plane.shape[2], MAP_COLUMNS))
-    cells = torch.nn.functional.adaptive_avg_pool2d(plane, size)[0].tolist()
-    # Rounded up, so that one wrong element in a million still shows.
-    return ErrorMap(tuple(wrong.shape), tuple(tuple(math.ceil(share * 100) / 100 for share in row) for row in cells))
+    plane = wrong.reshape(-1, wrong.shape[-1] if wrong.ndim else 1)
+    bands = plane.tensor_split(min(plane.shape[0], MAP_ROWS))
+    by_column = torch.stack([band.sum(0) for band in bands]).tensor_split(min(plane.shape[1], MAP_COLUMNS), dim=1)
+    counts = torch.stack([each.sum(1) for each in by_column], dim=1).cpu()
+    sizes = torch.tensor([[len(band) * each.shape[1] for each in by_column] for band in bands], device="cpu")
+    percents = -(-100 * counts // sizes)  # rounded up, so that one wrong element in a million still shows
+    return ErrorMap(tuple(wrong.shape), tuple(tuple(percent / 100 for percent in row) for row in percents.tolist()))
 
 
 def unravel(offset: int, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -64,7 +64,7 @@ OPTIONS = {
     "--spec-explore": {"action": "store_true", "help": "search around each passing test for inputs that fail"},
     "--spec-explore-time": _option(
         "SECONDS",
-        "explore for so long in all (default: a fixed number of tries for each case, for at most 600 s in all)",
+        "explore for so long in all, or for each candidate (default: fixed tries for each case, within 600 s)",
         type=_seconds,
     ),
     "--spec-neighbour": _option(

@@ -1,7 +1,7 @@
 """A module leaves a layer to torch. That layer's rounding is granted, and the kernel behind it is still judged."""
 
 import pytest
-from projects import RUNNING_TARGETS, Project
+from projects import RUNNING_TARGETS, Project, needs_gpu
 
 TESTS = """
 import copy, pytest, specrun, torch, triton, triton.language as tl
@@ -39,6 +39,14 @@ def test_module(name, factor):
     assert {each.check for each in outcome.unchecked}.isdisjoint({"logic", "upcast"}), outcome.unchecked
 
 @torch.no_grad()
+@pytest.mark.skipif(DEVICE == "cpu", reason="the host's matrix product loses less")
+@pytest.mark.parametrize("factor", [1.0, 1 + 2**-14], ids=["right", "wrong"])
+def test_long_sums(factor):
+    torch.manual_seed(0)
+    layers = nn.Sequential(nn.Linear(8192, 8192, device=DEVICE), nn.BatchNorm1d(8192, device=DEVICE), nn.SiLU())
+    specrun.check(Mine(layers, factor), layers, torch.rand(1024, 8192, device=DEVICE), fixed="x")
+
+@torch.no_grad()
 def test_unguarded_convolution():
     layers = nn.Sequential(nn.Conv2d(64, 64, 3), nn.SiLU()).to(DEVICE)
     specrun.check(Mine(layers, 1.0), layers, torch.rand(4, 64, 16, 16, device=DEVICE), guard_allocations=False)
@@ -64,6 +72,13 @@ def test_the_right_kernel_passes_with_its_logic_checked(result, name):
 @pytest.mark.parametrize("name", ["convolution", "norm"])
 def test_a_factor_below_torchs_own_rounding_fails_as_logic(result, name):
     assert "the logic is wrong" in result[f"test_module[{name}-wrong]"].text, result.output
+
+
+@needs_gpu
+@pytest.mark.parametrize("result", ["gpu"], indirect=True)
+def test_what_torch_loses_in_a_long_sum_is_granted(result):
+    assert result["test_long_sums[right]"].status == "passed", result.output
+    assert "the logic is wrong" in result["test_long_sums[wrong]"].text, result.output
 
 
 def test_torchs_rounding_is_granted_though_allocations_are_not_guarded(result):

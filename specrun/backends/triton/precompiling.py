@@ -6,7 +6,7 @@ for the fork that has it in hand, or compiles it.
 
 import hashlib
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -39,6 +39,7 @@ class CompileJob:
     backend: Any
     options: Any
     programs: int = 1
+    config: str | None = None  # the label of the one that a tuner was trying
 
     @property
     def claim(self) -> str:
@@ -90,7 +91,8 @@ class CompileQueue:
         _, _, target, backend, _ = function.device_caches[device]
         source = function.ASTSource(function, signature, constexprs, attrs)
         lock = lock_of(function, key)
-        job = self._jobs.setdefault(lock, CompileJob(lock, source, target, backend, options))
+        job = CompileJob(lock, source, target, backend, options, config=self._launches.active_config)
+        job = self._jobs.setdefault(lock, job)
         job.programs = max(job.programs, self._programs)
 
     def start_workers(self) -> compile_workers.Workers | None:
@@ -172,12 +174,12 @@ def lock_of(function: Any, key: str) -> str:
 
 
 def _as_the_reruns_need_them(jobs: list[CompileJob]) -> list[CompileJob]:
-    """The first config of every kernel, then the second of every kernel."""
-    seen, turns = Counter[str](), {}
+    """The first config of every kernel, then the second. A kernel launched in two ways has two jobs for each."""
+    turns: dict[str, dict[str, int]] = defaultdict(dict)
     for job in jobs:
-        seen[job.source.name] += 1
-        turns[job.lock] = seen[job.source.name]
-    return sorted(jobs, key=lambda job: turns[job.lock])
+        of_the_kernel = turns[job.source.name]
+        of_the_kernel.setdefault(job.config or job.lock, len(of_the_kernel))
+    return sorted(jobs, key=lambda job: turns[job.source.name][job.config or job.lock])
 
 
 def _build_launcher(kernel: Any, launches: Launches) -> None:

@@ -5,6 +5,7 @@ Such a load gives the poison. So may a right value, but it cannot give a second 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,13 +22,20 @@ from specrun.model.notes import Advice, NotChecked, Weak
 from specrun.model.outcome import Finding, Kind
 
 _HINT = Advice("initialise")
+_idle: WeakKeyDictionary[Subject, set[tuple[str, str, int]]] = WeakKeyDictionary()  # loads that have had their warning
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
     yield from gaps(subject, run, "uninitialised")
     if not (suspects := trace_of(subject, run).poison_loads):
         return
-    second = run_traced(subject, replace(run.change, filling=replace(run.change.filling, poison=Fill.HIGH)))
+    other_poison = replace(run.change, filling=replace(run.change.filling, poison=Fill.HIGH))
+    idle = _idle.setdefault(subject, set())
+    if suspects.keys() <= idle:  # under another config; unless a result now depends on them, a trace has no news
+        untraced = subject.run(other_poison)
+        if not untraced.error and not _output_that_differs(traced_run(subject, run), untraced):
+            return
+    second = run_traced(subject, other_poison)
     if second.error:
         yield NotChecked(
             "second-poison-raised", "loads of unwritten memory: the run with a second poison raised an exception"
@@ -37,19 +45,19 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
     for (tensor, file, line), loads in suspects.items():
         if (tensor, file, line) not in again:
             continue
-        offsets = np.unique(loads.offsets[np.isin(loads.marks, again[tensor, file, line].marks)])
+        offsets = loads.offsets[np.isin(loads.marks, again[tensor, file, line].marks)]
         if not offsets.size:
             continue
         at = subject.locate(file, line)
-        what = (
-            f"{named(Element(tensor, loads.geometry, int(offsets[0])))}: is loaded at {place(at)} before it is written"
-        )
+        element = Element(tensor, loads.geometry, int(offsets.min()))
+        what = f"{named(element)}: is loaded at {place(at)} before it is written"
         if output := _output_that_differs(traced_run(subject, run), second):
-            details = (*quoted(subject, (file, line)), affected(offsets.size, tensor))
+            details = (*quoted(subject, (file, line)), affected(np.unique(offsets).size, tensor))
             message = f"{what}, and {output} depends on it"
             finding = Finding(Kind.UNINITIALISED, message, output, at, details=details, hints=(_HINT,), source=tensor)
             yield seen_in_trace(finding, run)
         else:
+            idle.add((tensor, file, line))
             yield Weak("idle-load", f"{what}, though no result depends on it here", _HINT)
 
 

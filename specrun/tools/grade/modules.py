@@ -1,5 +1,6 @@
 """A problem in KernelBench's format, and a candidate's `ModelNew`, as a function and its reference."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -22,12 +23,15 @@ from specrun.subjects.context import Context
 from specrun.subjects.device import seed_torch
 from specrun.subjects.function.job import FunctionJob, job_of
 from specrun.tensors import nested
+from specrun.tensors.guarded import HOST
+from specrun.tensors.modes import CallMode
 from specrun.util.modules import fresh_module
 from specrun.util.tracebacks import spec_error
 
 MODULE = "specrun_problem"
 _NEEDED = ("Model", "get_inputs", "get_init_inputs")
 NORM_NOISE = 0.25
+MOST_DRAWN_ON_THE_HOST = 2**20  # elements of one parameter
 _NORMS = (torch.nn.LayerNorm, torch.nn.RMSNorm, torch.nn.GroupNorm, _NormBase)
 _BACKEND = TritonBackend()
 
@@ -98,9 +102,31 @@ def _built(make: Any, problem: Any, seed: int, context: Context) -> Any:
     arguments = problem.get_init_inputs()
     seed_torch(seed, context)
     with ExitStack() as patches:
+        if context.device.type != "cpu":
+            patches.enter_context(_DrawnOnTheDevice(context.device))
         for layer in _NORMS:
             patches.enter_context(replaced(layer, "reset_parameters", _as_if_trained(layer.reset_parameters, seed)))
         return make(*arguments).to(context.device)
+
+
+class _DrawnOnTheDevice(CallMode):
+    """The host takes seconds to draw a large layer. Its tensors stay on the host, where the module expects them."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._device = device
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, aten = kwargs or {}, torch.ops.aten
+        if func in (aten.uniform_.default, aten.normal_.default) and kwargs.get("generator") is None:
+            tensor, *rest = args
+            if tensor.is_cpu and tensor.numel() > MOST_DRAWN_ON_THE_HOST:
+                return tensor.copy_(func(torch.empty_like(tensor, device=self._device), *rest))
+        elif func in (aten.rand.default, aten.randn.default):
+            is_for_the_host = kwargs.get("device", HOST) == HOST and not kwargs.get("pin_memory")
+            if is_for_the_host and math.prod(args[0]) > MOST_DRAWN_ON_THE_HOST:
+                return func(*args, **kwargs | {"device": self._device}).cpu()
+        return func(*args, **kwargs)
 
 
 def _as_if_trained(reset: Callable[[Any], None], seed: int) -> Callable[[Any], None]:
@@ -127,6 +153,7 @@ def _copy_parameters(reference: torch.nn.Module, model: torch.nn.Module, *, only
 
     Each takes the values of the reference's that has its shape and its name, or else the last part of its name. If
     neither tells, their order does. Plain ones or zeros stand for the weight or bias of a norm, and so get its noise.
+    Where the module keeps 16 bits of a value, the reference is left with no more, so that both have the same.
     """
     spare, own, has_changed = dict(reference.state_dict()), dict(model.state_dict()), False
     parameters, starts = dict(model.named_parameters()), _starts_of_norms(reference)
@@ -141,11 +168,13 @@ def _copy_parameters(reference: torch.nn.Module, model: torch.nn.Module, *, only
         for mine in sorted(own, key=lambda name: name not in parameters):
             fitting = (name for name, values in spare.items() if values.squeeze().shape == own[mine].squeeze().shape)
             if theirs := next(filter(partial(is_alike, mine), fitting), None):
-                tensor = own.pop(mine)
-                values = spare.pop(theirs).to(tensor).view_as(tensor)
+                tensor, original = own.pop(mine), spare.pop(theirs)
+                values = original.to(tensor).view_as(tensor)
                 if theirs in starts or not only_of_norms:
                     has_changed |= not torch.equal(tensor, values)
                     tensor.copy_(values)
+                if tensor.dtype in (torch.float16, torch.bfloat16) and original.is_floating_point():
+                    original.copy_(original.to(tensor.dtype))
     return has_changed
 
 

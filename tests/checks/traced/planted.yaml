@@ -540,6 +540,21 @@ tests:
       out: {shape: [], dtype: int32, role: out}
     assert: out != -1
 
+  - name: unwritten_memory_matters_under_a_later_config
+    description: 'work\[0\]: is loaded at \S+ before it is written, and out depends on it; under autotune config 2'
+    kernel: |
+      @triton.autotune([triton.Config({"WANTED": wanted}, num_warps=1) for wanted in (0, 1)], key=[])
+      @triton.jit
+      def halve(work, out, WANTED: tl.constexpr):
+          {{ "tl.store(work, 6)" if variant == "right" }}
+          tl.store(out, 3)
+          tl.store(out, tl.load(work) // 2, mask=tl.program_id(0) < WANTED)
+          tl.store(work, 6)
+    tensors:
+      work: {shape: [1], dtype: int32, role: out}
+      out: {shape: [], dtype: int32, role: out}
+    assert: out != -1
+
   - name: reload
     description: 'work(\[\d+\])?: in program \(0,0,0\), warp \d (stores it|updates it atomically) at \S+ and warp \d (loads|stores) it at \S+, with no barrier between'
     skip: &no_warps {when: target == "interpreter", reason: the interpreter has no warps}

@@ -276,3 +276,49 @@ def test_a_mistake_is_a_message_and_no_candidates_failure(project, problem, word
     project.write("right.py", HONEST["plain"])
     done = project.command("-m", "specrun", "grade", "--spec-target=interpreter", "problem.py", *words)
     assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
+
+
+SCALED = """
+import torch
+
+class Model(torch.nn.Module):
+    def __init__(self, rows):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.randn(rows, 64))
+        self.shift = torch.nn.Parameter(torch.empty(rows, 64).uniform_())
+
+    def forward(self, x):
+        return x * self.gain + self.shift
+
+get_inputs, get_init_inputs = lambda: [torch.rand(ROWS, 64)], lambda: [ROWS]
+"""
+KEEPS_16_BITS = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def kernel(x, gain, shift, out, rows):
+    row, column = tl.program_id(0), tl.arange(0, 64)
+    i = row * 64 + column
+    tl.store(out + i, tl.load(x + i) * tl.load(gain + i) + tl.load(shift + column * rows + row))
+
+class ModelNew(torch.nn.Module):
+    def __init__(self, rows):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.randn(rows, 64).half())
+        # Only the seed can give it these values, and NumPy takes them only from the host.
+        self.register_buffer("turned", torch.from_numpy(torch.empty(rows, 64).uniform_().numpy().T.copy()))
+
+    def forward(self, x):
+        kernel[(len(x),)](x, self.gain, self.turned, out := torch.empty_like(x), len(x))
+        return out
+"""
+
+
+@pytest.mark.parametrize("target", RUNNING_TARGETS)
+def test_a_parameter_may_be_kept_in_16_bits_or_in_another_form(project, target):
+    project.write("problem.py", f"ROWS = {2**15 if target == 'gpu' else 2}{SCALED}")
+    project.write("all/right.py", KEEPS_16_BITS)
+    project.write("all/wrong.py", KEEPS_16_BITS.replace("tl.load(gain + i)", "tl.load(gain + i) * 1.0001"))
+    lines = grade(project, "problem.py", "all", target=target).stdout
+    assert "passed  all/right.py" in lines, lines
+    assert "failed  all/wrong.py" in lines and "elements are wrong" in lines, lines
