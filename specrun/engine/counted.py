@@ -1,6 +1,7 @@
 """Which elements of a probe's outputs count: those of which any right kernel must give the reference's value."""
 
 import zlib
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -13,6 +14,8 @@ from specrun.engine.reference import Pair, Reference
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.change import Counting
+from specrun.tensors.convert import PIECE
+from specrun.tensors.large import in_pieces
 from specrun.tensors.values import limits, smallest_subnormal
 
 NUDGES = 6  # each is made in both directions
@@ -52,8 +55,10 @@ def counted(subject: Subject, run: Run) -> dict[str, torch.Tensor]:
         for signed in (step, -step):
             nearby = reference.varied(partial(nudged, draw, signed), selections_too=True) or {}
             for path, output in continuous.items():
-                masks[path] &= output.agrees_with(nearby.get(path))
+                masks[path] &= output.agrees_with(nearby.pop(path, None))
     _keep_smooth_at_zero(reference, continuous, masks)
+    if reference.has_a_running_product:
+        _drop_overflows_on_the_way(judged, masks)
     if counting is Counting.INFINITIES:
         _keep_limits(reference, judged, masks)
     if counting is Counting.NAN:
@@ -88,29 +93,25 @@ class _Output:
         self.exact = pair.want.to(pair.got.device).expand(pair.got.shape)
         self.want = _real(self.exact)
         # Half of the bound is left for the kernel's own rounding.
-        size = self.want.nan_to_num(0, 0, 0).abs()
+        size = self.want.nan_to_num(0, 0, 0).abs_()
         if tolerance.is_default and pair.got.is_floating_point():
-            self.slack = GROSS / 2 * size.clamp_min(size.mean())
+            self.slack = size.clamp_min_(size.mean()).mul_(GROSS / 2)
         else:
-            self.slack = ((tolerance.rtol or 0) * size + (tolerance.atol or 0)) / 2
+            self.slack = size.mul_(tolerance.rtol or 0).add_(tolerance.atol or 0).div_(2)
 
-    def fitted(self, other: torch.Tensor | None) -> torch.Tensor:
-        """Another evaluation's values; NaN if it gave none of this shape."""
+    def distance_of(self, other: torch.Tensor | None) -> torch.Tensor:
+        """That of another evaluation's values; NaN if it gave none of this shape."""
         if other is None or other.shape not in ((), self.want.shape):
             return torch.full_like(self.want, torch.nan)
-        return _real(other).to(self.want.device).expand(self.want.shape)
+        return (_real(other).to(self.want.device) - self.want).abs_()
 
     def agrees_with(self, other: torch.Tensor | None) -> torch.Tensor:
         if other is None or other.shape not in ((), self.want.shape):
             return torch.zeros_like(self.want, dtype=torch.bool)
         other = other.to(self.want.device)
-        values = _real(other)
         if self.got.is_floating_point() or self.got.is_complex():
-            return (
-                ((values - self.want).abs() <= self.slack)
-                | (values == self.want)
-                | (values.isnan() & self.want.isnan())
-            )
+            return _piecewise(_is_near, other.expand(self.want.shape), self.want, self.slack)
+        values = _real(other)
         if other.is_floating_point() or self.exact.is_floating_point():
             return (values.trunc() == self.want.trunc()) & (values.round() == self.want.round())
         return other.to(torch.int64) == self.exact.to(torch.int64)
@@ -121,10 +122,22 @@ class _Output:
         if reached.all() or not reached.any() or not self.got.is_floating_point():
             return reached
         # Which elements its rounding spoils is chance, so an error of that size counts nowhere.
-        errors = (self.fitted(narrow) - self.want).abs().nan_to_num(0, 0, 0)
-        noise = float(errors.masked_fill(reached | ~among, 0).max())
-        error = (_real(self.got) - self.want).abs()
+        noise = float(self.distance_of(narrow).nan_to_num_(0, 0, 0).masked_fill_(reached | ~among, 0).max())
+        error = self.distance_of(self.got)
         return reached & ~((self.slack < error) & (error <= MARGIN * noise))
+
+
+def _piecewise(elementwise: Callable[..., torch.Tensor], first: torch.Tensor, *others: torch.Tensor) -> torch.Tensor:
+    """All have one shape. The float64 steps of a large tensor would take many times its memory."""
+    if first.numel() <= PIECE or first.requires_grad:
+        return elementwise(first, *others)
+    flat = [each.reshape(-1) for each in (first, *others)]
+    return in_pieces(lambda start, count: elementwise(*(each[start : start + count] for each in flat)), first.shape)
+
+
+def _is_near(other: torch.Tensor, want: torch.Tensor, slack: torch.Tensor) -> torch.Tensor:
+    values = _real(other)
+    return ((values - want).abs() <= slack) | (values == want) | (values.isnan() & want.isnan())
 
 
 def _real(tensor: torch.Tensor) -> torch.Tensor:
@@ -139,7 +152,14 @@ def _step(run: Run, tolerances: list[Tolerance]) -> float:
 
 
 def nudged(draw: int, step: float, name: str, tensor: torch.Tensor) -> torch.Tensor:
-    generator = torch.Generator(tensor.device).manual_seed(zlib.crc32(f"{name} {draw}".encode()))
+    return _piecewise(partial(_nudged_by, _generator(draw, name, tensor), step), tensor)
+
+
+def _generator(draw: int, name: str, tensor: torch.Tensor) -> torch.Generator:
+    return torch.Generator(tensor.device).manual_seed(zlib.crc32(f"{name} {draw}".encode()))
+
+
+def _nudged_by(generator: torch.Generator, step: float, tensor: torch.Tensor) -> torch.Tensor:
     noise = torch.rand(tensor.shape, generator=generator, device=tensor.device, dtype=torch.float64) - 0.5
     noise += noise.sign() / 2  # never near zero, where it would cross no step
     beside_zero = max(BESIDE_ZERO, smallest_subnormal(tensor.dtype)) * (noise * step).sign()
@@ -152,16 +172,35 @@ def _keep_smooth_at_zero(reference: Reference, judged: dict[str, _Output], masks
 
     But unlike a slope, a step is as high close by as further off.
     """
+
+    def distances(factor: int) -> dict[str, torch.Tensor]:
+        moved = reference.varied(partial(_off_zero, factor)) or {}
+        return {path: output.distance_of(moved.pop(path, None)) for path, output in judged.items()}
+
+    def is_a_slope(near: torch.Tensor, far: torch.Tensor, want: torch.Tensor) -> torch.Tensor:
+        return ~want.isfinite() | (near <= far / 4 + 1e-12 * want.abs())
+
     for sign in (1, -1) if judged else ():
-        close, further = (reference.varied(partial(_off_zero, sign * factor)) or {} for factor in (1, 1024))
+        close, further = distances(sign), distances(sign * 1024)
         for path, output in judged.items():
-            near, far = ((output.fitted(each.get(path)) - output.want).abs() for each in (close, further))
-            masks[path] &= ~output.want.isfinite() | (near <= far / 4 + 1e-12 * output.want.abs())
+            masks[path] &= _piecewise(is_a_slope, close.pop(path), further.pop(path), output.want)
 
 
 def _off_zero(factor: int, name: str, tensor: torch.Tensor) -> torch.Tensor:
-    beside = nudged(0, 1, name, torch.zeros_like(tensor)).double() * factor
-    return torch.where(tensor.double() == 0, beside, tensor.double()).to(tensor.dtype)
+    generator = _generator(0, name, tensor)
+
+    def moved(piece: torch.Tensor) -> torch.Tensor:
+        beside = _nudged_by(generator, 1, torch.zeros_like(piece)).double() * factor
+        return torch.where(piece.double() == 0, beside, piece.double()).to(piece.dtype)
+
+    return _piecewise(moved, tensor)
+
+
+def _drop_overflows_on_the_way(judged: dict[str, _Output], masks: dict[str, torch.Tensor]) -> None:
+    """A running product that has overflowed stays infinite, though a small factor brings the true one back."""
+    for path, output in judged.items():
+        if output.got.is_floating_point() and (output.want.abs() > limits(output.got.dtype)[1]).any():
+            masks[path] &= _real(output.got).isfinite() | ~output.want.isfinite()
 
 
 def _keep_limits(reference: Reference, judged: dict[str, _Output], masks: dict[str, torch.Tensor]) -> None:
@@ -176,8 +215,7 @@ def _keep_limits(reference: Reference, judged: dict[str, _Output], masks: dict[s
     for draw in range(NUDGES):  # equal infinities are a tie, which each draw breaks in another way
         nearby = reference.varied(partial(finite, draw)) or {}
         for path, output in judged.items():
-            near, is_infinite = output.fitted(nearby.get(path)), output.want.isinf()
-            masks[path] &= is_infinite | ((near - output.want).abs() <= output.slack * TIGHT)
+            masks[path] &= output.want.isinf() | (output.distance_of(nearby.pop(path, None)) <= output.slack * TIGHT)
     # Where no finite value is right, NaN says so too. Any log-sum-exp gives it, by taking infinity from itself.
     # And a mask's -1e30 is how many kernels spell minus infinity.
     for path, output in judged.items():

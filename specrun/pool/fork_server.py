@@ -34,6 +34,10 @@ class ForkServer:
             importlib.import_module(module)
         return torch_is_built_for()
 
+    def load_module(self, name: str) -> None:
+        """One that every child would import."""
+        importlib.import_module(name)
+
     def stand_in_for_torch(self) -> None:
         from specrun.subjects.spec.stand_ins import stand_in_for_torch
 

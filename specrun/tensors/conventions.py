@@ -18,7 +18,7 @@ _ANY_ORDER = (*_SORTS, "numpy", "__array__", "tolist")
 class Conventions(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self.casts_out_of_range = self.leaves_ties_open = self.looks_for_nan = False
+        self.casts_out_of_range = self.leaves_ties_open = self.looks_for_nan = self.has_a_running_product = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
@@ -27,6 +27,8 @@ class Conventions(TorchFunctionMode):
             self.leaves_ties_open = True
         if "nan" in name or name in ("isfinite", "fmax", "fmin"):
             self.looks_for_nan = True
+        if name in ("cumprod", "cumprod_"):
+            self.has_a_running_product = True
         if name in _CASTS and _is_integer(result) and args[0].is_floating_point():
             (lowest, highest), given = limits(result.dtype), args[0].detach().double().nan_to_num(0).trunc()
             self.casts_out_of_range |= bool(((given < float(lowest)) | (given > float(highest))).any())

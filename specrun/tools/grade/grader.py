@@ -58,6 +58,9 @@ class Grader:
         if self._machine.target.mode is Mode.COMPILE:
             raise CommandError("grading needs a GPU or the interpreter, and this target only compiles", status=2)
         self._times = self._machine.target.mode is Mode.GPU or terms.clock is not None
+        servers.full.ask("load_module", __name__)
+        if self._machine.target.mode is Mode.GPU:  # it imports Triton, after which no child could interpret
+            servers.full.ask("load_module", "specrun.tools.grade.in_child")
         # One runner, so that nothing else is at work while a reference is timed.
         with closing(Pool(servers, 1, replace(settings, runners=1))) as pool:
             self.target = pool.target()

@@ -217,3 +217,17 @@ tests:
     call: column_sums(x)
     expect: {result: x.sum(0)}
     waive: {check: extremes, reason: on a GPU its reruns would meet the dirt first}
+
+  - name: running_product_that_overflows_on_the_way
+    description: "large-values: wrong.*; with large values in x"
+    kernel: |
+      @triton.jit
+      def cumprod(x, out):
+          rows, product = (tl.program_id(0) * 4096 + tl.arange(0, 4096)) * 32, tl.full([4096], 1, tl.float32)
+          for i in range(32):
+              factor = tl.load(x + rows + i)
+              product *= factor if RIGHT else tl.clamp(factor, -50, 50)
+              tl.store(out + rows + i, product)
+    tensors: {x: {shape: [32768, 32]}, out: {shape: [32768, 32]}}
+    grid: [8]
+    expect: {out: x.cumprod(1)}
