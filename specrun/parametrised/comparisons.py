@@ -33,6 +33,7 @@ _WITHOUT_A_MODE = (
     (np.testing, ("assert_allclose", "assert_array_equal", "assert_array_almost_equal", "assert_almost_equal")),
 )
 _MOST_PAIRS, _MOST_WATCHED, _MOST_TENSORS = 12, 64, 64
+_LOST_IN_FLOAT16 = 2.0**-20  # smaller values keep at most four bits
 
 
 class _Pair(NamedTuple):
@@ -136,15 +137,16 @@ class Comparisons(TorchFunctionMode):
     def _measure(self, pairs: Iterable[_Pair]) -> list[Compared]:
         measured = []
         with quiet.unobserved():
-            of_kernels, steps = set(), [0.0]
+            of_kernels, steps, is_beneath_float16 = set(), [0.0], False
             for tensor in self._launched:
                 steps.append(_step(tensor))
                 with suppress(RuntimeError, TypeError, IndexError):
                     of_kernels.add(repr(tuple(map(float, tensor.detach().aminmax()))))
+                    is_beneath_float16 = is_beneath_float16 or _is_beneath_float16(tensor.detach())
             for pair in pairs:
                 # What is no array of real numbers, is empty or does not fit in memory, is no evidence.
                 with suppress(RuntimeError, TypeError, ValueError, IndexError):
-                    measured.append(_compared(pair, of_kernels, max(steps)))
+                    measured.append(_compared(pair, of_kernels, max(steps), is_beneath_float16))
         return measured
 
 
@@ -179,7 +181,7 @@ def hear_other_libraries() -> None:
             setattr(module, name, heard(getattr(module, name)))
 
 
-def _compared(pair: _Pair, of_kernels: Collection[str], step: float) -> Compared:
+def _compared(pair: _Pair, of_kernels: Collection[str], step: float, is_beneath_float16: bool) -> Compared:
     given = [each if isinstance(each, torch.Tensor) else torch.tensor(np.array(each)) for each in pair[2:4]]
     shape = given[0].shape
     if shape != given[1].shape:
@@ -208,7 +210,16 @@ def _compared(pair: _Pair, of_kernels: Collection[str], step: float) -> Compared
         are_integers=not any(each.is_floating_point() for each in given),
         step=max(step, *map(_step, given)),
         allowed=float(pair.options.get("atol", 0)) + float(pair.options.get("rtol", 0)) * abs(worst[1]),
+        is_beneath_float16=is_beneath_float16,
     )
+
+
+def _is_beneath_float16(tensor: torch.Tensor) -> bool:
+    """Ordinary random values come near zero too, but far fewer than one in a hundred."""
+    if not tensor.is_floating_point():
+        return False
+    tiny = (tensor != 0) & (tensor.abs() < _LOST_IN_FLOAT16)
+    return int(tiny.count_nonzero()) > int(tensor.count_nonzero()) / 100
 
 
 def _widened(tensor: torch.Tensor) -> torch.Tensor:

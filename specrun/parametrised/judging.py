@@ -244,8 +244,10 @@ class NeighbourJudge:
         return gross is not None and _unmoved(*gross) is not None
 
     def _is_rounding(self, request: RunRequest, now: Compared, before: Compared) -> Steps[bool]:
-        """A narrow dtype may overflow or make ties, and at a size of 1 its rounding may be all that is left."""
+        """A narrow dtype may overflow, underflow or make ties, and at a size of 1 only its rounding may be left."""
         changes = dict(request.changes)
+        if before.is_beneath_float16 and "float16" in changes.values():
+            return True
         if any(value in _NARROW for value in changes.values()):
             has_overflowed = any(side.is_alone_not_finite for side in now.sides)
             return now.are_integers or has_overflowed or _error(now, before.typical) < _NONSENSE

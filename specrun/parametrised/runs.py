@@ -85,6 +85,7 @@ class Compared:
     are_integers: bool
     step: float  # between 1 and the next value, in the narrowest float of the two and of the launches
     allowed: float  # the difference that the test's tolerance allows at `worst`; 0 if that is not known
+    is_beneath_float16: bool  # the launches had values that float16 would lose
 
 
 class End(Enum):

@@ -45,7 +45,7 @@ def dismissals(result, test):
 
 def test_just_the_wrong_tests_fail(result):
     wrong = [name for name in result.cases if name.endswith("wrong]")]
-    assert (result.status, len(wrong)) == (1, 5), result.output
+    assert (result.status, len(wrong)) == (1, 6), result.output
     assert result.named("failed") == wrong
     assert len(result.named("passed")) == len(result.cases) - len(wrong) - len(result.named("xfailed"))
 
@@ -59,6 +59,7 @@ def test_just_the_wrong_tests_fail(result):
             r"with n=65 in place of 50: .* fails grossly: it compares 0 with .* at \[64\]",
         ),
         ("test_ignores_a_factor[1.0-wrong]", r"with factor=0.75 in place of 1.0: .* fails grossly"),
+        ("test_has_another_path_for_float16[dtype0-wrong]", r"with dtype=float16 in place of float32: .* grossly"),
         ("test_drops_the_tail[data0-wrong]", r"with data.n=6[35] in place of 64: .* fails grossly"),
         (
             "test_divides_by_no_length[12-starts0-wrong]",
@@ -78,6 +79,7 @@ def test_a_finding_names_the_nearest_parameters(result, test, headline):
         ("test_skips_what_it_cannot_take", "n=9", "refused"),
         ("test_chooses_a_block_that_holds_all", "n=17", "refused"),
         ("test_tolerance_at_its_edge", "n=33", "failed by too little"),
+        ("test_values_are_too_small_for_float16", "dtype=float16", "failed by too little"),
         ("test_answer_is_a_parameter", "n=11", "failed against an answer"),
         ("test_answer_is_a_parameter", "result=22.5", "failed against an answer"),
         ("test_answer_follows_from_a_parameter", "shift=2", "failed against an answer"),
@@ -101,9 +103,9 @@ def test_a_test_that_launches_nothing_runs_once(suites, result):
 
 def test_the_summary_counts_the_neighbours_and_lists_each_fault(result):
     assert re.search(
-        r"specrun: explore: \d+ neighbours of 24 tests in \S+ s: 5 with a finding, \d+ passed", result.output
+        r"specrun: explore: \d+ neighbours of 27 tests in \S+ s: 6 with a finding, \d+ passed", result.output
     )
-    assert re.search(r"specrun: 5 faults:\n  kernels.py:\d+ in scale_kernel: with shape", result.output)
+    assert re.search(r"specrun: 6 faults:\n  kernels.py:\d+ in scale_kernel: with shape", result.output)
     assert "not explored" not in result.output
 
 
@@ -132,7 +134,7 @@ def test_the_reports_hold_the_findings(suites, result):
 
 def test_known_failures_name_a_test_or_a_kernel_under_xdist(suites, result):
     written = suites.command("-m", "specrun", "known", "report.json").stdout
-    assert written.count("strict: false") == 5
+    assert written.count("strict: false") == 6
     suites.write("written.yaml", written.replace("test_has_one", "other").replace("test_divides", "another"))
     suites.write(
         "known.yaml",

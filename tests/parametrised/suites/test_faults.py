@@ -59,3 +59,9 @@ def test_divides_by_no_length(variant, n, starts):
     want = torch.stack([x[a:b].sum() / max(b - a, 1) for a, b in pairwise(starts)])
     error = (means(x, starts, guarded=variant == "right") - want).abs().max()
     assert error < 1e-4
+
+
+@pytest.mark.parametrize("dtype", [torch.float32])
+def test_has_another_path_for_float16(variant, dtype):
+    x = randn(20, dtype=dtype)
+    torch.testing.assert_close(scale(x, 0.0 if variant == "wrong" and dtype == torch.float16 else 2.0), 2 * x)

@@ -29,6 +29,12 @@ def test_tolerance_at_its_edge(n):
     torch.testing.assert_close(total(x), (x * (1 + n * 1e-6)).sum(), rtol=5e-6, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32])
+def test_values_are_too_small_for_float16(dtype):
+    x = randn(20, dtype=dtype)
+    torch.testing.assert_close(scale(x, 1e-9).double() * 1e9, x.double(), rtol=1e-2, atol=1e-2)
+
+
 @pytest.mark.parametrize("n", [8])
 def test_ties_on_some_data(n):
     """Only the first data of the seed 0 are unlucky, and only at a size of 1."""
