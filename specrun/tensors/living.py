@@ -8,6 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 
+LEAST_ON_THE_HOST = 2**22  # Python's heap may lie this low, where an integer is more often a size
+LEAST_ON_A_GPU = 2**32
+
 # The storages that were found before, each with the dtype and shape of its tensor. A search takes tens of milliseconds.
 _found: WeakKeyDictionary[Any, tuple[torch.dtype, tuple[int, ...]]] = WeakKeyDictionary()
 

@@ -76,6 +76,33 @@ def test_addresses_are_not_kept_as_values(recorded):
     assert "dtype: int64, values: TODO}  # it held addresses of other tensors" in text
 
 
+def test_an_address_in_a_low_heap_is_told_from_an_offset_of_its_size(project):
+    """The heap of Debian's Python lies below 4 GiB."""
+    project.write(
+        "test_low.py",
+        """
+        import ctypes, mmap
+        import torch, triton, triton.language as tl
+
+        @triton.jit
+        def load_by_address(addresses, offsets, out):
+            tl.store(out, tl.load((tl.load(addresses) + tl.load(offsets) % 2).to(tl.pointer_type(tl.float32))))
+
+        def test_low():
+            low, place = 2**31, ctypes.CDLL(None).mmap
+            place.restype = ctypes.c_size_t
+            access, kind = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+            assert place(ctypes.c_void_p(low), ctypes.c_size_t(4), access, kind, -1, ctypes.c_size_t(0)) == low
+            x = torch.frombuffer((ctypes.c_float * 1).from_address(low), dtype=torch.float32)
+            load_by_address[(1,)](torch.tensor([x.data_ptr()]), torch.tensor([low + 64]), torch.empty(1))
+        """,
+    )
+    result = project.pytest("--spec-record=specs", target=None, env={"TRITON_INTERPRET": "1"})
+    assert result.status == 0, result.output
+    tensors = yaml.safe_load((project.folder / "specs/load_by_address.yaml").read_text())["tests"][0]["tensors"]
+    assert (tensors["addresses"]["values"], tensors["offsets"]["values"]) == ("TODO", [2**31 + 64])
+
+
 @pytest.mark.parametrize("name", REFERENCES)
 def test_only_the_references_are_left_to_do(recorded, name):
     path = recorded[0].folder / f"specs/{name}.yaml"

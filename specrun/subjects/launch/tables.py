@@ -19,8 +19,7 @@ from specrun.tensors import living, nested
 from specrun.tensors.convert import bits_of
 
 MOST_INDICES = 2**20  # of an integer tensor whose values are read
-_LEAST_ON_THE_HOST = 2**22  # Python's heap may lie this low, where an integer is more often a size
-_LEAST_ON_A_GPU, _END_OF_ADDRESSES = 2**32, 2**57
+_END_OF_ADDRESSES = 2**57
 
 Moves = Mapping[tuple[int, int], int]  # by the start and the end of a range of addresses, the bytes by which it moves
 
@@ -37,7 +36,7 @@ def tables_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Tables:
     leaves = (leaf for name, value in launch.arguments.items() for leaf in nested.leaves(name, value))
     queue: list[tuple[str, torch.Tensor | int]] = [(name, each) for name, each in leaves if type(each) is int]
     queue += tensors.items()
-    found, least = Tables(), _LEAST_ON_THE_HOST if launch.is_interpreted else _LEAST_ON_A_GPU
+    found, least = Tables(), living.LEAST_ON_THE_HOST if launch.is_interpreted else living.LEAST_ON_A_GPU
     for name, holder in queue:
         if (entries := _entries(holder)) is None:
             return Tables()
@@ -52,7 +51,7 @@ def tables_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Tables:
                 index = [int(each) for each in np.argwhere(living.lie_in(storage, entries))[0]]
                 found.targets[label := f"*{name}{index if entries.ndim else ''}"] = target
                 queue.append((label, target))  # it may be a table itself
-        if (addresses >= _LEAST_ON_A_GPU).any():
+        if (addresses >= living.LEAST_ON_A_GPU).any():
             return Tables()
     devices = {tensor.device for tensor in found.targets.values()}
     if not launch.is_interpreted and devices - {triton.runtime.driver.active.get_active_torch_device()}:

@@ -10,6 +10,7 @@ from specrun.backends.kernel_code import unwrapped
 from specrun.backends.triton.describing import DESCRIPTOR, REINTERPRETED, TRITON_DTYPE, jitted_function
 from specrun.model.dtypes import DTYPES, GROUPS, DType
 from specrun.spec.matrix.axes import PLACEHOLDER
+from specrun.tensors import living
 from specrun.tensors.coded import as_bytes
 from specrun.tensors.convert import bits_of, name_of
 from specrun.tensors.layouts import Geometry, row_major
@@ -24,7 +25,6 @@ from specrun.util.python import as_tuple
 _ALIGNMENT = 16  # in bytes; Triton compiles another kernel for a pointer that lacks it
 MOST_LISTED = 1024  # elements of an integer tensor whose values stand in the spec
 _MOST_COMPARED = 2**16  # a larger one that leads to no address is taken for data, such as packed weights
-_LOWEST_ADDRESS = 2**32
 
 
 @dataclass
@@ -161,13 +161,22 @@ def seen_tensor(tensor: torch.Tensor, before: torch.Tensor, use: Use) -> SeenTen
     default = "typical()" if is_output else None
     if not use.may_read:
         return SeenTensor(dtype, geometry, is_output, default)
-    if use.may_hold_addresses and before.element_size() == 8 and int(bits_of(before).max()) >= _LOWEST_ADDRESS:
+    if use.may_hold_addresses and _holds_addresses(before):
         return SeenTensor(dtype, geometry, is_output, PLACEHOLDER, remark="it held addresses of other tensors")
     if lists_its_values(tensor, use):
         return SeenTensor(dtype, geometry, is_output, _listed(before))
     if before.is_floating_point() and not (use.counts_on_values and _are_whole(before.double())):
         return SeenTensor(dtype, geometry, is_output, default, _span(before.double()))
     return _with_long_integers(SeenTensor(dtype, geometry, is_output), before, use)
+
+
+def _holds_addresses(values: torch.Tensor) -> bool:
+    if values.element_size() != 8:
+        return False
+    largest = int(bits_of(values).max())
+    if largest >= living.LEAST_ON_A_GPU:
+        return True
+    return largest >= living.LEAST_ON_THE_HOST and bool(living.tensors_at(np.array([largest])))
 
 
 def _with_long_integers(seen: SeenTensor, before: torch.Tensor, use: Use) -> SeenTensor:
