@@ -1,9 +1,13 @@
-"""Measures a float output against its reference, a piece at a time so that float64 copies stay small."""
+"""Measures a float output against its reference, a piece at a time so that float64 copies stay small.
+
+No sum here is a `dot`, whose first call on a GPU loads cuBLAS. That takes a third of a second in each process.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
 
 import torch
+from torch.linalg import vector_norm
 
 from specrun.compare.default import FEW_ELEMENTS, Allowance, bound
 from specrun.compare.tolerance import RELATIVE, Scale, Tolerance, spacing, stated_bound
@@ -156,7 +160,7 @@ def _add(
     counts = torch.stack([each.count_nonzero() for each in counted]).tolist()
     beyond_count, special_count, finite_count, nonzero_count, beyond_if_zero = counts
     shares = (error / allowed).nan_to_num_(0.0, math.inf)
-    largest, largest_share, squared_shares = torch.stack([error.max(), shares.max(), shares.dot(shares)]).tolist()
+    largest, largest_share, norm_of_shares = torch.stack([error.max(), shares.max(), vector_norm(shares)]).tolist()
     errors.beyond_count += beyond_count
     errors.special_count += special_count
     errors.finite_count += finite_count
@@ -164,7 +168,7 @@ def _add(
     errors.beyond_if_zero += beyond_if_zero
     errors.max_error = max(errors.max_error, largest)
     errors.bound_used = max(errors.bound_used, largest_share)
-    errors._squared_shares += squared_shares
+    errors._squared_shares += norm_of_shares * norm_of_shares
     errors._norms.append(_norm(error) if largest else 0.0)
 
 
@@ -181,7 +185,7 @@ def _finite(values: torch.Tensor) -> torch.Tensor:
 
 
 def _norm(values: torch.Tensor) -> float:
-    norm = math.sqrt(values.dot(values))
+    norm = float(vector_norm(values))
     if 1e-150 < norm < math.inf or not values.any():
         return norm
     largest = float(values.abs().max())  # the squares left float64's range

@@ -110,7 +110,10 @@ def _built(make: Any, problem: Any, seed: int, context: Context) -> Any:
 
 
 class _DrawnOnTheDevice(CallMode):
-    """The host takes seconds to draw a large layer. Its tensors stay on the host, where the module expects them."""
+    """The host takes seconds to draw a large layer. Its tensors stay on the host, where the module expects them.
+
+    They are pinned: fresh pages take a second for each GiB, and torch keeps pinned ones for the next module.
+    """
 
     def __init__(self, device: torch.device) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -122,10 +125,13 @@ class _DrawnOnTheDevice(CallMode):
             tensor, *rest = args
             if tensor.is_cpu and tensor.numel() > MOST_DRAWN_ON_THE_HOST:
                 return tensor.copy_(func(torch.empty_like(tensor, device=self._device), *rest))
-        elif func in (aten.rand.default, aten.randn.default):
+        elif func in (aten.empty.memory_format, aten.rand.default, aten.randn.default):
             is_for_the_host = kwargs.get("device", HOST) == HOST and not kwargs.get("pin_memory")
             if is_for_the_host and math.prod(args[0]) > MOST_DRAWN_ON_THE_HOST:
-                return func(*args, **kwargs | {"device": self._device}).cpu()
+                tensor = aten.empty.memory_format(*args, **kwargs | {"pin_memory": True})
+                if func is not aten.empty.memory_format:
+                    tensor.copy_(func(*args, **kwargs | {"device": self._device}))
+                return tensor
         return func(*args, **kwargs)
 
 
