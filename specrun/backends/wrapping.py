@@ -48,10 +48,13 @@ class _Site:
     """One attribute of one owner."""
 
     def __init__(self, owner: object, name: str) -> None:
-        self._owner, self._name = owner, name
+        self._owner, self._name, self._namespace = owner, name, vars(owner)
         self._found: Any = object()  # the owner's own value from before the patch
         self._placed: Any = _ABSENT
         self._original: Any = None
+        self._layers: Layers = ()  # the last to be placed
+        self._outermost: Any = None  # their handlers, each around the next
+        self._is_wrapped = False
         self._wrapper: Any = None
         self._chain: list[Any] = []  # what the wrapper calls; a list, so that the wrapper sees it change
 
@@ -59,13 +62,16 @@ class _Site:
         here = self._here()
         if self._placed is _ABSENT and here is not self._found:
             self._found, self._original, self._wrapper = here, getattr(self._owner, self._name, None), None
-        chain = self._innermost()
-        for how, handler in reversed(layers):
-            chain = functools.partial(handler, chain) if how is How.AROUND else handler
-        value = chain
-        if layers[0][0] is How.AROUND:
+            self._layers = ()
+        if layers is not self._layers:  # every case places the same hundreds of patches
+            self._layers, self._outermost = layers, self._innermost()
+            for how, handler in reversed(layers):
+                self._outermost = functools.partial(handler, self._outermost) if how is How.AROUND else handler
+            self._is_wrapped = layers[0][0] is How.AROUND
+        value = self._outermost
+        if self._is_wrapped:
             value = self._wrapper = self._wrapper or self._new_wrapper()
-            self._chain[0] = chain
+            self._chain[0] = self._outermost
         if value is not self._placed:
             setattr(self._owner, self._name, value)
             self._placed = value
@@ -82,7 +88,7 @@ class _Site:
             setattr(self._owner, self._name, self._found)
 
     def _here(self) -> Any:
-        return type(self._owner) if self._name == "__class__" else vars(self._owner).get(self._name, _ABSENT)
+        return type(self._owner) if self._name == "__class__" else self._namespace.get(self._name, _ABSENT)
 
     def _innermost(self) -> Any:
         return self._original.fget if isinstance(self._original, property) else self._original

@@ -26,6 +26,7 @@ from specrun.util.machine import die_with_parent
 Serve = Callable[[Wire, Capture], None]
 SHOW_STACK = signal.SIGUSR1
 _WORTH_TELLING = 0.01  # seconds
+_NEW_OBJECTS_PER_COLLECTION = 20_000  # at Python's 700, a small case would have several collections
 
 
 def main(endpoint: int, board: int, streams: tuple[int, ...], serve: Serve | None = None) -> NoReturn:
@@ -58,6 +59,7 @@ def _serve(wire: Wire, capture: Capture) -> None:
         wire.send(CannotRun(str(error)))
         return
     gc.freeze()
+    gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
     gc.enable()
     wire.send(context.runs_on)
     while True:

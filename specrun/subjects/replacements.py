@@ -9,6 +9,7 @@ library replaces with `torch.library`.
 import ast
 import inspect
 import math
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -87,25 +88,26 @@ def _record(owner: Any) -> dict[str, Any]:
 
 operators.watch_registrations()
 _RECORDS = {owner: _record(owner) for owner in _OWNERS}
-_last_seen: dict[Any, tuple[dict[str, Any], Replacements]] = {}  # its names, and those among them that were replaced
+_NAMESPACES = [vars(owner) for owner in _OWNERS]
+# Copies of those, and the replacements in them. specrun's own patches come and go, so a few states recur.
+_seen: deque[tuple[list[dict[str, Any]], Replacements]] = deque(maxlen=4)
 
 
 def _replacements() -> Replacements:
     stacks = {kind: tuple(filter(_is_foreign, read())) for kind, (read, _, _) in _MODES.items()}
-    found: Replacements = {(None, kind): modes for kind, modes in stacks.items() if modes}
-    for owner in _OWNERS:
-        if not _is_as_last_seen(owner):
-            _last_seen[owner] = dict(vars(owner)), _replaced_in(owner)
-        found |= _last_seen[owner][1]
+    modes: Replacements = {(None, kind): modes for kind, modes in stacks.items() if modes}
+    return modes | _replaced_functions()
+
+
+def _replaced_functions() -> Replacements:
+    """Every run of a call asks this, and comparing dicts of the same objects is quick."""
+    for earlier, found in _seen:
+        with suppress(Exception):  # from a new value's own `__eq__`, as a tensor's
+            if earlier == _NAMESPACES:
+                return found
+    found = {key: value for owner in _OWNERS for key, value in _replaced_in(owner).items()}
+    _seen.appendleft(([dict(each) for each in _NAMESPACES], found))
     return found
-
-
-def _is_as_last_seen(owner: Any) -> bool:
-    """Every run of a call asks this, and comparing two dicts of the same objects is quick."""
-    try:
-        return owner in _last_seen and bool(vars(owner) == _last_seen[owner][0])
-    except Exception:  # a new value's own `__eq__`, as a tensor's
-        return False
 
 
 def _replaced_in(owner: Any) -> Replacements:

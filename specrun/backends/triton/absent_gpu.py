@@ -187,9 +187,10 @@ def pretending() -> Iterator[None]:
         with OnTheHost():
             yield
     except Exception as error:
-        asked = [each for each in traceback.extract_tb(error.__traceback__) if each.filename.startswith(_TORCH_CUDA)]
-        if asked and asked[-1].name == "_lazy_init":
-            what = "a tensor there" if len(asked) == 1 else f"torch.cuda.{asked[0].name}"
+        called = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+        asked = [each.co_name for each in called if each.co_filename.startswith(_TORCH_CUDA)]
+        if asked and asked[-1] == "_lazy_init":
+            what = "a tensor there" if len(asked) == 1 else f"torch.cuda.{asked[0]}"
             raise Unsupported(f"the code needs a real GPU, for {what}", "needs-a-gpu") from error
         if "Cannot get CUDA generator" in str(error):
             raise Unsupported("the code needs a real GPU, for its random numbers", "needs-a-gpu") from error

@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from enum import Flag
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ _proven: deque[tuple[object, list[Any]]] = deque(maxlen=8)
 def require_sound_hooks(target: Target) -> None:
     """Within a case. Raises `LostHook`. If no function has changed since the last time, it takes microseconds."""
     owners = _namespaces(target.mode)
-    members = [member for owner in owners for member in vars(owner).values() if callable(member)]
+    members = list(filter(callable, chain(*(vars(owner).values() for owner in owners))))
     as_it_is = target, tuple(map(id, members))
     if any(as_it_is == earlier for earlier, _ in _proven):
         return
