@@ -322,3 +322,38 @@ def test_a_parameter_may_be_kept_in_16_bits_or_in_another_form(project, target):
     lines = grade(project, "problem.py", "all", target=target).stdout
     assert "passed  all/right.py" in lines, lines
     assert "failed  all/wrong.py" in lines and "elements are wrong" in lines, lines
+
+
+LARGE_LAYERS = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def add(x, y, z, out):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + i, tl.load(x + i) + tl.load(y + i) + tl.load(z + i))
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.drawn = torch.nn.Linear(2048, 1024), torch.nn.Parameter(torch.randn(1024, 2048))
+        assert self.layer.weight.is_cpu and self.drawn.is_cpu and 0.9 < self.drawn.std() < 1.1
+
+    def forward(self, x):
+        return x + self.layer.weight + self.drawn
+
+class ModelNew(Model):
+    def forward(self, x):
+        add[(2048,)](x.contiguous(), self.layer.weight, self.drawn, out := torch.empty_like(self.drawn))
+        return out
+
+get_inputs, get_init_inputs = lambda: [torch.rand(1024, 2048)], list
+"""
+
+
+@needs_gpu
+def test_large_parameters_are_drawn_for_both_modules_alike(project):
+    project.write("problem.py", LARGE_LAYERS)
+    project.write("all/right.py", LARGE_LAYERS)
+    project.write("all/lacks_one.py", LARGE_LAYERS.replace(" + tl.load(y + i)", ""))
+    lines = grade(project, "problem.py", "all", target="gpu").stdout
+    assert "passed  all/right.py" in lines and "failed  all/lacks_one.py" in lines, lines
