@@ -153,7 +153,7 @@ def random_log(chance):
         for field in ("site", "address", "low"):
             records[field][row + 30] = records[field][row]
     records["time"] = records["began"] = records["moment"] = chance.permutation(300)
-    return records
+    return np.repeat(records, np.where([VARIED[site].op is Op.LOAD for site in records["site"]], 3, 1))  # as lanes do
 
 
 def test_on_random_logs_sifting_changes_no_result(monkeypatch):
@@ -178,7 +178,7 @@ def test_on_random_logs_sifting_changes_no_result(monkeypatch):
             "barriers": [each.conflict() for each in trace.missing_barriers],
             "strays": trace.strays,
             "stores": trace.stores,
-            "poison": {key: each.offsets.tolist() for key, each in trace.poison_loads.items()},
+            "poison": {key: set(each.offsets.tolist()) for key, each in trace.poison_loads.items()},
             "unchecked": trace.unchecked,
         }
 
@@ -200,3 +200,14 @@ def test_stores_that_programs_repeat_reach_the_host_only_where_one_differs():
     kept, stored = sifted(log, sites, {OUT: np.ones(len(VARIED), bool)}, Trace(), has_warps=True)
     assert sorted(set(kept[:]["address"])) == [START, START + 16 * 40]  # a tensor's first store is always kept
     assert stored == {OUT: 16 * 98}
+
+
+def test_of_a_scalar_that_all_lanes_load_one_record_for_each_warp_reaches_the_host():
+    records, sites = np.zeros(4 * 32 + 1, RECORD), SiteTable(VARIED)
+    records["address"], records["time"], records["site"] = START, np.arange(len(records)), 1
+    records["warp"][:-1] = np.arange(4 * 32) // 32
+    records["site"][-1], records["moment"][-1] = 3, 1
+    log = Log(torch.from_numpy(records.view(np.uint8)), sites)
+    kept, _ = sifted(log, sites, {OUT: np.ones(len(VARIED), bool)}, Trace(), has_warps=True)
+    accesses = [(VARIED[site].op, warp) for site, warp in kept[:][["site", "warp"]].tolist()]
+    assert accesses == [*((Op.LOAD, warp) for warp in range(4)), (Op.STORE, 0)]

@@ -11,10 +11,13 @@ The invariant: the analysis finds in what is kept all that it would find in the 
 - a record of it may order programs, or is a load that gave poison or that an earlier conflict waits for; or
 - it has the first write to a tensor, or the first atomic, by which a store to an input is reported.
 
+Each lane of a warp records its own load of a scalar. They are one access to the analysis, so only the first is kept.
+
 It uses only operations of torch, and so is tested on the host.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -46,7 +49,12 @@ class Log:
         """`values` has one for each site, or names a field of `AccessSite`."""
         if isinstance(values, str):
             values = [getattr(site, values) for site in self._sites.all]
-        return torch.as_tensor(values, device=self._rows.device)[self.field("site").int()]
+        return torch.as_tensor(values, device=self._rows.device)[self._site_numbers]
+
+    @cached_property
+    def _site_numbers(self) -> torch.Tensor:
+        """Reading one field costs nearly as much as reading the whole records."""
+        return self.field("site").int()
 
     def take(self, rows: torch.Tensor | slice) -> "Log":
         return Log(self._rows.view(torch.int64)[rows].view(torch.uint8), self._sites)
@@ -71,7 +79,7 @@ def sifted(
 
     `reach` tells for each tensor which sites may touch it.
     """
-    addresses, sizes, writes = log.field("address").contiguous(), log.of_site("size"), _writes(log)
+    addresses, sizes, writes = log.field("address").contiguous(), log.of_site("size"), _writes(log, sites)
     # A cluster ends where as many records have ended as have begun.
     joins = torch.zeros_like(writes)
     joins[1:] = (addresses + sizes).sort().values[:-1] > addresses[1:]
@@ -97,7 +105,7 @@ def sifted(
     homes = torch.zeros_like(addresses, dtype=torch.int8)
     for extent, rows in rows_of.items():
         homes[rows] += 1
-        matters[rows] |= _matter_to(extent, log.take(rows), reach[extent], trace)
+        matters[rows] |= _matter_to(extent, log.take(rows), reach[extent], trace, writes[rows])
     is_kept = in_a_cluster_with(matters | (homes != 1))
 
     stored, is_dropped_write = {}, writes & ~is_kept
@@ -105,20 +113,32 @@ def sifted(
         starts, lengths = addresses[rows][is_dropped_write[rows]], sizes[rows][is_dropped_write[rows]]
         if len(starts):
             stored[extent] = int(lengths[0] + lengths[1:][starts.diff() > 0].sum())
-    return log.take(is_kept), stored
+    kept = log.take(is_kept)
+    return kept.take(~_repeats_a_load(kept, sites)), stored
+
+
+def _repeats_a_load(log: Log, sites: SiteTable) -> torch.Tensor:
+    """Which records are plain loads that differ from the record before them only in their time."""
+    is_load = log.of_site([site.op is Op.LOAD and not site.can_order for site in sites.all])
+    return _are_alike(is_load, map(log.field, ("address", "moment", "low", "high", "program", "site", "warp")))
 
 
 def _repeats_a_store(log: Log, sites: SiteTable) -> torch.Tensor:
     """Which records are plain stores, like the record before them, and of the same value to the same bytes."""
     is_store = log.of_site([site.op is Op.STORE and site.has_value and not site.is_deferred for site in sites.all])
-    repeats = torch.zeros_like(is_store)
-    repeats[1:] = is_store[1:] & is_store[:-1]
-    for column in (log.of_site("size"), *map(log.field, ("address", "low", "high"))):
+    return _are_alike(is_store, (log.of_site("size"), *map(log.field, ("address", "low", "high"))))
+
+
+def _are_alike(chosen: torch.Tensor, columns: Iterable[torch.Tensor]) -> torch.Tensor:
+    """Which chosen rows follow a chosen one that is equal in all these columns."""
+    repeats = torch.zeros_like(chosen)
+    repeats[1:] = chosen[1:] & chosen[:-1]
+    for column in columns:
         repeats[1:] &= column[1:] == column[:-1]
     return repeats
 
 
-def _matter_to(extent: Extent, log: Log, reach: Array, trace: Trace) -> torch.Tensor:
+def _matter_to(extent: Extent, log: Log, reach: Array, trace: Trace, writes: torch.Tensor) -> torch.Tensor:
     """Which records matter even alone. All of them start between the tensor's first byte and its last."""
     ops = log.of_site("op")
     matters: torch.Tensor = ~(extent.holds(log.field("address"), log.of_site("size")) & log.of_site(reach))
@@ -129,12 +149,14 @@ def _matter_to(extent: Extent, log: Log, reach: Array, trace: Trace) -> torch.Te
         elements = torch.stack([log.field("low"), log.field("high")], dim=1).view(_integers_of(extent.itemsize))
         gave_poison = (elements == (extent.poison + half) % (2 * half) - half).any(dim=1)
         matters |= (ops == Op.LOAD) & (gave_poison | ~log.of_site("has_value"))
-    for is_of_the_kind in (_writes(log), ops > Op.STORE):
+    for is_of_the_kind in (writes, ops > Op.STORE):
         matters[is_of_the_kind.byte().argmax()] = True
     return matters
 
 
-def _writes(log: Log) -> torch.Tensor:
+def _writes(log: Log, sites: SiteTable) -> torch.Tensor:
+    if not any(site.zero_is_idle for site in sites.all):
+        return log.of_site("writes")
     is_idle = log.of_site("zero_is_idle") & (log.field("low") == 0) & (log.field("high") == 0)
     return log.of_site("writes") & ~is_idle
 
