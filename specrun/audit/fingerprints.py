@@ -18,7 +18,7 @@ from specrun.backends.triton.cache_key import digest_of_code
 from specrun.model.signals import Unsupported
 from specrun.subjects.launch import marks
 from specrun.subjects.launch.tables import MOST_INDICES
-from specrun.tensors.convert import bits_of, name_of
+from specrun.tensors.convert import bits_of, count_of, name_of
 from specrun.tensors.living import has_plain_memory
 from specrun.util.wording import shorten
 
@@ -58,7 +58,7 @@ def content_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Hashable:
     figures: dict[torch.device, list[torch.Tensor]] = defaultdict(list)  # fetched at once, with one wait for the GPU
     for tensor in (each.detach() for each in tensors.values() if each.numel()):
         if (marked := marks.marked(tensor)) is not None:
-            figures[tensor.device].append(marked.count_nonzero())
+            figures[tensor.device].append(count_of(marked))
         parts.append(marked is None)
         if tensor.is_floating_point():  # stores of equal values are no race
             figures[tensor.device].append(torch.eq(*bits_of(tensor).aminmax()).long())

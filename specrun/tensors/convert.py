@@ -27,6 +27,13 @@ def bits_of(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.view(integer_like(tensor.dtype))
 
 
+def count_of(mask: torch.Tensor) -> torch.Tensor:
+    """How many are true. On a GPU torch makes an int64 of each, so a large mask is counted a piece at a time."""
+    if mask.numel() <= PIECE:
+        return mask.sum()
+    return torch.stack([piece.sum() for piece in mask.reshape(-1).split(PIECE)]).sum()  # type: ignore[no-untyped-call]
+
+
 def as_tensor(value: object) -> torch.Tensor:
     """Python's floats and integers keep all their digits."""
     if isinstance(value, torch.Tensor):

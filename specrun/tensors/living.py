@@ -75,3 +75,8 @@ def _living() -> dict[Any, tuple[torch.dtype, tuple[int, ...]]]:
         if not tensor.is_quantized:
             living[storage] = tensor.dtype, tuple(tensor.shape)
     return living
+
+
+def free_on_the_gpu() -> int:
+    """In bytes, with those that torch keeps for its next tensors."""
+    return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()

@@ -13,8 +13,9 @@ from specrun.subjects.launch.regions import FLOATS, Region, regions_of
 from specrun.tensors.convert import bits_of, integer_like
 from specrun.tensors.fills import guard_bits, poison_bits
 from specrun.tensors.guarded import Guarded
+from specrun.tensors.living import free_on_the_gpu
 
-TOO_LARGE = f"too large; its tensors span over {MOST_BYTES // 2**30} GiB"
+_SHARE_OF_FREE_MEMORY = 1 / 4  # on a GPU, the tensors are copied up to three times, and the trace needs room too
 _ALIGNMENT = 256
 _LEAST_MARGIN, _MOST_MARGIN = 2**16, 2**22  # bytes on each side of what is kept of a storage
 
@@ -66,7 +67,7 @@ class Original:
     def fresh_buffer(self) -> torch.Tensor:
         """Untraced, a GPU makes a stray access. So the rest of the storage gets memory too, if enough is free."""
         buffer, (before, after) = self.buffer, self.left_out
-        if not buffer.is_cuda or not 0 < before + after <= torch.cuda.mem_get_info(buffer.device)[0] // 4:
+        if not buffer.is_cuda or not 0 < before + after <= free_on_the_gpu() // 4:
             return buffer.clone()
         room = torch.empty(before + buffer.nbytes + after, dtype=torch.uint8, device=buffer.device)
         part = room.untyped_storage()[before : before + buffer.nbytes]
@@ -104,8 +105,11 @@ class Copy(Guarded):
 def originals_of(tensors: Mapping[str, torch.Tensor], arguments: object, gpu: torch.device | None) -> list[Original]:
     """Without a GPU they are for the interpreter."""
     regions = regions_of(tensors, arguments)
-    if sum(region.view.end - region.view.start for region in regions) > MOST_BYTES:
-        raise Unsupported(TOO_LARGE, "too-large")
+    size = sum(region.view.end - region.view.start for region in regions)
+    if size > MOST_BYTES and gpu is None:
+        raise Unsupported(f"too large; its tensors span over {MOST_BYTES // 2**30} GiB", "too-large")
+    if size > MOST_BYTES and size > _SHARE_OF_FREE_MEMORY * free_on_the_gpu():
+        raise Unsupported("too large; its tensors span over a quarter of the GPU's free memory", "too-large")
     all_fit = sum(region.first.untyped_storage().nbytes() for region in regions) <= MOST_BYTES
     keeps_storage = all_fit and gpu is not None
     return [Original(region, number, gpu, keeps_storage=keeps_storage) for number, region in enumerate(regions)]

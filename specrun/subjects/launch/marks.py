@@ -19,13 +19,13 @@ import specrun
 from specrun.backends.wrapping import hidden_from_dynamo
 from specrun.model.location import Location
 from specrun.subjects.launch.quiet import is_capturing, unobserved
-from specrun.tensors.convert import bits_of, integer_like
+from specrun.tensors.convert import bits_of, count_of, integer_like
 from specrun.tensors.living import has_plain_memory
 from specrun.tensors.operators import watch_registrations
 from specrun.util import builtin_calls
 from specrun.util.tracebacks import caller_outside
 
-MOST_BYTES = 2**30  # of the tensors that one launch reaches, if they are to be copied; a larger one needs no mark
+MOST_BYTES = 2**30  # of the tensors that one launch reaches, if they are to be copied on the host
 _MARKS = {
     torch.float16: 0x8155 - 2**16,
     torch.bfloat16: 0x8055 - 2**16,
@@ -95,7 +95,7 @@ def _mark(tensor: torch.Tensor, at: Location) -> None:
         if not has_plain_memory(tensor) or tensor.device.type not in ("cpu", "cuda"):
             return
         storage = tensor.untyped_storage()
-        if not 0 < storage.nbytes() <= MOST_BYTES:
+        if not storage.nbytes() or (storage.nbytes() > MOST_BYTES and not tensor.is_cuda):
             return
         if tensor.dtype in _MARKS:
             whole = torch.empty(0, dtype=integer_like(tensor.dtype), device=tensor.device)
@@ -123,17 +123,17 @@ def marked(tensor: torch.Tensor) -> torch.Tensor | None:
 def unwritten(tensor: torch.Tensor) -> torch.Tensor | None:
     """The elements that still hold the mark, if there are any."""
     elements = marked(tensor)
-    if elements is None or not (count := int(elements.count_nonzero())):
+    if elements is None or not (count := int(count_of(elements))):
         return None
     if tensor.dtype not in _SMALLEST_NORMAL or count == tensor.numel():
         return elements
     # 16 bits have few subnormal values. Where results are that small, some meet the mark by chance.
     size = bits_of(tensor) & 0x7FFF
-    others = int(((size > 0) & (size < _SMALLEST_NORMAL[tensor.dtype])).count_nonzero()) - count
+    others = int(count_of((size > 0) & (size < _SMALLEST_NORMAL[tensor.dtype]))) - count
     if not others and (count > 1 or tensor.numel() <= _FEW):
         return elements
     elements = _in_runs(elements)
-    return elements if int(elements.count_nonzero()) > others // _CHANCE else None
+    return elements if int(count_of(elements)) > others // _CHANCE else None
 
 
 def _in_runs(elements: torch.Tensor) -> torch.Tensor:

@@ -40,12 +40,23 @@ def unheard() -> Iterator[None]:
 @contextmanager
 def peak_kept() -> Iterator[None]:
     """For a test that measures `max_memory_allocated`. It cannot be set, only be reached again."""
-    peak = torch.cuda.max_memory_allocated() if is_gpu_open() else None
+    before = _allocated_bytes()["peak"] if is_gpu_open() else None
     yield
-    if peak is not None and torch.cuda.max_memory_allocated() > peak:
+    if before is None:
+        return
+    allocated = _allocated_bytes()
+    if allocated["peak"] > before:
         torch.cuda.reset_peak_memory_stats()
         with unobserved(), suppress(RuntimeError):  # memory is short, or the GPU has faulted
-            torch.empty(max(0, peak - torch.cuda.memory_allocated()), dtype=torch.uint8, device="cuda")
+            torch.empty(max(0, before - allocated["current"]), dtype=torch.uint8, device="cuda")
+            # Other processes may need what the copies of large tensors have left in torch's cache.
+            if allocated["peak"] - before > torch.cuda.get_device_properties().total_memory / 8:
+                torch.cuda.empty_cache()
+
+
+def _allocated_bytes() -> dict[str, int]:
+    """`max_memory_allocated` would first flatten and sort all of torch's figures."""
+    return dict(torch.cuda.memory_stats_as_nested_dict()["allocated_bytes"]["all"])
 
 
 def is_gpu_open() -> bool:

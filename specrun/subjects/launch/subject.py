@@ -67,7 +67,9 @@ class LaunchSubject(Replayed):
         memory = Memory(change.filling)
         memory.blocks += copies
         level = self.level if is_traced else Level.BASIC
-        run = Run(change, {}, Launches(self.target, memory=memory, level=level, traced=is_traced, keeps_to_owners=True))
+        launches = Launches(self.target, memory=memory, level=level, traced=is_traced, keeps_to_owners=True)
+        launches.waived = frozenset({"inputs"})  # nothing tells which tensors are inputs
+        run = Run(change, {}, launches)
         if change == Change():
             self.first, run.launches.configs = run, list(self._others)
         self._replay(self._replays[key], copies, run)
@@ -141,9 +143,11 @@ def _labelled(configs: Sequence[Any]) -> dict[str, Any]:
 
 
 def _inspect(copies: Sequence[Copy], run: Run) -> None:
-    run.inspected = True
+    run.inspected, trace = True, run.launches.trace
+    # A trace that has seen every access tells of each that strays.
+    saw_all = trace is not None and trace.launches and trace.is_whole and not trace.unchecked
     for copy in copies:
-        run.after[copy.name], damage = copy.inspect()
+        run.after[copy.name], damage = (copy.tensor, None) if saw_all else copy.inspect()
         if damage:
             run.overwritten.append(Overwritten(copy.name, copy.geometry, damage))
         if copy.original.unwritten is not None:

@@ -190,6 +190,7 @@ if __name__ == "__main__":
         )
         found = {kernel.__name__: recorded(kernel) for kernel in kernels}
         found |= {f"bfloat16_sums on {sm}": recorded(bfloat16_sums, sm) for sm in (75, 80, 89, 90)}
+        found["few_registers"] = recorded(unrolled, maxnreg=64)
         found["scattered"] = recorded(scattered, 100)
         if hasattr(CUDAOptions, "clc"):
             found |= {each.__name__: recorded(each, 100, clc=True) for each in (taken_over, specialised_and_taken_over)}

@@ -62,8 +62,8 @@ def test_barriers_are_counted_unless_a_function_makes_accesses(binaries):
     ]
 
 
-def test_only_a_long_kernel_without_wgmma_records_through_a_function(binaries):
-    assert [name for name, binary in binaries.items() if binary["by_call"]] == ["unrolled"]
+def test_only_a_kernel_with_a_limit_on_its_registers_records_without_a_call(binaries):
+    assert [name for name, binary in binaries.items() if not binary["by_call"]] == ["few_registers"]
 
 
 def test_one_program_is_traced_only_if_it_touches_a_tensor_twice(binaries):

@@ -78,7 +78,7 @@ class TracedBinary:
             return True
         if self.survey.unseen:  # the traced run says what it cannot follow
             return True
-        spots = self.accesses()
+        spots = self.distinct_accesses
         writes = [spot for spot in spots if spot.site.writes]
         if (programs > 1 or self.survey.has_loop) and any(spot.site.op is Op.STORE for spot in writes):
             return True
@@ -99,6 +99,11 @@ class TracedBinary:
         kinds = (SpotKind.ACCESS, SpotKind.COPY, SpotKind.BOX)
         return [spot for spot in self.survey.spots if spot.kind in kinds and spot.site.op is not Op.FENCE]
 
+    @cached_property
+    def distinct_accesses(self) -> list[Spot]:
+        """One of all that differ only in their address. A line of the kernel may become hundreds."""
+        return list({(spot.kind, spot.site, spot.owner, spot.is_indirect): spot for spot in self.accesses()}.values())
+
     def cubin(self, launches: Launches) -> bytes:
         key = _key(self.kernel.hash)
         started, manager = time.perf_counter(), get_cache_manager(key)
@@ -106,16 +111,23 @@ class TracedBinary:
             if path := manager.get_file(_BINARY):
                 launches.cache_hits += 1
             else:
-                path = manager.put(self._assemble(), _BINARY)
+                path = manager.put(self._assemble(launches), _BINARY)
                 launches.cache_misses += 1
         launches.compile_seconds += time.perf_counter() - started
         return Path(path).read_bytes()
 
-    def _assemble(self) -> bytes:
+    def _assemble(self, launches: Launches) -> bytes:
         metadata, whole = self.kernel.metadata, replace(self.survey, functions=self._whole_survey.functions)
-        ptx, options = rewritten(self.kernel.asm["ptx"], whole), SimpleNamespace(**metadata._asdict())
-        ptx = _for_this_ptxas(ptx, options, metadata.target.arch)
-        return bytes(make_backend(metadata.target).make_cubin(ptx, {}, options, metadata.target.arch))
+        options, arch = SimpleNamespace(**metadata._asdict()), metadata.target.arch
+        ptx = _for_this_ptxas(rewritten(self.kernel.asm["ptx"], whole), options, arch)
+        options.ptx_options = f"{options.ptx_options or ''} --opt-level 1".strip()  # it runs only a few times
+        # Configs often compile to the same PTX, as when they differ in `num_stages` and have no loop.
+        backend = make_backend(metadata.target)
+        key = _key(f"{backend.hash()}{options.ptx_options}{options.enable_fp_fusion}{ptx}")
+        with exclusively(launches.lock_file, key):
+            manager = get_cache_manager(key)
+            path = manager.get_file(_BINARY) or manager.put(bytes(backend.make_cubin(ptx, {}, options, arch)), _BINARY)
+        return Path(path).read_bytes()
 
 
 def is_assembled(kernel_hash: str) -> bool:

@@ -11,8 +11,10 @@ from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import records as limits
 from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS, WINDOW_BYTES, WINDOWS_START, BufferLayout, window_of
+from specrun.backends.triton.trace.ptx.survey import Survey
 from specrun.backends.triton.trace.reading import ALL_MEMORY, FEW_RECORDS, TraceBounds, by_address
 from specrun.backends.triton.trace.records import RECORD, Array, PageShare
+from specrun.backends.triton.trace.screen import Screen
 
 if TYPE_CHECKING:
     from specrun.backends.triton.trace.sifting import Log
@@ -27,6 +29,7 @@ class Window(NamedTuple):
     start: int
     end: int
     is_watched: bool = False  # else only what leaves it is recorded
+    screen: Screen = Screen()
 
 
 class FilledBuffer(NamedTuple):
@@ -36,6 +39,7 @@ class FilledBuffer(NamedTuple):
     wanted: int  # records; more than the log has, if they did not fit
     passed: Array  # by outlet and warp
     withheld: Array  # the records outside their windows, by address
+    is_settled: bool  # else a screen has left out records that matter
 
 
 def run_within(
@@ -47,19 +51,24 @@ def run_within(
     survey, layout = binary.survey, BufferLayout.of(binary.survey)
     head = np.zeros(layout.records // 8, np.int64)
     head[layout.room // 8], head[layout.patience // 8] = room, PATIENCE
-    rows = [(start, end, share.first, share.width * is_watched) for start, end, is_watched in windows]
+    rows = [(start, end, share.first, share.width * is_watched, *screen, 0) for start, end, is_watched, screen in windows]
     head[WINDOWS_START // 8 : layout.marks // 8].reshape(-1, WINDOW_BYTES // 8)[:] = rows
     buffer = launcher(head.view(np.uint8), layout.records + room * RECORD.itemsize)
     head = buffer[: layout.records].cpu().numpy()
     wanted = int(head.view(np.int64)[0])
     records = buffer[layout.records : layout.records + min(wanted, room) * RECORD.itemsize]
-    log = Log(records.cpu() if wanted <= FEW_RECORDS else records, bounds.sites)
-    lowest, highest = np.full((2, len(bounds.sites.all)), [[-(2**63)], [2**63 - 1]])
+    log = Log(records.cpu() if 0 < wanted <= FEW_RECORDS else records, bounds.sites)
+    withheld = _outside(windows, log, survey) if wanted else np.zeros(0, RECORD)
+    passed = head[layout.marks :].reshape(-1, MOST_WARPS).astype(bool)
+    return FilledBuffer(log, wanted, passed, withheld, is_settled=not head[layout.unsettled])
+
+
+def _outside(windows: list[Window], log: Log, survey: Survey) -> Array:
+    lowest, highest = np.full((2, len(log.sites.all)), [[-(2**63)], [2**63 - 1]])
     for number, spot in enumerate(survey.spots):
         if (position := window_of(spot, survey)) is not None:
             lowest[number], highest[number] = windows[position].start, windows[position].end - spot.site.size
-    withheld = by_address(log.outside(lowest, highest)[: limits.MOST_RECORDS])
-    return FilledBuffer(log, wanted, head[layout.marks :].reshape(-1, MOST_WARPS).astype(bool), withheld)
+    return by_address(log.outside(lowest, highest)[: limits.MOST_RECORDS])
 
 
 def widest_window(extents: list[Extent]) -> Window:

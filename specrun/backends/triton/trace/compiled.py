@@ -96,6 +96,8 @@ def _made_traced(launch: TracedLaunch, launcher: Callable[..., None], arguments:
     """Or else gives the reason why not."""
     import torch
 
+    from specrun.tensors.living import free_on_the_gpu
+
     binary = launch.binary
     if reason := launch.obstacle():
         return reason
@@ -121,7 +123,7 @@ def _made_traced(launch: TracedLaunch, launcher: Callable[..., None], arguments:
         return buffer
 
     try:
-        launch.make(launch_with, lambda: torch.cuda.mem_get_info()[0])
+        launch.make(launch_with, free_on_the_gpu)
     except torch.OutOfMemoryError:
         return "the GPU has no room for its records"
     return None

@@ -4,6 +4,8 @@ The idea. A launch is made with a buffer whose size follows that of its tensors.
 are put back, and it is made once for each `PageShare` of the addresses. Every access lies in one share, and accesses
 that conflict lie in the same one, so together these runs show what one endless buffer would.
 
+Where it can, a `screen` keeps the accesses that nobody contests out of the buffer.
+
 Each pointer is held to a window, which at first is its own tensor. An offset may rightly lead into another one. If a
 withheld access turns out to be such, that window is opened, and the launch starts again.
 
@@ -12,6 +14,7 @@ Nothing here calls the device; `compiled` does. So all of it is tested on buffer
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -22,11 +25,13 @@ import numpy as np
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent, extents_of
 from specrun.backends.triton.trace import records as limits
-from specrun.backends.triton.trace.analysis import KernelCall, trace_of, unread_in, watches_loads
+from specrun.backends.triton.trace.analysis import KernelCall, notes_stores, trace_of, unread_in, watches_loads
 from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.buffer import FilledBuffer, Launcher, Window, run_within, widest_window
+from specrun.backends.triton.trace.ptx.survey import SpotKind
 from specrun.backends.triton.trace.reading import FEW_RECORDS, Operands, Reader, TraceBounds
-from specrun.backends.triton.trace.records import RECORD, Op, PageShare, TooLongError
+from specrun.backends.triton.trace.records import RECORD, Array, Op, PageShare, TooLongError
+from specrun.backends.triton.trace.screen import CELL_BYTES, MOST_PROGRAMS, Screen, cells_of, screens_for
 from specrun.model.checks import Level
 from specrun.tensors import nested
 
@@ -36,6 +41,7 @@ _LEAST_ROOM, _MOST_ROOM = 2**17, 2**30  # records; the clock has 31 bits
 MOST_UNSPLIT = 2**26  # records that no share can part; they all go to the host
 _MANY_SHARES = 32  # beyond so many, a buffer of up to `MOST_UNSPLIT` records saves launches
 _SHARE_OF_FREE_MEMORY = 1 / 5  # sifting takes three times the buffer again
+_SURELY_FREE = 2**28  # bytes; asking the driver takes longer than a small launch
 
 
 class TracedLaunch:
@@ -45,6 +51,7 @@ class TracedLaunch:
         self._grid, self._trace = tuple(map(int, grid)), trace_of(launches)
         self._opened: set[int | None] = set()  # owners that reach beyond their own tensor
         self._before: dict[Extent, tuple[Any, Any]] = {}  # the memory that may have been written, and what it held
+        self._screens: dict[Extent, Screen] = {}
         self._has_overflowed = False
 
     def is_called_for(self) -> bool:
@@ -54,7 +61,7 @@ class TracedLaunch:
             return True
         if not programs or self.binary.may_conflict(programs):
             return programs > 0
-        loaded = (spot.owner for spot in self.binary.accesses() if spot.site.op is Op.LOAD)
+        loaded = (spot.owner for spot in self.binary.distinct_accesses if spot.site.op is Op.LOAD)
         suspects = [each for owner in loaded for each in (self._extents if owner is None else [self._owners[owner]])]
         is_watched = any(extent and watches_loads(self._trace, extent) for extent in suspects)
         return is_watched or self.binary.may_conflict(programs, self._owners)
@@ -87,7 +94,7 @@ class TracedLaunch:
             text = "races between programs that one block runs in turn: the trace cannot tell where each begins"
             self._trace.not_checked("programs-share-a-block", text, "races")
         if self.may_wait():  # if a right access were withheld, some program might wait for ever
-            self._opened |= {spot.owner for spot in self.binary.accesses() if spot.is_indirect}
+            self._opened |= {spot.owner for spot in self.binary.distinct_accesses if spot.is_indirect}
         arguments = dict(zip(self.binary.signature, self._values, strict=False))
         call = KernelCall(self.binary.function, arguments, self._grid)
         reader = Reader(self.binary, self.launches, call, self._operands)
@@ -105,18 +112,27 @@ class TracedLaunch:
         most = limits.MOST_RECORDS
         if size > most * RECORD.itemsize:
             most = max(most, min(size // RECORD.itemsize, affordable()))
-        shares, room = [PageShare()], min(most, max(_LEAST_ROOM, size // 4))
-        while shares:
+        widths = self._screenable(free_memory)
+        self._screens, _cells = screens_for(widths) if widths else ({}, None)
+        needs_few = widths and self._written <= widths.keys()
+        shares, room = [PageShare()], min(most, _LEAST_ROOM if needs_few else max(_LEAST_ROOM, size // 4))
+        for run in itertools.count():
+            if not shares:
+                return
             share = shares.pop()
             written = self._run(launcher, share, room, reader.bounds)
-            is_stray, _ = reader.bounds.sort_out(written.withheld)
-            spots = self.binary.survey.spots
-            if right := {spots[site].owner for site in np.unique(written.withheld["site"][~is_stray])}:
+            if right := self._rightly_outside(written.withheld, reader.bounds):
                 assert not right <= self._opened
                 self._opened |= right
+                self._screens = {}  # accesses through an open window would pass them by
+                shares.append(share)
+            elif not written.is_settled:
+                if run:  # its addresses follow the schedule, so they might never settle
+                    self._screens = {}
                 shares.append(share)
             elif written.wanted <= room:
-                reader.read(written.log, written.passed, share)
+                if written.wanted:
+                    reader.read(written.log, written.passed, share)
             elif room < most or not self._has_overflowed:
                 room, self._has_overflowed = most, True
                 shares.append(share)
@@ -136,6 +152,30 @@ class TracedLaunch:
                 raise TooLongError(f"{written.wanted:,} of its accesses {what}")
             del written  # before the next buffer is allocated
 
+    def _rightly_outside(self, withheld: Array, bounds: TraceBounds) -> set[int | None]:
+        """The owners of accesses that left their window for another tensor, and may do so."""
+        if not len(withheld):
+            return set()
+        is_stray, _ = bounds.sort_out(withheld)
+        return {self.binary.survey.spots[site].owner for site in np.unique(withheld["site"][~is_stray])}
+
+    def _screenable(self, free_memory: Callable[[], int]) -> dict[Extent, int]:
+        """The tensors of which only contested writes matter, each with the bytes of its widest access."""
+        survey, spots = self.binary.survey, self.binary.distinct_accesses
+        # Each access must come through its own tensor's window, and from a known warp.
+        if survey.polls or survey.no_warps or self.binary.kernel.metadata.num_ctas > 1 or self.binary.forges_pointers:
+            return {}
+        if any(spot.kind is SpotKind.BOX or spot.owner is None or not self._owners[spot.owner] for spot in spots):
+            return {}
+        if math.prod(self._grid) > MOST_PROGRAMS or _overlap(self._extents):
+            return {}
+        widths = {each: 1 for each in self._written if not each.has_gaps and not notes_stores(self.launches, each)}
+        for spot in spots:
+            if (extent := self._owners[spot.owner or 0]) in widths:
+                widths[extent] = max(widths[extent], spot.site.size)
+        size = CELL_BYTES * sum(cells_of(*each) for each in widths.items())
+        return widths if size <= _SURELY_FREE or size <= free_memory() // 2 else {}
+
     def _run(self, launcher: Launcher, share: PageShare, room: int, bounds: TraceBounds) -> FilledBuffer:
         self._put_back()
         for extent in self._written - self._before.keys():
@@ -150,18 +190,21 @@ class TracedLaunch:
     def _windows(self, bounds: TraceBounds) -> Iterator[Window]:
         """Loads that stay inside a tensor which nothing writes are most of all accesses, and need no record."""
         widest = widest_window(self._extents if bounds.knows_all_memory else [])
-        written, summed = self._written, self._only_summed() if self._has_overflowed else set()
+        written, summed = self._written, self._only_summed()
+        if not self._has_overflowed:
+            summed = {each for each in summed if each in self._screens}
         for owner, extent in enumerate(self._owners):
             if extent is None or self.binary.forges_pointers or owner in self._opened:
                 yield widest
             else:
-                is_watched = extent in written - summed or extent not in self._operands.unwatched
-                yield Window(extent.address, extent.end, is_watched)
+                loads_matter = extent not in self._operands.unwatched
+                screen = self._screens.get(extent, Screen())._replace(passes_loads=loads_matter)
+                yield Window(extent.address, extent.end, loads_matter or extent in written - summed, screen)
         yield widest
 
     @property
     def _written(self) -> set[Extent]:
-        writers = {spot.owner for spot in self.binary.accesses() if spot.site.writes}
+        writers = {spot.owner for spot in self.binary.distinct_accesses if spot.site.writes}
         tensors = {None if owner is None or owner in self._opened else self._owners[owner] for owner in writers}
         if None in tensors or (writers and self.binary.forges_pointers):
             return set(self._extents)
@@ -169,7 +212,7 @@ class TracedLaunch:
 
     def _only_summed(self) -> set[Extent | None]:
         """Tensors that only full atomics touch. Those cannot conflict, and a histogram has too many for any share."""
-        others = {spot.owner for spot in self.binary.accesses() if spot.site.op <= Op.STORE or spot.site.is_local}
+        others = {spot.owner for spot in self.binary.distinct_accesses if spot.site.op <= Op.STORE or spot.site.is_local}
         if None in others or others & self._opened or self.binary.forges_pointers:
             return set()
         return set(self._owners) - {self._owners[owner] for owner in others if owner is not None}
@@ -182,8 +225,12 @@ class TracedLaunch:
     def _has_loads_that_matter(self, extent: Extent) -> bool:
         if extent.has_gaps or unread_in(self._trace, extent):
             return True
-        if extent.poison is None or extent not in self._owners:
-            return extent.poison is not None
+        if extent.poison is None:
+            return False
+        readers = {spot.owner for spot in self.binary.distinct_accesses if spot.site.op is not Op.STORE}
+        is_read = any(owner is None or self._owners[owner] is extent for owner in readers)
+        if not is_read or extent not in self._owners:
+            return True  # which spares looking at it
         return bool((extent.memory() == extent.poison).any())  # an earlier launch has mostly written all of it
 
     @cached_property
@@ -236,6 +283,11 @@ class FencedLaunch(TracedLaunch):
         withheld = run_within(self.binary, bounds, windows, launcher, PageShare(), FEW_RECORDS).withheld
         if len(withheld):
             self._trace.strays.append(bounds.finding(withheld, self.launches))
+
+
+def _overlap(extents: list[Extent]) -> bool:
+    in_order = sorted(extents, key=lambda extent: extent.address)
+    return any(one.end > other.address for one, other in itertools.pairwise(in_order))
 
 
 def leading_to_memory(kinds: Any, values: Any) -> Iterator[Any]:

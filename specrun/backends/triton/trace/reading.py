@@ -6,7 +6,7 @@ A long trace is read a part at a time, so that the host needs the same memory wh
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -47,11 +47,16 @@ class TraceBounds:
         self._spots, self._operands = spots, operands
         self.sites = SiteTable([spot.site for spot in spots])
         self.knows_all_memory = not binary.forges_pointers and None not in operands.owners
+        self._forges_pointers = binary.forges_pointers
+
+    @cached_property
+    def reach(self) -> dict[Extent, Array]:
+        """For each tensor, which sites may touch it."""
         # Torch packs tensors closely, so the end of one is the start of the next.
-        owners = [None if spot.is_indirect or binary.forges_pointers else self._owner(spot) for spot in spots]
-        self.reach = {  # by site, whether it may touch this tensor
+        owners = [None if spot.is_indirect or self._forges_pointers else self._owner(spot) for spot in self._spots]
+        return {
             extent: np.array([not each or (each.address < extent.end and extent.address < each.end) for each in owners])
-            for extent in operands.extents
+            for extent in self._operands.extents
         }
 
     def sort_out(self, records: Array) -> tuple[Array, Array]:

@@ -36,7 +36,7 @@ class Log:
 
     def __init__(self, written: torch.Tensor, sites: SiteTable) -> None:
         """`written` has their bytes."""
-        self._rows, self._sites = written.view(-1, RECORD.itemsize), sites
+        self._rows, self.sites = written.view(-1, RECORD.itemsize), sites
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -48,7 +48,7 @@ class Log:
     def of_site(self, values: Any) -> torch.Tensor:
         """`values` has one for each site, or names a field of `AccessSite`."""
         if isinstance(values, str):
-            values = [getattr(site, values) for site in self._sites.all]
+            values = [getattr(site, values) for site in self.sites.all]
         return torch.as_tensor(values, device=self._rows.device)[self._site_numbers]
 
     @cached_property
@@ -57,7 +57,7 @@ class Log:
         return self.field("site").int()
 
     def take(self, rows: torch.Tensor | slice) -> "Log":
-        return Log(self._rows.view(torch.int64)[rows].view(torch.uint8), self._sites)
+        return Log(self._rows.view(torch.int64)[rows].view(torch.uint8), self.sites)
 
     def by_address(self) -> "Log":
         return self.take(self.field("address").argsort(stable=True))

@@ -145,7 +145,7 @@ def passing(records, survey, head):
     passes = np.ones(len(records), dtype=bool)
     for number, spot in enumerate(survey.spots):
         if not is_always_recorded(spot, survey):
-            start, end, first, width = windows[window_of(spot, survey)]
+            start, end, first, width, *_ = windows[window_of(spot, survey)]
             addresses = records["address"][rows := records["site"] == number]
             is_outside = (addresses < start) | (addresses + spot.site.size > end)
             passes[rows] = is_outside | PageShare(first, width).holds(addresses)

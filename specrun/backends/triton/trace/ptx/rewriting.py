@@ -4,8 +4,10 @@ The idea. The trace is of the very PTX that Triton made, so it sees what the com
 how wide it is, and where the barriers are. Around each instruction that the survey lists (a "spot") goes code that
 works out the address and the value, decides whether the access is wanted, and appends a record to one buffer:
 
-    the count of records, which is also the clock; a sink; how many records fit; each thread's patience; some zeros
-    a window for each parameter, and one for any other address: its start, its end, and the `PageShare` to be recorded
+    the count of records, which is also the clock; whether a contested cell changed; a sink; how many records fit;
+        each thread's patience; some zeros
+    a window for each parameter, and one for any other address: its start, its end, the `PageShare` to be recorded,
+        and its `Screen`
     for each outlet, a byte for each warp that passed it
     the records
 
@@ -21,9 +23,9 @@ The invariants:
    has registers of its own, writes only to the buffer, and has no branch, barrier or fence.
 2. An access outside its window is always recorded, and is withheld: a load goes to the zeros, and a write to the sink.
    But a thread may loop until such a load gives something else. So once its patience is spent, its loads are made.
-3. Inside its window, an access is recorded if its page is in the share. That choice is by address alone, so two
-   accesses that conflict are recorded both or neither. An access that can order two programs is recorded whatever the
-   share, if the kernel polls at all: a missing one would show a race that is none.
+3. Inside its window, an access is recorded if its page is in the share, and the window's screen lets it through. Both
+   choose by address, so two accesses that conflict are recorded both or neither. An access that can order two programs
+   is recorded whatever the share, if the kernel polls at all: a missing one would show a race that is none.
 4. A record takes its time after its access, and an atomic write also reads the clock before. So if a read saw a
    write, the write's `began` is not after the read's `time`.
 5. Waiting leaves few records. A poll or a fence is left out if its thread has seen nothing new and made no other access
@@ -40,19 +42,18 @@ from specrun.backends.triton.trace.records import EPOCH_SHIFT, PAGE_HASH, PAGE_S
 
 LOG_VARIABLE = "specrun_log"
 MOST_WARPS = 32
-WINDOW_BYTES = 32
+WINDOW_BYTES = 64
 WINDOWS_START = 128  # apart from the count, which changes all the time
 _SINK, _ZEROS = 32, 96  # each has room for the widest access, of 32 bytes
-# ptxas's time grows faster than a kernel's length. With more spots than this, they share one recording function.
-MOST_INLINED = 400
+_WRITES = 2**31  # the top bit in each half of a screen's cell
 
 # All added registers start with `~`, which becomes a prefix that no kernel uses. `~polls` counts a thread's recorded
 # polls, `~fenced` is that count at its last acquiring fence, and `~work` counts its other accesses. Around a spot,
 # `~at` is the address to record, `~to` the address that the instruction gets, and `~on` whether to record.
 _PROLOGUE = """
-.reg .b64 ~log, ~marks, ~moment, ~work, ~polls, ~fenced, ~room; .reg .b32 ~program, ~warp, ~lane, ~patience;
+.reg .b64 ~log, ~marks, ~moment, ~work, ~polls, ~fenced; .reg .b32 ~program, ~warp, ~lane, ~patience;
 {{ .reg .b32 ~a, ~b; .reg .b64 ~c;
-ld.global.u64 ~log, [{variable}]; ld.global.nc.u64 ~room, [~log+64]; ld.global.nc.u32 ~patience, [~log+72];
+ld.global.u64 ~log, [{variable}]; ld.global.nc.u32 ~patience, [~log+72];
 mov.b64 ~moment, 0; mov.b64 ~work, 1; mov.b64 ~polls, 0; mov.b64 ~fenced, 0;
 mov.b32 ~program, %ctaid.z;
 mov.b32 ~a, %nctaid.y; mov.b32 ~b, %ctaid.y; mad.lo.u32 ~program, ~program, ~a, ~b;
@@ -72,6 +73,20 @@ _SHARE = f"""
 ld.global.nc.v2.u64 {{{{~y, ~z}}}}, [{{window}}+16]; shr.u64 ~x, ~at, {PAGE_SHIFT}; cvt.u32.u64 ~a, ~x;
 cvt.u32.u64 ~b, ~y; mul.lo.u32 ~a, ~a, {PAGE_HASH}; sub.u32 ~a, ~a, ~b; cvt.u64.u32 ~x, ~a;
 setp.ge.and.u64 ~skip, ~x, ~z, ~inside; not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
+"""
+# `screen` explains the cells. `~writes` is `_WRITES` or zero.
+_SCREEN = f"""
+{{{{ .reg .pred ~screened, ~contested; .reg .b32 ~c;
+ld.global.nc.v2.u64 {{{{~y, ~z}}}}, [{{window}}+32];
+setp.ne.and.u64 ~screened, ~y, 0, ~inside; and.pred ~screened, ~screened, ~on;
+cvt.u32.u64 ~a, ~z; shr.u64 ~x, ~at, ~a; mad.lo.u64 ~x, ~x, 8, ~y;
+shr.u32 ~a, ~warp, 16; mad.lo.u32 ~a, ~program, {MOST_WARPS}, ~a; xor.b32 ~b, ~a, {_WRITES - 1};
+or.b32 ~a, ~a, {{writes}}; or.b32 ~b, ~b, {{writes}}; mov.b64 ~z, {{{{~a, ~b}}}};
+mov.b64 ~y, 0; @~screened atom.global.or.b64 ~y, [~x], ~z;
+or.b64 ~z, ~z, ~y; mov.b64 {{{{~a, ~b}}}}, ~z; and.b32 ~c, ~a, ~b; setp.gt.u32 ~contested, ~c, {_WRITES};
+setp.ne.and.u64 ~skip, ~y, ~z, ~contested; @~skip st.global.u8 [~log+8], 1;
+ld.global.nc.u32 ~a, [{{window}}+48]; setp.gt.or.u32 ~contested, ~a, {{writes}}, ~contested;
+not.pred ~skip, ~screened; or.pred ~skip, ~skip, ~contested; and.pred ~on, ~on, ~skip; }}}}
 """
 # A poll that sees what it saw last time, with no other access in between, is a spinning lock's.
 _ONLY_NEWS = """
@@ -95,25 +110,28 @@ mov.b32 ~a, %nctaid.x; @{taken} mad.lo.u32 ~program, ~program, ~a, ~b;
 @{taken} mov.b64 ~moment, 0; add.s64 ~work, ~work, 1; }}
 """
 _APPEND = """
-mov.b64 ~x, 0; @~on atom.global.add.u64 ~x, [~log], 1; cvt.u32.u64 ~a, ~x; setp.lt.and.u64 ~on, ~x, ~room, ~on;
+mov.b64 ~x, 0; @~on atom.global.add.u64 ~x, [~log], 1; cvt.u32.u64 ~a, ~x;
+ld.global.nc.u64 ~y, [~log+64]; setp.lt.and.u64 ~on, ~x, ~y, ~on;
 mad.lo.u64 ~x, ~x, {record}, ~log; or.b32 ~b, ~warp, {number};
 @~on st.global.v2.b64 [~x+{start}], {{~at, ~moment}}; @~on st.global.v2.b64 [~x+{start}+16], {{~low, ~high}};
 @~on st.global.v4.b32 [~x+{start}+32], {{~program, ~began, ~a, ~b}}; }}
 """
-_FUNCTION = """
-.func specrun_record(.reg .b64 ~log, .reg .b64 ~room, .reg .b64 ~window, .reg .b64 ~at,
-.reg .b64 ~low, .reg .b64 ~high, .reg .b64 ~moment,
-.reg .b32 ~program, .reg .b32 ~warp, .reg .b32 ~number, .reg .b32 ~began, .reg .b32 ~wanted) {{
-{{ .reg .pred ~on, ~skip, ~inside; .reg .b64 ~x, ~y, ~z; .reg .b32 ~a, ~b;
+# The spots share one function, since ptxas's time grows faster than a kernel's length. `~spot` has the spot's number
+# and `_WRITES`; `~wanted` is 0 if it is masked, 1 inside its window and 2 outside.
+_FUNCTION = f"""
+.func specrun_record(.reg .b64 ~log, .reg .b64 ~window, .reg .b64 ~at, .reg .b64 ~low, .reg .b64 ~high,
+.reg .b64 ~moment, .reg .b32 ~program, .reg .b32 ~warp, .reg .b32 ~spot, .reg .b32 ~began, .reg .b32 ~wanted) {{{{
+{{{{ .reg .pred ~on, ~skip, ~inside; .reg .b64 ~x, ~y, ~z; .reg .b32 ~a, ~b, ~number, ~writes;
 setp.ne.u32 ~on, ~wanted, 0; setp.eq.u32 ~inside, ~wanted, 1;
-{share}{append}ret; }}
+and.b32 ~writes, ~spot, {_WRITES}; xor.b32 ~number, ~spot, ~writes;
+{{choice}}{{append}}ret; }}}}
 """
 _CALL = """
-add.s64 ~x, ~log, {window}; mov.b32 ~a, {number}; selp.b32 ~b, 1, 2, ~inside; selp.b32 ~b, ~b, 0, ~on;
-call specrun_record, (~log, ~room, ~x, ~at, ~low, ~high, ~moment, ~program, ~warp, ~a, ~began, ~b); }}
+add.s64 ~x, ~log, {window}; mov.b32 ~a, {spot}; selp.b32 ~b, 1, 2, ~inside; selp.b32 ~b, ~b, 0, ~on;
+call specrun_record, (~log, ~x, ~at, ~low, ~high, ~moment, ~program, ~warp, ~a, ~began, ~b); }}
 """
-# A call would break up an asynchronous matrix product, or a kernel's own budget of registers.
-_BARS_CALLS = re.compile(r"wgmma|tcgen05|maxnreg")
+# A call would disturb a kernel's own budget of registers. Blackwell's matrix products have not been tried with one.
+_BARS_CALLS = re.compile(r"tcgen05|maxnreg")
 _BRACKETS = re.compile(r"\[[^\]]*\]")
 _WORK = "add.s64 ~work, ~work, 1;"
 _NEXT_EPOCH = f"or.b64 ~moment, ~moment, {2**EPOCH_SHIFT - 1}; add.s64 ~moment, ~moment, 1;"
@@ -124,6 +142,7 @@ class BufferLayout(NamedTuple):
 
     marks: int
     records: int
+    unsettled: int = 8  # not zero if a contested cell of a screen has changed
     room: int = 64  # how many records fit
     patience: int = 72  # how many loads of one thread are withheld
 
@@ -135,7 +154,7 @@ class BufferLayout(NamedTuple):
 
 def rewritten(ptx: str, survey: Survey) -> str:
     layout = BufferLayout.of(survey)
-    by_call = len(survey.spots) > MOST_INLINED and not _BARS_CALLS.search(ptx)
+    by_call = not _BARS_CALLS.search(ptx)
     seen = "".join(
         f".reg .b64 ~seen{number}; mov.b64 ~seen{number}, 0;\n"
         for number, spot in enumerate(survey.spots)
@@ -173,7 +192,7 @@ def rewritten(ptx: str, survey: Survey) -> str:
     declarations = f"\n.visible .global .align 8 .u64 {LOG_VARIABLE};"
     if by_call:
         append = _APPEND.format(record=RECORD.itemsize, number="~number", start=layout.records)
-        declarations += _with_prefix(_FUNCTION.format(share=_SHARE.format(window="~window"), append=append))
+        declarations += _with_prefix(_FUNCTION.format(choice=_choice("~window", "~writes"), append=append))
     return text.replace(".address_size 64", f".address_size 64{declarations}", 1)
 
 
@@ -191,10 +210,15 @@ def _appending(spot: Spot, number: int, survey: Survey, by_call: bool) -> str:
     append = _APPEND.format(record=RECORD.itemsize, number=number, start=BufferLayout.of(survey).records)
     if is_always_recorded(spot, survey):
         return append
-    window = _window_offset(spot, survey)
+    window, writes = _window_offset(spot, survey), _WRITES * spot.site.writes
     if by_call:
-        return _CALL.format(window=window, number=number)
-    return _SHARE.format(window=f"~log+{window}") + append
+        return _CALL.format(window=window, spot=number | writes)
+    return _choice(f"~log+{window}", str(writes)) + append
+
+
+def _choice(window: str, writes: str) -> str:
+    """The code that leaves `~on` true only if the access is to be recorded."""
+    return _SHARE.format(window=window) + _SCREEN.format(window=window, writes=writes)
 
 
 def window_of(spot: Spot, survey: Survey) -> int | None:
