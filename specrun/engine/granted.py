@@ -12,7 +12,7 @@ from specrun.compare.tolerance import Tolerance
 from specrun.compare.values import Known, compare
 from specrun.engine.reference import Pair, Reference
 from specrun.engine.run import Run
-from specrun.tensors.convert import bits_of, rounded
+from specrun.tensors.convert import are_identical, bits_of, rounded
 
 HALVES = frozenset({"float16", "bfloat16"})
 TIE = 8 * UNIT["float32"]  # how near to the middle a value must lie for either neighbour to be right
@@ -88,6 +88,8 @@ def compared(pair: Pair, tolerance: Tolerance, known: Known, reference: Referenc
 
 def differ(run: Run, path: str, mine: torch.Tensor, theirs: torch.Tensor) -> bool:
     """Of one output in this run and in another: by more than the order of atomics can change."""
+    if are_identical(mine, theirs):
+        return False
     known = Known()
     if mine.is_floating_point() and run.launches.roundings.atomics:
         format_ = granted_format(run, mine.dtype, logic_is_right=False)

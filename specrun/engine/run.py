@@ -97,6 +97,7 @@ class Run:
     # These two are for a launch that is replayed. In its `after`, an element that is still unwritten is zero.
     still_unwritten: dict[str, torch.Tensor] = field(default_factory=dict)
     grid: tuple[int, ...] = ()
+    ignores_poison: bool = False  # a rerun with another poison has given the very same outputs
     assertions: list["Assertion"] = field(default_factory=list)  # those that held, once that check has seen the run
 
     @property

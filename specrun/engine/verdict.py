@@ -8,13 +8,15 @@ from specrun.engine import exceptions, pins
 from specrun.engine.check import Decided, Judgement, RefusedOnTheDevice, checks_for, judge, notes_of
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.model.change import Change, Fill, Labels, joined
+from specrun.model.change import Change, Fill, Filling, Labels, joined
 from specrun.model.checks import Stage
 from specrun.model.notes import RUN, NotChecked
 from specrun.model.outcome import Finding, Outcome, Verdict
 from specrun.model.signals import DeviceFault
+from specrun.tensors.convert import are_identical
 from specrun.util.progress import doing
 
+HIGHEST = Filling(guards=Fill.HIGH, poison=Fill.HIGH)
 # Gives the same findings, with the cause first if it finds one.
 Explain = Callable[[Subject, Run, list[Finding]], list[Finding]]
 
@@ -74,9 +76,15 @@ class _Examination:
                     elif note.configs and not run.change.configs and note == Change(configs=note.configs):
                         self._examine_config(note.configs, run)
                     else:
-                        self.examine(self.subject.run(note))
+                        self._examine_rerun(note, run)
             if self.total.findings:
                 raise Decided(exceptions.with_remark(self.total.outcome()))
+
+    def _examine_rerun(self, change: Change, run: Run) -> None:
+        self.examine(rerun := self.subject.run(change))
+        # Under each of many configs, `uninitialised` would make this run once more.
+        if change.configs and change == replace(run.change, filling=HIGHEST) and _gave_the_same(run, rerun):
+            run.ignores_poison = True
 
     def _examine_config(self, labels: Labels, first: Run) -> None:
         rounds = pins.rounds(first.launches)
@@ -103,6 +111,11 @@ class _Examination:
                 raise
             return decided.outcome.verdict.is_failure
         return False
+
+
+def _gave_the_same(run: Run, rerun: Run) -> bool:
+    mine, theirs = run.produced, rerun.produced
+    return mine.keys() == theirs.keys() and all(are_identical(mine[path], theirs[path]) for path in mine)
 
 
 def suspects(subject: Subject, first: Run) -> Iterator[Labels]:

@@ -27,6 +27,12 @@ def bits_of(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.view(integer_like(tensor.dtype))
 
 
+def are_identical(one: torch.Tensor, other: torch.Tensor) -> bool:
+    """Bit for bit."""
+    are_alike = (one.dtype, one.device) == (other.dtype, other.device) and not one.is_complex()
+    return are_alike and torch.equal(bits_of(one), bits_of(other))
+
+
 def count_of(mask: torch.Tensor) -> torch.Tensor:
     """How many are true. On a GPU torch makes an int64 of each, so a large mask is counted a piece at a time."""
     if mask.numel() <= PIECE:

@@ -184,6 +184,12 @@ class Threads:
         np.bitwise_or.at(masks, lanes // 32, (1 << lanes % 32).astype(np.uint64))
         self.write(operands[0], lanes, masks[lanes // 32])
 
+    def _match(self, words, operands, lanes):
+        """Only `match.all`, among the lanes that are here together."""
+        values, (warps, firsts) = self.read(operands[1], lanes), np.unique(lanes // 32, return_index=True)
+        differ = lanes[values != values[firsts][np.searchsorted(warps, lanes // 32)]] // 32
+        self.write(operands[0], lanes, np.where(np.isin(lanes // 32, differ), 0, self.read(operands[2], lanes)))
+
     def _by_warp(self, instruction, lanes):
         words, operands = instruction.words, instruction.operands
         if words[0].endswith("matrix"):
@@ -223,7 +229,8 @@ class Threads:
             raise Fault("device-side assert triggered")
         instructions, names = self.module.functions[operands[0]]
         values = [self.read(each.strip(), lanes) for each in operands[1].strip("()").split(",")]
-        callers, self.registers, self._depth = self.registers, {}, self._depth + 1
+        callers, self._depth = self.registers, self._depth + 1
+        self.registers = {"%lanemask_lt": callers["%lanemask_lt"]}
         for name, bits in zip(names, values, strict=True):
             self.write(name, lanes, bits)
         self.run(instructions, lanes)

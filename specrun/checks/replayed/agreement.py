@@ -6,7 +6,7 @@ from functools import cache
 
 import torch
 
-from specrun.checks.replayed.differences import apart, are_equal, distance, draws_tickets, precision_of, rms, widened
+from specrun.checks.replayed.differences import apart, distance, draws_tickets, precision_of, rms, widened
 from specrun.compare.mismatch import mismatch
 from specrun.engine.check import Note
 from specrun.engine.run import Run
@@ -14,7 +14,7 @@ from specrun.engine.subject import Replayed, Start
 from specrun.model.change import Change, Nudge
 from specrun.model.notes import Advice, NotChecked
 from specrun.model.outcome import Kind
-from specrun.tensors.convert import bits_of
+from specrun.tensors.convert import are_identical, bits_of
 
 _NUDGES = 3
 _ROOM = 4  # times what nudging the inputs does to an element
@@ -33,7 +33,7 @@ def check(subject: Replayed, run: Run) -> Iterator[Note]:
     for start in subject.starts:
         name = start.name
         got, want = run.after[name], first.after[name]
-        if are_equal(got, want) or not apart(got, want, precision).any():
+        if are_identical(got, want) or not apart(got, want, precision).any():
             continue
         wrong = _beyond_rounding(got, want, precision, [each.after[name] for each in nudged() if not each.error])
         if start.unwritten is not None:

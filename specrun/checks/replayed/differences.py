@@ -28,10 +28,6 @@ def precision_of(subject: Replayed) -> float:
     return max([*floats, RELATIVE[torch.float32]])  # which is what Triton makes of a float argument
 
 
-def are_equal(one: torch.Tensor, other: torch.Tensor) -> bool:
-    return torch.equal(bits_of(one), bits_of(other))
-
-
 def widened(values: torch.Tensor) -> torch.Tensor:
     return values if values.dtype == torch.float64 else values.float()
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 
 from specrun.backends.kernel_code import text_with_helpers
-from specrun.checks.replayed.differences import apart, are_equal, draws_tickets, precision_of, widened
+from specrun.checks.replayed.differences import apart, draws_tickets, precision_of, widened
 from specrun.compare.mismatch import mismatch
 from specrun.engine.check import Note
 from specrun.engine.run import Run
@@ -17,6 +17,7 @@ from specrun.engine.subject import Replayed
 from specrun.model.change import Fill, Filling
 from specrun.model.notes import Advice, NotChecked
 from specrun.model.outcome import Kind
+from specrun.tensors.convert import are_identical
 
 
 def check(subject: Replayed, run: Run) -> Iterator[Note]:
@@ -34,7 +35,7 @@ def check(subject: Replayed, run: Run) -> Iterator[Note]:
         return
     for start in subject.starts:
         one, other = run.after[start.name], second.after[start.name]
-        if are_equal(one, other):
+        if are_identical(one, other):
             continue
         # The order of atomics moves results a little, and tickets move them about. The poison makes them NaN.
         depends = torch.zeros_like(one, dtype=torch.bool)

@@ -32,6 +32,8 @@ def check(subject: Subject, run: Run) -> Iterator[Note]:
     other_poison = replace(run.change, filling=replace(run.change.filling, poison=Fill.HIGH))
     idle = _idle.setdefault(subject, set())
     if suspects.keys() <= idle:  # under another config; unless a result now depends on them, a trace has no news
+        if run.ignores_poison:
+            return
         untraced = subject.run(other_poison)
         if not untraced.error and not _output_that_differs(traced_run(subject, run), untraced):
             return

@@ -9,7 +9,6 @@ import pytest
 import torch
 
 from specrun.backends.protocol import Launches
-from specrun.backends.trace_results import Trace
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import reading
 from specrun.backends.triton.trace import records as limits
@@ -18,8 +17,9 @@ from specrun.backends.triton.trace.descriptors import Boxes
 from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
 from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind, survey
 from specrun.backends.triton.trace.reading import Operands, Reader
-from specrun.backends.triton.trace.records import NEVER, RECORD, AccessSite, Op, PageShare, SiteTable
+from specrun.backends.triton.trace.records import EPOCH_SHIFT, NEVER, RECORD, AccessSite, Op, PageShare, SiteTable
 from specrun.backends.triton.trace.sifting import Log, sifted
+from specrun.model.checks import Level
 from specrun.model.target import GPU
 from specrun.tensors.layouts import Geometry
 
@@ -36,6 +36,7 @@ VARIED = [
     AccessSite(Op.ATOMIC_UPDATE, 4, "k.py", 4, is_heeded=False, zero_is_idle=True),
     AccessSite(Op.ATOMIC_UPDATE, 4, "k.py", 5, is_heeded=False, is_local=True),
 ]
+CHANCES = [0.04, 0.44, 0.06, 0.4, 0.0, 0.0, 0.03, 0.03]  # of each of these, in the log of one program
 
 
 def trace_of_stores(per_program, num_ctas=1):
@@ -197,17 +198,52 @@ def test_stores_that_programs_repeat_reach_the_host_only_where_one_differs():
     records["address"], records["low"] = START + 16 * element, element
     records["high"][8 * 40 + 3] = 1
     log = Log(torch.from_numpy(records.view(np.uint8)), sites)
-    kept, stored = sifted(log, sites, {OUT: np.ones(len(VARIED), bool)}, Trace(), has_warps=True)
+    given = replace(OUT, block=SimpleNamespace())  # as an input has
+    kept, stored = sifted(log, {given: np.ones(len(VARIED), bool)}, Launches(GPU), np.ones((len(VARIED), 1), bool))
     assert sorted(set(kept[:]["address"])) == [START, START + 16 * 40]  # a tensor's first store is always kept
-    assert stored == {OUT: 16 * 98}
+    assert stored == {given: 16 * 98}
 
 
-def test_of_a_scalar_that_all_lanes_load_one_record_for_each_warp_reaches_the_host():
-    records, sites = np.zeros(4 * 32 + 1, RECORD), SiteTable(VARIED)
-    records["address"], records["time"], records["site"] = START, np.arange(len(records)), 1
-    records["warp"][:-1] = np.arange(4 * 32) // 32
-    records["site"][-1], records["moment"][-1] = 3, 1
-    log = Log(torch.from_numpy(records.view(np.uint8)), sites)
-    kept, _ = sifted(log, sites, {OUT: np.ones(len(VARIED), bool)}, Trace(), has_warps=True)
-    accesses = [(VARIED[site].op, warp) for site, warp in kept[:][["site", "warp"]].tolist()]
-    assert accesses == [*((Op.LOAD, warp) for warp in range(4)), (Op.STORE, 0)]
+def log_of_one_program(chance):
+    """On each of a few places, some warps load and store between barriers. Mostly the same one stores."""
+    rows = []
+    for place in range(4):
+        for step in range(1, chance.integers(2, 5)):
+            moment, site = int(chance.random() < 0.2 * step) << EPOCH_SHIFT | step, chance.choice(8, p=CHANCES)
+            warps = chance.permutation(3)[: chance.integers(1, 4)] if site in (1, 2) else [int(chance.random() < 0.1)]
+            rows += [(START + 16 * place, moment, site, warp, len(rows) + warp + 1) for warp in warps]
+    records = np.zeros(len(rows), RECORD)
+    records["address"], records["moment"], records["site"], records["warp"], records["low"] = zip(*rows, strict=True)
+    return records
+
+
+@pytest.mark.parametrize("level", [Level.STANDARD, Level.THOROUGH])
+def test_on_random_logs_of_one_program_sifting_keeps_each_missing_barrier(monkeypatch, level):
+    spots = [Spot(SpotKind.ACCESS, site, None, owner=0, outlets=[0] * (site.op is Op.LOAD)) for site in VARIED]
+    kernel, seen = SimpleNamespace(metadata=SimpleNamespace(num_ctas=1)), Counter()
+    binary = SimpleNamespace(kernel=kernel, survey=SimpleNamespace(spots=spots, no_warps=""), forges_pointers=False)
+
+    def places(records, passed, few):
+        monkeypatch.setattr(reading, "FEW_RECORDS", few)
+        launches = Launches(GPU, level=level)
+        reader = Reader(binary, launches, KernelCall(None, {}, (1, 1, 1)), Operands([OUT], [OUT], [None], []))
+        reader.read(Log(torch.from_numpy(records.view(np.uint8)), reader.bounds.sites), passed, PageShare())
+        reader.finish()
+        return {int(address) // 16 for each in launches.trace.missing_barriers for address in each.addresses}
+
+    for seed in range(150):
+        chance = np.random.default_rng(seed)
+        records, passed = log_of_one_program(chance), chance.random((1, MOST_WARPS)) < 0.8
+        whole = places(records, passed, 2**20)
+        assert places(records, passed, 0) == whole, seed
+        seen[bool(whole)] += 1
+    assert min(seen[True], seen[False]) > 15, seen
+
+
+@pytest.mark.parametrize(("level", "kept"), [(Level.STANDARD, 0), (Level.THOROUGH, 5)])
+def test_a_scalar_that_all_warps_load_and_one_then_stores_reaches_the_host_only_at_thorough(level, kept):
+    records = np.zeros(5, RECORD)
+    records["address"], records["site"], records["warp"] = START, [1, 1, 1, 1, 3], [0, 1, 2, 3, 0]
+    records["moment"][-1] = 1
+    log, reach = Log(torch.from_numpy(records.view(np.uint8)), SiteTable(VARIED)), {OUT: np.ones(len(VARIED), bool)}
+    assert len(sifted(log, reach, Launches(GPU, level=level), np.ones((len(VARIED), 4), bool))[0]) == kept

@@ -51,7 +51,9 @@ def run_within(
     survey, layout = binary.survey, BufferLayout.of(binary.survey)
     head = np.zeros(layout.records // 8, np.int64)
     head[layout.room // 8], head[layout.patience // 8] = room, PATIENCE
-    rows = [(start, end, share.first, share.width * is_watched, *screen, 0) for start, end, is_watched, screen in windows]
+    rows = [
+        (start, end, share.first, share.width * is_watched, *screen, 0) for start, end, is_watched, screen in windows
+    ]
     head[WINDOWS_START // 8 : layout.marks // 8].reshape(-1, WINDOW_BYTES // 8)[:] = rows
     buffer = launcher(head.view(np.uint8), layout.records + room * RECORD.itemsize)
     head = buffer[: layout.records].cpu().numpy()

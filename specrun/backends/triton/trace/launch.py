@@ -29,7 +29,7 @@ from specrun.backends.triton.trace.analysis import KernelCall, notes_stores, tra
 from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.buffer import FilledBuffer, Launcher, Window, run_within, widest_window
 from specrun.backends.triton.trace.ptx.survey import SpotKind
-from specrun.backends.triton.trace.reading import FEW_RECORDS, Operands, Reader, TraceBounds
+from specrun.backends.triton.trace.reading import Operands, Reader, TraceBounds
 from specrun.backends.triton.trace.records import RECORD, Array, Op, PageShare, TooLongError
 from specrun.backends.triton.trace.screen import CELL_BYTES, MOST_PROGRAMS, Screen, cells_of, screens_for
 from specrun.model.checks import Level
@@ -129,6 +129,7 @@ class TracedLaunch:
             elif not written.is_settled:
                 if run:  # its addresses follow the schedule, so they might never settle
                     self._screens = {}
+                room = max(room, min(most, 4 * written.wanted))  # the first accesses to each cell will be there too
                 shares.append(share)
             elif written.wanted <= room:
                 if written.wanted:
@@ -212,7 +213,9 @@ class TracedLaunch:
 
     def _only_summed(self) -> set[Extent | None]:
         """Tensors that only full atomics touch. Those cannot conflict, and a histogram has too many for any share."""
-        others = {spot.owner for spot in self.binary.distinct_accesses if spot.site.op <= Op.STORE or spot.site.is_local}
+        others = {
+            spot.owner for spot in self.binary.distinct_accesses if spot.site.op <= Op.STORE or spot.site.is_local
+        }
         if None in others or others & self._opened or self.binary.forges_pointers:
             return set()
         return set(self._owners) - {self._owners[owner] for owner in others if owner is not None}
@@ -280,7 +283,7 @@ class FencedLaunch(TracedLaunch):
         keeps_to_owners = not self.binary.may_subtract_addresses and not self.binary.forges_pointers
         owners = (*self._owners, None)
         windows = [Window(each.address, each.end) if each and keeps_to_owners else widest for each in owners]
-        withheld = run_within(self.binary, bounds, windows, launcher, PageShare(), FEW_RECORDS).withheld
+        withheld = run_within(self.binary, bounds, windows, launcher, PageShare(), _LEAST_ROOM).withheld
         if len(withheld):
             self._trace.strays.append(bounds.finding(withheld, self.launches))
 

@@ -15,7 +15,7 @@ from specrun.backends.protocol import Launches
 from specrun.backends.trace_results import MOST_REPORTED
 from specrun.backends.triton.extents import Extent, stray_finding, wild_finding
 from specrun.backends.triton.trace import records as limits
-from specrun.backends.triton.trace.analysis import Analysis, KernelCall, trace_of, unknown_memory
+from specrun.backends.triton.trace.analysis import Analysis, KernelCall, unknown_memory
 from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.descriptors import Boxes
 from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from specrun.backends.triton.trace.sifting import Log
 
 PART = 2**16  # records; a few megabytes, which stay in the processor's cache
-FEW_RECORDS = 2**15  # are quicker sorted on the host
+FEW_RECORDS = 2**12  # are quicker sorted on the host
 ALL_MEMORY = Extent.dense("memory", 2**12, 1, 2**57)  # no address outside of it is ever mapped
 
 
@@ -109,7 +109,8 @@ class Reader:
     def read(self, log: Log, passed: Array, share: PageShare) -> None:
         """`passed` is by outlet and warp."""
         analysis, sites = self._analysis, self.bounds.sites
-        records, stored = self._sorted(log)
+        is_used = _use_table(self._spots, passed)
+        records, stored = self._sorted(log, is_used)
 
         def parts() -> Iterator[Array]:
             wholes: Iterable[Any] = [records]
@@ -125,8 +126,7 @@ class Reader:
             return np.concatenate([part[sites.of(part, "can_order").astype(bool)] for part in parts()])
 
         analysis.order_by(atomics)
-        is_used = _use_table(self._spots, passed)
-        for part in parts():
+        for part in parts() if len(records) else ():
             is_fence = sites.of(part, "op") == Op.FENCE
             if share != PageShare() or is_fence.any():  # what can order programs is there whatever the share
                 part = part[share.holds(part["address"]) & ~is_fence]
@@ -149,14 +149,13 @@ class Reader:
             if finding.at not in [known.at for known in trace.strays]:
                 trace.strays.append(finding)
 
-    def _sorted(self, log: Log) -> tuple[Any, dict[Extent, int]]:
+    def _sorted(self, log: Log, is_used: Array) -> tuple[Any, dict[Extent, int]]:
         """The records that matter by address, and the bytes that the others have stored to each tensor."""
         from specrun.backends.triton.trace.sifting import sifted  # which needs torch
 
         if self._boxes or len(log) <= FEW_RECORDS:
             return by_address(log[:]), {}
-        bounds, trace = self.bounds, trace_of(self._launches)
-        return sifted(log.by_address(), bounds.sites, bounds.reach, trace, has_warps=not self._no_warps)
+        return sifted(log.by_address(), self.bounds.reach, self._launches, None if self._no_warps else is_used)
 
     def _examine(self, records: Array, is_used: Array) -> None:
         """Shows the analysis each tensor's records."""

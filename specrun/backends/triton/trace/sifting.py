@@ -6,26 +6,25 @@ address leaves most of them alone. Records that share a byte form a cluster, and
 The invariant: the analysis finds in what is kept all that it would find in the whole. So a cluster is kept if
 
 - it has a write, two actors, and an access that is no full atomic, as `conflicts.contested` asks, unless it is all
-  stores of one value to the same bytes;
+  stores of one value to the same bytes, or it is one program's, whose warps keep to `conflicts.between_warps`;
 - a record of it is not plainly inside one tensor;
 - a record of it may order programs, or is a load that gave poison or that an earlier conflict waits for; or
-- it has the first write to a tensor, or the first atomic, by which a store to an input is reported.
-
-Each lane of a warp records its own load of a scalar. They are one access to the analysis, so only the first is kept.
+- it has the first write to a tensor, or the first atomic, by which a store to an input may be reported.
 
 It uses only operations of torch, and so is tested on the host.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import torch
 
-from specrun.backends.trace_results import Trace
+from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent
-from specrun.backends.triton.trace.analysis import unread_in
-from specrun.backends.triton.trace.records import RECORD, Array, Op, SiteTable
+from specrun.backends.triton.trace.analysis import notes_stores, trace_of, unread_in
+from specrun.backends.triton.trace.records import EPOCH_SHIFT, NEVER, RECORD, Array, Op, SiteTable
+from specrun.model.checks import Level
 
 _FIELDS: Any = RECORD.fields
 _OFFSETS = {name: offset for name, (_, offset) in _FIELDS.items()}
@@ -73,12 +72,14 @@ class Log:
 
 
 def sifted(
-    log: Log, sites: SiteTable, reach: Mapping[Extent, Array], trace: Trace, *, has_warps: bool
+    log: Log, reach: Mapping[Extent, Array], launches: Launches, use_table: Array | None
 ) -> tuple[Log, dict[Extent, int]]:
     """What is kept of a sorted log, and how many bytes of each tensor the dropped records have written.
 
-    `reach` tells for each tensor which sites may touch it.
+    `reach` tells for each tensor which sites may touch it. `use_table` tells by site and warp whether what is loaded is
+    used; it is None if the records' warps mean nothing.
     """
+    sites, has_warps = log.sites, use_table is not None
     addresses, sizes, writes = log.field("address").contiguous(), log.of_site("size"), _writes(log, sites)
     # A cluster ends where as many records have ended as have begun.
     joins = torch.zeros_like(writes)
@@ -96,6 +97,10 @@ def sifted(
     matters = in_a_cluster_with(is_new_actor) & in_a_cluster_with(writes) & in_a_cluster_with(is_plain)
     if has_warps and matters.any():
         matters &= in_a_cluster_with(joins & ~_repeats_a_store(log, sites))
+        is_between_programs = joins.clone()
+        is_between_programs[1:] &= log.field("program").diff() != 0
+        is_between_warps = _may_lack_a_barrier(log, clusters, writes, use_table, launches.level is Level.THOROUGH)
+        matters &= in_a_cluster_with(is_between_programs | is_between_warps)
     if any(site.polls for site in sites.all):
         matters |= log.of_site("can_order")
 
@@ -105,51 +110,66 @@ def sifted(
     homes = torch.zeros_like(addresses, dtype=torch.int8)
     for extent, rows in rows_of.items():
         homes[rows] += 1
-        matters[rows] |= _matter_to(extent, log.take(rows), reach[extent], trace, writes[rows])
+        matters[rows] |= _matter_to(extent, log.take(rows), reach[extent], launches, writes[rows])
     is_kept = in_a_cluster_with(matters | (homes != 1))
 
     stored, is_dropped_write = {}, writes & ~is_kept
     for extent, rows in rows_of.items():
+        if not notes_stores(launches, extent):
+            continue
         starts, lengths = addresses[rows][is_dropped_write[rows]], sizes[rows][is_dropped_write[rows]]
         if len(starts):
             stored[extent] = int(lengths[0] + lengths[1:][starts.diff() > 0].sum())
-    kept = log.take(is_kept)
-    return kept.take(~_repeats_a_load(kept, sites)), stored
+    return log.take(is_kept), stored
 
 
-def _repeats_a_load(log: Log, sites: SiteTable) -> torch.Tensor:
-    """Which records are plain loads that differ from the record before them only in their time."""
-    is_load = log.of_site([site.op is Op.LOAD and not site.can_order for site in sites.all])
-    return _are_alike(is_load, map(log.field, ("address", "moment", "low", "high", "program", "site", "warp")))
+def _may_lack_a_barrier(
+    log: Log, clusters: torch.Tensor, writes: torch.Tensor, use_table: Array, with_copies: bool
+) -> torch.Tensor:
+    """Which records lie between the same two barriers as others of their cluster, and may conflict with them."""
+    moments, warps = log.field("moment"), log.field("warp").long()
+    keys, groups = torch.unique(clusters << EPOCH_SHIFT | moments >> EPOCH_SHIFT, return_inverse=True)
+    is_used = torch.as_tensor(use_table, device=warps.device)[log.field("site").long(), warps]
+
+    def most(values: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:
+        """In each record's group."""
+        nothing = torch.full_like(keys, -NEVER)
+        return nothing.scatter_reduce_(0, groups, values.long().where(chosen, -NEVER), "amax")[groups]
+
+    writer, first_write = most(warps, writes), -most(-moments, writes)
+    is_anothers = is_used & (writer >= 0) & (warps != writer)
+    if with_copies:
+        return is_anothers
+    # Several warps may load the very bytes that one of them then stores.
+    ops, places = log.of_site("op"), log.field("address") * 64 + log.of_site("size")
+    is_early_load = (ops == Op.LOAD) & (moments < first_write)
+    is_odd = (places != most(places, writes)) | (ops > Op.STORE) | (is_anothers & ~is_early_load)
+    writer_has_loaded = most(warps, is_used & is_early_load & (warps == writer)) >= 0
+    return is_anothers & ((most(warps, is_odd) >= 0) | ~writer_has_loaded)
 
 
 def _repeats_a_store(log: Log, sites: SiteTable) -> torch.Tensor:
     """Which records are plain stores, like the record before them, and of the same value to the same bytes."""
     is_store = log.of_site([site.op is Op.STORE and site.has_value and not site.is_deferred for site in sites.all])
-    return _are_alike(is_store, (log.of_site("size"), *map(log.field, ("address", "low", "high"))))
-
-
-def _are_alike(chosen: torch.Tensor, columns: Iterable[torch.Tensor]) -> torch.Tensor:
-    """Which chosen rows follow a chosen one that is equal in all these columns."""
-    repeats = torch.zeros_like(chosen)
-    repeats[1:] = chosen[1:] & chosen[:-1]
-    for column in columns:
+    repeats = torch.zeros_like(is_store)
+    repeats[1:] = is_store[1:] & is_store[:-1]
+    for column in (log.of_site("size"), *map(log.field, ("address", "low", "high"))):
         repeats[1:] &= column[1:] == column[:-1]
     return repeats
 
 
-def _matter_to(extent: Extent, log: Log, reach: Array, trace: Trace, writes: torch.Tensor) -> torch.Tensor:
+def _matter_to(extent: Extent, log: Log, reach: Array, launches: Launches, writes: torch.Tensor) -> torch.Tensor:
     """Which records matter even alone. All of them start between the tensor's first byte and its last."""
     ops = log.of_site("op")
     matters: torch.Tensor = ~(extent.holds(log.field("address"), log.of_site("size")) & log.of_site(reach))
-    if unread_in(trace, extent):
+    if unread_in(trace_of(launches), extent):
         matters |= ops == Op.LOAD
     if extent.poison is not None:
         half = 2 ** (8 * extent.itemsize - 1)
         elements = torch.stack([log.field("low"), log.field("high")], dim=1).view(_integers_of(extent.itemsize))
         gave_poison = (elements == (extent.poison + half) % (2 * half) - half).any(dim=1)
         matters |= (ops == Op.LOAD) & (gave_poison | ~log.of_site("has_value"))
-    for is_of_the_kind in (writes, ops > Op.STORE):
+    for is_of_the_kind in (writes, ops > Op.STORE) if notes_stores(launches, extent) else ():
         matters[is_of_the_kind.byte().argmax()] = True
     return matters
 

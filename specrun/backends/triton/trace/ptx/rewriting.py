@@ -74,6 +74,13 @@ ld.global.nc.v2.u64 {{{{~y, ~z}}}}, [{{window}}+16]; shr.u64 ~x, ~at, {PAGE_SHIF
 cvt.u32.u64 ~b, ~y; mul.lo.u32 ~a, ~a, {PAGE_HASH}; sub.u32 ~a, ~a, ~b; cvt.u64.u32 ~x, ~a;
 setp.ge.and.u64 ~skip, ~x, ~z, ~inside; not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
 """
+# Each lane loads its own copy of a scalar. To the analysis that is one access, so only the first lane records it.
+_ONE_LANE = """
+mad.lo.u64 ~x, ~moment, 0x14057B7EF767814F, ~at; selp.b64 ~x, ~x, 0, ~on;
+activemask.b32 ~a; match.all.sync.b64 ~b, ~x, ~a; mov.b32 ~a, %lanemask_lt; and.b32 ~a, ~a, ~b;
+mov.b32 ~b, {writes}; setp.eq.u32 ~skip, ~b, 0; setp.ne.and.u32 ~skip, ~a, 0, ~skip;
+not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
+"""
 # `screen` explains the cells. `~writes` is `_WRITES` or zero.
 _SCREEN = f"""
 {{{{ .reg .pred ~screened, ~contested; .reg .b32 ~c;
@@ -218,7 +225,7 @@ def _appending(spot: Spot, number: int, survey: Survey, by_call: bool) -> str:
 
 def _choice(window: str, writes: str) -> str:
     """The code that leaves `~on` true only if the access is to be recorded."""
-    return _SHARE.format(window=window) + _SCREEN.format(window=window, writes=writes)
+    return _ONE_LANE.format(writes=writes) + _SHARE.format(window=window) + _SCREEN.format(window=window, writes=writes)
 
 
 def window_of(spot: Spot, survey: Survey) -> int | None:
