@@ -65,6 +65,7 @@ class GuardedAllocations(CallMode):
             label = f"the tensor from {name.strip('_')}() {self._whence()}"
             with native_in_this_thread():
                 block = self._memory.place(label, result.dtype, geometry, result.device, values)
+            block.may_be_an_input = False
             self._memory.allocated.append(block)
             return block.tensor
         return result

@@ -33,6 +33,8 @@ class Damage:
 class Guarded:
     """`tensor` is for the code under test. Its storage is cut to fit, so it looks like any other tensor."""
 
+    may_be_an_input = True  # then the trace notes every store to it
+
     def __init__(
         self,
         name: str,

@@ -154,7 +154,7 @@ class Executor:
         if tensor.name in change.filling.revived:
             values = without_dead_slots(tensor)
         try:
-            return memory.place(tensor.name, tensor.dtype, layout.stored, self.device, values)
+            block = memory.place(tensor.name, tensor.dtype, layout.stored, self.device, values)
         except RuntimeError as error:
             if not layout.far_pitch:
                 raise
@@ -162,6 +162,8 @@ class Executor:
             raise Unsupported(
                 f"the layout far needs {size:.0f} GiB for {tensor.name}, and memory is short", "no-memory"
             ) from error
+        block.may_be_an_input = tensor.role is Role.IN
+        return block
 
     @contextmanager
     def _observed(self, run: Run) -> Iterator[None]:

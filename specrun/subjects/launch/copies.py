@@ -84,6 +84,8 @@ class Original:
 class Copy(Guarded):
     """All around its elements counts as a guard zone: the rest of its storage too."""
 
+    may_be_an_input = False  # a launch's tensors have no roles
+
     def __init__(self, original: Original, fill: Fill) -> None:
         self.original, view = original, original.view
         self.name, self.dtype, self.geometry = original.name, view.dtype, view.geometry

@@ -67,9 +67,7 @@ class LaunchSubject(Replayed):
         memory = Memory(change.filling)
         memory.blocks += copies
         level = self.level if is_traced else Level.BASIC
-        launches = Launches(self.target, memory=memory, level=level, traced=is_traced, keeps_to_owners=True)
-        launches.waived = frozenset({"inputs"})  # nothing tells which tensors are inputs
-        run = Run(change, {}, launches)
+        run = Run(change, {}, Launches(self.target, memory=memory, level=level, traced=is_traced, keeps_to_owners=True))
         if change == Change():
             self.first, run.launches.configs = run, list(self._others)
         self._replay(self._replays[key], copies, run)

@@ -8,6 +8,8 @@ address is traced to a tensor, none is.
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,7 +33,7 @@ class Tables:
 
 
 def tables_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Tables:
-    if not _may_forge(launch, tensors):
+    if not _may_forge(launch.function, tuple(tensors)):
         return Tables()
     leaves = (leaf for name, value in launch.arguments.items() for leaf in nested.leaves(name, value))
     queue: list[tuple[str, torch.Tensor | int]] = [(name, each) for name, each in leaves if type(each) is int]
@@ -59,11 +61,12 @@ def tables_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Tables:
     return found
 
 
-def _may_forge(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> bool:
+@lru_cache(maxsize=256)
+def _may_forge(function: Any, tensors: tuple[str, ...]) -> bool:
     """Whether the kernel's text names a type of pointer, or casts to that of a parameter."""
     parameters = "|".join(map(re.escape, tensors))
     pattern = rf"pointer_type|pi32_t|(\.to\(|cast\(.*?)\s*(?<!\w)({parameters})\.d?type\s*[,)]"
-    return bool(re.search(pattern, text_with_helpers(launch.function)))
+    return bool(re.search(pattern, text_with_helpers(function)))
 
 
 def _entries(holder: torch.Tensor | int) -> np.ndarray | None:

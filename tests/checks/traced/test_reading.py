@@ -160,7 +160,7 @@ def random_log(chance):
 def test_on_random_logs_sifting_changes_no_result(monkeypatch):
     spots = [Spot(SpotKind.ACCESS, site, None, owner=0) for site in VARIED]
     kernel = SimpleNamespace(metadata=SimpleNamespace(num_ctas=1))
-    block = SimpleNamespace(dtype=torch.int32, margin=0)
+    block = SimpleNamespace(dtype=torch.int32, margin=0, may_be_an_input=True)
     dense = replace(Extent.dense("out", START, 4, 1200), block=block)
     with_gaps = replace(Extent.laid_out("out", START, 4, Geometry((2, 596), (604, 1))), block=block)
     seen = Counter()
@@ -198,7 +198,7 @@ def test_stores_that_programs_repeat_reach_the_host_only_where_one_differs():
     records["address"], records["low"] = START + 16 * element, element
     records["high"][8 * 40 + 3] = 1
     log = Log(torch.from_numpy(records.view(np.uint8)), sites)
-    given = replace(OUT, block=SimpleNamespace())  # as an input has
+    given = replace(OUT, block=SimpleNamespace(may_be_an_input=True))
     kept, stored = sifted(log, {given: np.ones(len(VARIED), bool)}, Launches(GPU), np.ones((len(VARIED), 1), bool))
     assert sorted(set(kept[:]["address"])) == [START, START + 16 * 40]  # a tensor's first store is always kept
     assert stored == {given: 16 * 98}

@@ -51,10 +51,11 @@ def traced(plan, *, ptx=PTX, is_poisoned=False, before_each_run=lambda plan: Non
     memory, counts = Memory(Filling()), []
     values = None if is_poisoned else torch.zeros(COUNT, dtype=torch.int32)
     x = memory.place("x", torch.int32, geometry((COUNT,), "contiguous"), torch.device("cpu"), values).tensor
+    memory.blocks[0].may_be_an_input = False
     source = SimpleNamespace(signature={"x": "*i32", "plan": "*i32"})
-    asm, metadata = {"ptx": ptx, "ttgir": ""}, SimpleNamespace(num_ctas=1)
+    asm, metadata = {"ptx": ptx, "ttgir": ""}, SimpleNamespace(num_ctas=1, num_warps=THREADS // 32)
     binary = TracedBinary(SimpleNamespace(asm=asm, src=source, hash=ptx, metadata=metadata))
-    launches = Launches(GPU, memory=memory, level=Level.THOROUGH, traced=True, waived=frozenset({"inputs"}))
+    launches = Launches(GPU, memory=memory, level=Level.THOROUGH, traced=True)
     module = Module(rewritten(ptx, survey(ptx)))
 
     def launcher(head, size):
@@ -138,3 +139,30 @@ def test_a_launch_whose_addresses_change_from_run_to_run_loses_its_screen():
     shown, counts = traced(torch.full_like(each_to_its_own(), -1), before_each_run=move_the_race)
     ((element, _),) = shown["races"]
     assert (element.offset, len(counts)) == (8, 3)
+
+
+# What the narrow load gives is used only by the warps that make the wide store.
+IN_PLACE = PTX.replace("{%r3, %r3, %r3, %r3}", "{%r8, %r8, %r8, %r8}")
+
+
+def with_a_spare_warp():
+    """Each program's second warp loads what its first one does, and stores nothing."""
+    plan = each_to_its_own().view(PROGRAMS, 2, 32, len(STEPS))
+    plan[..., [WIDE_LOAD, STORE]] = -1
+    plan[:, 1, :, LOAD], plan[:, 1, :, WIDE_STORE] = plan[:, 0, :, LOAD], -1
+    return plan.view(-1, len(STEPS))
+
+
+def test_loads_that_spare_warps_drop_contest_nothing():
+    assert traced(with_a_spare_warp(), ptx=IN_PLACE) == ({}, [0, 0])
+
+
+def test_a_warp_that_was_spare_only_in_the_first_run_is_not_left_out():
+    runs = iter(range(10))
+
+    def use_the_load(plan):
+        if next(runs):
+            plan[32, WIDE_STORE] = COUNT - 4
+
+    shown, counts = traced(with_a_spare_warp(), ptx=IN_PLACE, before_each_run=use_the_load)
+    assert list(shown) == ["barriers"] and len(counts) == 3

@@ -67,9 +67,9 @@ def watches_loads(trace: Trace, extent: Extent) -> bool:
     return extent.poison is not None or bool(unread_in(trace, extent))
 
 
-def notes_stores(launches: Launches, extent: Extent) -> bool:
+def notes_stores(extent: Extent) -> bool:
     """Whether any store to a tensor matters, since it may be an input."""
-    return bool(extent.block) and extent.poison is None and "inputs" not in launches.waived
+    return bool(extent.block and extent.block.may_be_an_input) and extent.poison is None
 
 
 def unread_in(trace: Trace, extent: Extent) -> list[Clashes]:
@@ -107,7 +107,7 @@ class Analysis:
         writes = sites.writes(records)
         if not writes.any():
             return
-        if notes_stores(self._launches, extent) and extent.name not in self.trace.stores:
+        if notes_stores(extent) and extent.name not in self.trace.stores:
             self._note_stores(extent, records, writes)
         with_copies = self._launches.level is Level.THOROUGH
         if conflicts.has_blind_spot(records, sites, writes):

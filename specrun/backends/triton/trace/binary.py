@@ -59,7 +59,8 @@ class TracedBinary:
         file, line = (function.__code__.co_filename, function.__code__.co_firstlineno) if function else ("kernel", 1)
         if not spot.site.file:  # the PTX has no line numbers
             return spot._replace(site=spot.site._replace(file=file, line=line))
-        if os.path.basename(spot.site.file) == os.path.basename(file):  # the cache may have it from a copy of the file
+        # The cache may have it from a copy of the file.
+        if spot.site.file != file and os.path.basename(spot.site.file) == os.path.basename(file):
             return spot._replace(site=spot.site._replace(file=file))
         return spot
 

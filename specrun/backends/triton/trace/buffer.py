@@ -39,7 +39,7 @@ class FilledBuffer(NamedTuple):
     wanted: int  # records; more than the log has, if they did not fit
     passed: Array  # by outlet and warp
     withheld: Array  # the records outside their windows, by address
-    is_settled: bool  # else a screen has left out records that matter
+    has_changed: bool  # a contested cell of a screen has
 
 
 def run_within(
@@ -51,9 +51,7 @@ def run_within(
     survey, layout = binary.survey, BufferLayout.of(binary.survey)
     head = np.zeros(layout.records // 8, np.int64)
     head[layout.room // 8], head[layout.patience // 8] = room, PATIENCE
-    rows = [
-        (start, end, share.first, share.width * is_watched, *screen, 0) for start, end, is_watched, screen in windows
-    ]
+    rows = [(start, end, share.first, share.width * is_watched, *screen) for start, end, is_watched, screen in windows]
     head[WINDOWS_START // 8 : layout.marks // 8].reshape(-1, WINDOW_BYTES // 8)[:] = rows
     buffer = launcher(head.view(np.uint8), layout.records + room * RECORD.itemsize)
     head = buffer[: layout.records].cpu().numpy()
@@ -62,7 +60,7 @@ def run_within(
     log = Log(records.cpu() if 0 < wanted <= FEW_RECORDS else records, bounds.sites)
     withheld = _outside(windows, log, survey) if wanted else np.zeros(0, RECORD)
     passed = head[layout.marks :].reshape(-1, MOST_WARPS).astype(bool)
-    return FilledBuffer(log, wanted, passed, withheld, is_settled=not head[layout.unsettled])
+    return FilledBuffer(log, wanted, passed, withheld, has_changed=bool(head[layout.has_changed]))
 
 
 def _outside(windows: list[Window], log: Log, survey: Survey) -> Array:

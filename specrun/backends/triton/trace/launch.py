@@ -17,7 +17,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,9 @@ from specrun.backends.triton.trace.analysis import KernelCall, notes_stores, tra
 from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.buffer import FilledBuffer, Launcher, Window, run_within, widest_window
 from specrun.backends.triton.trace.ptx.survey import SpotKind
-from specrun.backends.triton.trace.reading import Operands, Reader, TraceBounds
+from specrun.backends.triton.trace.reading import Operands, Reader, TraceBounds, use_table
 from specrun.backends.triton.trace.records import RECORD, Array, Op, PageShare, TooLongError
-from specrun.backends.triton.trace.screen import CELL_BYTES, MOST_PROGRAMS, Screen, cells_of, screens_for
+from specrun.backends.triton.trace.screen import MOST_PROGRAMS, Screen, Screens
 from specrun.model.checks import Level
 from specrun.tensors import nested
 
@@ -41,7 +41,6 @@ _LEAST_ROOM, _MOST_ROOM = 2**17, 2**30  # records; the clock has 31 bits
 MOST_UNSPLIT = 2**26  # records that no share can part; they all go to the host
 _MANY_SHARES = 32  # beyond so many, a buffer of up to `MOST_UNSPLIT` records saves launches
 _SHARE_OF_FREE_MEMORY = 1 / 5  # sifting takes three times the buffer again
-_SURELY_FREE = 2**28  # bytes; asking the driver takes longer than a small launch
 
 
 class TracedLaunch:
@@ -51,7 +50,6 @@ class TracedLaunch:
         self._grid, self._trace = tuple(map(int, grid)), trace_of(launches)
         self._opened: set[int | None] = set()  # owners that reach beyond their own tensor
         self._before: dict[Extent, tuple[Any, Any]] = {}  # the memory that may have been written, and what it held
-        self._screens: dict[Extent, Screen] = {}
         self._has_overflowed = False
 
     def is_called_for(self) -> bool:
@@ -112,24 +110,19 @@ class TracedLaunch:
         most = limits.MOST_RECORDS
         if size > most * RECORD.itemsize:
             most = max(most, min(size // RECORD.itemsize, affordable()))
-        widths = self._screenable(free_memory)
-        self._screens, _cells = screens_for(widths) if widths else ({}, None)
-        needs_few = widths and self._written <= widths.keys()
-        shares, room = [PageShare()], min(most, _LEAST_ROOM if needs_few else max(_LEAST_ROOM, size // 4))
-        for run in itertools.count():
-            if not shares:
-                return
+        screens = Screens(self._screenable(), free_memory)
+        ample = min(most, max(_LEAST_ROOM, size // 4))
+        shares, room = [PageShare()], min(most, _LEAST_ROOM) if self._written <= screens.by_tensor.keys() else ample
+        while shares:
             share = shares.pop()
-            written = self._run(launcher, share, room, reader.bounds)
+            written = self._run(launcher, share, room, reader.bounds, screens)
             if right := self._rightly_outside(written.withheld, reader.bounds):
                 assert not right <= self._opened
                 self._opened |= right
-                self._screens = {}  # accesses through an open window would pass them by
+                screens.remove()  # accesses through an open window would pass them by
                 shares.append(share)
-            elif not written.is_settled:
-                if run:  # its addresses follow the schedule, so they might never settle
-                    self._screens = {}
-                room = max(room, min(most, 4 * written.wanted))  # the first accesses to each cell will be there too
+            elif not screens.accept(written.has_changed, partial(self._use_table, written.passed, screens)):
+                room = max(room, ample)
                 shares.append(share)
             elif written.wanted <= room:
                 if written.wanted:
@@ -160,7 +153,7 @@ class TracedLaunch:
         is_stray, _ = bounds.sort_out(withheld)
         return {self.binary.survey.spots[site].owner for site in np.unique(withheld["site"][~is_stray])}
 
-    def _screenable(self, free_memory: Callable[[], int]) -> dict[Extent, int]:
+    def _screenable(self) -> dict[Extent, int]:
         """The tensors of which only contested writes matter, each with the bytes of its widest access."""
         survey, spots = self.binary.survey, self.binary.distinct_accesses
         # Each access must come through its own tensor's window, and from a known warp.
@@ -170,36 +163,45 @@ class TracedLaunch:
             return {}
         if math.prod(self._grid) > MOST_PROGRAMS or _overlap(self._extents):
             return {}
-        widths = {each: 1 for each in self._written if not each.has_gaps and not notes_stores(self.launches, each)}
+        widths = {each: 1 for each in self._written if not each.has_gaps and not notes_stores(each)}
         for spot in spots:
             if (extent := self._owners[spot.owner or 0]) in widths:
                 widths[extent] = max(widths[extent], spot.site.size)
-        size = CELL_BYTES * sum(cells_of(*each) for each in widths.items())
-        return widths if size <= _SURELY_FREE or size <= free_memory() // 2 else {}
+        return widths
 
-    def _run(self, launcher: Launcher, share: PageShare, room: int, bounds: TraceBounds) -> FilledBuffer:
+    def _use_table(self, passed: Array, screens: Screens) -> Array:
+        """False only where leaving a load out would spare a screen."""
+        spots = self.binary.survey.spots
+        table = use_table(spots, passed)
+        table[[spot.owner is None or self._owners[spot.owner] not in screens.by_tensor for spot in spots]] = True
+        table[:, self.binary.kernel.metadata.num_warps :] = True
+        return table
+
+    def _run(
+        self, launcher: Launcher, share: PageShare, room: int, bounds: TraceBounds, screens: Screens
+    ) -> FilledBuffer:
         self._put_back()
         for extent in self._written - self._before.keys():
             memory = extent.memory()
             self._before[extent] = memory, memory.clone()
-        return run_within(self.binary, bounds, list(self._windows(bounds)), launcher, share, room)
+        return run_within(self.binary, bounds, list(self._windows(bounds, screens.by_tensor)), launcher, share, room)
 
     def _put_back(self) -> None:
         for memory, before in self._before.values():
             memory.copy_(before)
 
-    def _windows(self, bounds: TraceBounds) -> Iterator[Window]:
+    def _windows(self, bounds: TraceBounds, screens: dict[Extent, Screen]) -> Iterator[Window]:
         """Loads that stay inside a tensor which nothing writes are most of all accesses, and need no record."""
         widest = widest_window(self._extents if bounds.knows_all_memory else [])
         written, summed = self._written, self._only_summed()
         if not self._has_overflowed:
-            summed = {each for each in summed if each in self._screens}
+            summed = {each for each in summed if each in screens}
         for owner, extent in enumerate(self._owners):
             if extent is None or self.binary.forges_pointers or owner in self._opened:
                 yield widest
             else:
                 loads_matter = extent not in self._operands.unwatched
-                screen = self._screens.get(extent, Screen())._replace(passes_loads=loads_matter)
+                screen = screens.get(extent, Screen())._replace(passes_loads=loads_matter)
                 yield Window(extent.address, extent.end, loads_matter or extent in written - summed, screen)
         yield widest
 

@@ -109,7 +109,7 @@ class Reader:
     def read(self, log: Log, passed: Array, share: PageShare) -> None:
         """`passed` is by outlet and warp."""
         analysis, sites = self._analysis, self.bounds.sites
-        is_used = _use_table(self._spots, passed)
+        is_used = use_table(self._spots, passed)
         records, stored = self._sorted(log, is_used)
 
         def parts() -> Iterator[Array]:
@@ -195,7 +195,7 @@ def _without_warps(records: Array, blocks_in_a_program: int) -> Array:
     return records
 
 
-def _use_table(spots: list[Spot], passed: Array) -> Array:
+def use_table(spots: list[Spot], passed: Array) -> Array:
     """By site and warp. Spare warps load a copy of a small tile and drop it. The last column is `ANY_WARP`'s."""
     table = np.ones((len(spots), MOST_WARPS + 1), dtype=bool)
     for number, spot in enumerate(spots):
@@ -204,8 +204,8 @@ def _use_table(spots: list[Spot], passed: Array) -> Array:
     return table
 
 
-def _used(records: Array, use_table: Array) -> Array:
-    if use_table.all():
+def _used(records: Array, table: Array) -> Array:
+    if table.all():
         return records
-    is_used = use_table[records["site"], records["warp"]]
+    is_used = table[records["site"], records["warp"]]
     return records if is_used.all() else records.take(np.flatnonzero(is_used))

@@ -5,19 +5,26 @@ access sets, with an atomic `or`, the number of its warp in the lower half and t
 also sets the top bit of both. So the halves share a low bit only once two warps have come. A cell with two warps and a
 write is contested, and only there can accesses conflict.
 
-An access is recorded if its cell is contested by then. Most right launches leave no record at all. Otherwise the
-earliest accesses to a contested cell are missing, and the launch is made again with the cells as they are.
+Most right launches contest no cell, and leave no record at all. Any other is made again with the cells as they are,
+and then records its accesses to the contested ones.
 
-The invariant: a run in which no contested cell changes has recorded every access to every cell that it contests.
+Spare warps load a copy of a small tile and drop it, which would contest every cell of a kernel that works in place. So
+if the first run shows such loads, the cells start anew without them.
+
+The invariant: a run in which no contested cell changes, and no load that was left out is used, has recorded every
+access that counts to every cell that it contests.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
+from specrun.backends.triton.trace.records import Array
 
 MOST_PROGRAMS = 2**31 // MOST_WARPS
-CELL_BYTES = 8
+_CELL_BYTES = 8
+_SURELY_FREE = 2**28  # bytes; asking the driver takes longer than a small launch
 
 
 class Screen(NamedTuple):
@@ -26,20 +33,49 @@ class Screen(NamedTuple):
     origin: int = 0  # where the cell of the address 0 would lie
     shift: int = 0  # from an address to the number of its cell
     passes_loads: bool = False  # all of them, as they may give poison
+    use_table: int = 0  # the address of a byte for each site and warp, which is zero if its accesses do not count
 
 
-def cells_of(extent: Extent, width: int) -> int:
-    return (extent.end - 1) // width - extent.address // width + 1
+class Screens:
+    """Of one launch, through all its runs."""
 
+    def __init__(self, widths: dict[Extent, int], free_memory: Callable[[], int]) -> None:
+        """`widths` has the bytes of each tensor's widest access. If their cells do not fit, none is screened."""
+        import torch
 
-def screens_for(widths: dict[Extent, int]) -> tuple[dict[Extent, Screen], Any]:
-    """`widths` has the bytes of each tensor's widest access. Also gives the memory of the cells, to be kept alive."""
-    import torch
+        self.by_tensor: dict[Extent, Screen] = {}
+        self._use_table: Any = None  # on the host, and on the device
+        self._runs = 0  # since the cells were empty
+        counts = {each: (each.end - 1) // width - each.address // width + 1 for each, width in widths.items()}
+        size = _CELL_BYTES * sum(counts.values())
+        if not size or (size > _SURELY_FREE and size > free_memory() // 2):
+            return
+        self._cells = torch.zeros(size, dtype=torch.uint8, device=next(iter(widths)).memory().device)
+        start = self._cells.data_ptr()
+        for extent, width in widths.items():
+            self.by_tensor[extent] = Screen(start - _CELL_BYTES * (extent.address // width), width.bit_length() - 1)
+            start += _CELL_BYTES * counts[extent]
 
-    count, device = sum(cells_of(*each) for each in widths.items()), next(iter(widths)).memory().device
-    memory = torch.zeros(count * CELL_BYTES, dtype=torch.uint8, device=device)
-    screens, start = {}, memory.data_ptr()
-    for extent, width in widths.items():
-        screens[extent] = Screen(start - CELL_BYTES * (extent.address // width), width.bit_length() - 1)
-        start += CELL_BYTES * cells_of(extent, width)
-    return screens, memory
+    def accept(self, has_changed: bool, use_table: Callable[[], Array]) -> bool:
+        """Whether the latest run has recorded all that matters. If not, the screens are made ready for the next."""
+        self._runs += 1
+        if not self.by_tensor:
+            return True
+        if self._use_table is not None and (use_table() & ~self._use_table[0]).any():
+            self.remove()
+            return False
+        if has_changed and self._runs > 1:  # its addresses follow the schedule, so they might never settle
+            self.remove()
+        elif has_changed and self._use_table is None and not (table := use_table()).all():
+            self._leave_out_unused(table)
+        return not has_changed
+
+    def remove(self) -> None:
+        self.by_tensor = {}
+
+    def _leave_out_unused(self, table: Array) -> None:
+        self._use_table = table, self._cells.new_tensor(table[:, :MOST_WARPS].copy())
+        address = self._use_table[1].data_ptr()
+        self.by_tensor = {extent: screen._replace(use_table=address) for extent, screen in self.by_tensor.items()}
+        self._cells.zero_()
+        self._runs = 0

@@ -115,7 +115,7 @@ def sifted(
 
     stored, is_dropped_write = {}, writes & ~is_kept
     for extent, rows in rows_of.items():
-        if not notes_stores(launches, extent):
+        if not notes_stores(extent):
             continue
         starts, lengths = addresses[rows][is_dropped_write[rows]], sizes[rows][is_dropped_write[rows]]
         if len(starts):
@@ -169,7 +169,7 @@ def _matter_to(extent: Extent, log: Log, reach: Array, launches: Launches, write
         elements = torch.stack([log.field("low"), log.field("high")], dim=1).view(_integers_of(extent.itemsize))
         gave_poison = (elements == (extent.poison + half) % (2 * half) - half).any(dim=1)
         matters |= (ops == Op.LOAD) & (gave_poison | ~log.of_site("has_value"))
-    for is_of_the_kind in (writes, ops > Op.STORE) if notes_stores(launches, extent) else ():
+    for is_of_the_kind in (writes, ops > Op.STORE) if notes_stores(extent) else ():
         matters[is_of_the_kind.byte().argmax()] = True
     return matters
 

@@ -81,17 +81,25 @@ activemask.b32 ~a; match.all.sync.b64 ~b, ~x, ~a; mov.b32 ~a, %lanemask_lt; and.
 mov.b32 ~b, {writes}; setp.eq.u32 ~skip, ~b, 0; setp.ne.and.u32 ~skip, ~a, 0, ~skip;
 not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
 """
-# `screen` explains the cells. `~writes` is `_WRITES` or zero.
+# `screen` explains the cells. `writes` is `_WRITES` or zero.
 _SCREEN = f"""
-{{{{ .reg .pred ~screened, ~contested; .reg .b32 ~c;
+{{{{ .reg .pred ~screened, ~contested, ~changed; .reg .b32 ~c;
 ld.global.nc.v2.u64 {{{{~y, ~z}}}}, [{{window}}+32];
 setp.ne.and.u64 ~screened, ~y, 0, ~inside; and.pred ~screened, ~screened, ~on;
-cvt.u32.u64 ~a, ~z; shr.u64 ~x, ~at, ~a; mad.lo.u64 ~x, ~x, 8, ~y;
-shr.u32 ~a, ~warp, 16; mad.lo.u32 ~a, ~program, {MOST_WARPS}, ~a; xor.b32 ~b, ~a, {_WRITES - 1};
+cvt.u32.u64 ~a, ~z; shr.u64 ~x, ~at, ~a; mad.lo.u64 ~x, ~x, 8, ~y; shr.u32 ~a, ~warp, 16;
+
+ld.global.nc.u64 ~y, [{{window}}+56]; setp.ne.and.u64 ~skip, ~y, 0, ~screened;
+mov.b32 ~b, {{number}}; mad.lo.u32 ~b, ~b, {MOST_WARPS}, ~a; cvt.u64.u32 ~z, ~b; add.s64 ~y, ~y, ~z;
+mov.b32 ~c, 1; @~skip ld.global.nc.u8 ~c, [~y];
+setp.ne.and.u32 ~on, ~c, 0, ~on; and.pred ~screened, ~screened, ~on;
+
+mad.lo.u32 ~a, ~program, {MOST_WARPS}, ~a; xor.b32 ~b, ~a, {_WRITES - 1};
 or.b32 ~a, ~a, {{writes}}; or.b32 ~b, ~b, {{writes}}; mov.b64 ~z, {{{{~a, ~b}}}};
 mov.b64 ~y, 0; @~screened atom.global.or.b64 ~y, [~x], ~z;
 or.b64 ~z, ~z, ~y; mov.b64 {{{{~a, ~b}}}}, ~z; and.b32 ~c, ~a, ~b; setp.gt.u32 ~contested, ~c, {_WRITES};
-setp.ne.and.u64 ~skip, ~y, ~z, ~contested; @~skip st.global.u8 [~log+8], 1;
+setp.ne.and.u64 ~changed, ~y, ~z, ~contested; @~changed st.global.u8 [~log+8], 1;
+
+xor.pred ~contested, ~contested, ~changed;
 ld.global.nc.u32 ~a, [{{window}}+48]; setp.gt.or.u32 ~contested, ~a, {{writes}}, ~contested;
 not.pred ~skip, ~screened; or.pred ~skip, ~skip, ~contested; and.pred ~on, ~on, ~skip; }}}}
 """
@@ -149,7 +157,7 @@ class BufferLayout(NamedTuple):
 
     marks: int
     records: int
-    unsettled: int = 8  # not zero if a contested cell of a screen has changed
+    has_changed: int = 8  # not zero if a contested cell of a screen has changed
     room: int = 64  # how many records fit
     patience: int = 72  # how many loads of one thread are withheld
 
@@ -199,7 +207,7 @@ def rewritten(ptx: str, survey: Survey) -> str:
     declarations = f"\n.visible .global .align 8 .u64 {LOG_VARIABLE};"
     if by_call:
         append = _APPEND.format(record=RECORD.itemsize, number="~number", start=layout.records)
-        declarations += _with_prefix(_FUNCTION.format(choice=_choice("~window", "~writes"), append=append))
+        declarations += _with_prefix(_FUNCTION.format(choice=_choice("~window", "~number", "~writes"), append=append))
     return text.replace(".address_size 64", f".address_size 64{declarations}", 1)
 
 
@@ -220,12 +228,12 @@ def _appending(spot: Spot, number: int, survey: Survey, by_call: bool) -> str:
     window, writes = _window_offset(spot, survey), _WRITES * spot.site.writes
     if by_call:
         return _CALL.format(window=window, spot=number | writes)
-    return _choice(f"~log+{window}", str(writes)) + append
+    return _choice(f"~log+{window}", str(number), str(writes)) + append
 
 
-def _choice(window: str, writes: str) -> str:
+def _choice(window: str, number: str, writes: str) -> str:
     """The code that leaves `~on` true only if the access is to be recorded."""
-    return _ONE_LANE.format(writes=writes) + _SHARE.format(window=window) + _SCREEN.format(window=window, writes=writes)
+    return "".join((_ONE_LANE, _SHARE, _SCREEN)).format(window=window, number=number, writes=writes)
 
 
 def window_of(spot: Spot, survey: Survey) -> int | None:
