@@ -26,3 +26,7 @@ class Roundings:
     @property
     def any(self) -> bool:
         return bool(self.results or self.dots or self.atomics or self.unseen or self.by_torch)
+
+    def add(self, more: "Roundings") -> None:
+        for name, value in vars(more).items():
+            setattr(self, name, getattr(self, name) | value)

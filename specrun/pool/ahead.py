@@ -29,9 +29,9 @@ class CompileAhead:
         self.closed = False
 
     def start(self, processes: int) -> "list[Future[None]]":
-        return [in_background(self._work) for _ in range(min(processes, len(self._jobs)))]
+        return [in_background(self._work, number == 0) for number in range(min(processes, len(self._jobs)))]
 
-    def _work(self) -> None:
+    def _work(self, is_first: bool) -> None:
         early = self._servers.scouted.result()
         gpu = Target(Mode.GPU, "cuda", early[0].arch, gpus=len(early)) if early else self._target.result()
         if gpu.mode is not Mode.GPU:
@@ -42,6 +42,8 @@ class CompileAhead:
         full = ChildSlot(self._servers.full, briefing)
         try:
             with suppress(CannotRun):
+                if is_first and light and not self._target.done():
+                    list(light.perform([Request(Task.COMPILE_SELF_TEST, self._jobs[0].build())], LONGEST_SECONDS))
                 self._compile(light, full)
         finally:
             for slot in filter(None, (light, full)):

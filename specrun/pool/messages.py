@@ -24,6 +24,7 @@ class Task(Enum):
     LOCATE = "locate"  # the access behind a device fault
     COMPILE_AHEAD = "compile ahead"
     COMPILE_WITHOUT_TORCH = "compile without torch"
+    COMPILE_SELF_TEST = "compile the self-test"  # it takes any case
 
 
 class Request(NamedTuple):

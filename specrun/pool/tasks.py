@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 
 from specrun.backends import compile_workers
-from specrun.model.outcome import Outcome
+from specrun.model.outcome import Outcome, Verdict
 from specrun.model.signals import LostHook
 from specrun.model.target import Mode, Target
 from specrun.pool.messages import CannotRun, Request, Task
@@ -61,6 +61,11 @@ def _perform(request: Request, context: Context) -> Outcome:
     compile_workers.limit_to(jobs and jobs * int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
     if request.tool:
         return request.tool(case, context)
+    if request.task is Task.COMPILE_SELF_TEST:
+        from specrun.backends.triton.backend import TritonBackend
+
+        TritonBackend().compile_self_test(context.runs_on, context.lock_file)
+        return Outcome(Verdict.COMPILED)
     if request.task is Task.COMPILE_WITHOUT_TORCH:
         from specrun.subjects.spec.stand_ins import compile_without_torch
 

@@ -92,10 +92,11 @@ def test_kernels_compiled_ahead_are_found_by_the_process_that_needs_them(project
         """
     servers = start(target=None)
     servers.machine.result()
-    ahead = CompileAhead(servers, briefing_as_of_now(servers.settings), resolved(GPU), jobs_of(project, text))
+    ahead = CompileAhead(servers, briefing_as_of_now(servers.settings), Future(), jobs_of(project, text))
     for worker in ahead.start(1):
         worker.result()
     assert servers.compiled.kernels == 3
+    assert list(project.folder.glob("cache/*/_copy.cubin"))  # the self-test's, as no runner has started yet
     found = outcomes(start(target=compile_only("cuda:90")), jobs_of(project, text))
     assert [(each.verdict, each.cache_hits) for each in found] == [(Verdict.COMPILED, 1)] * 3 + [(Verdict.SKIPPED, 0)]
 

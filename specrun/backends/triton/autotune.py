@@ -26,9 +26,9 @@ _UNUSABLE = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
 
 def labelled(tuner: Any, configs: Iterable[Any]) -> dict[str, Any]:
     """A prune hook may return copies or new configs, which have no number to tell them apart."""
-    alike = defaultdict(list)
+    alike, numbers = defaultdict(list), _numbers(tuner)
     for config in configs:
-        alike[_label(tuner, config)].append(config)
+        alike[_label(tuner, config, numbers)].append(config)
     found = {}
     for label, group in alike.items():
         for number, config in enumerate(group, 1):
@@ -42,10 +42,14 @@ def _rest(config: Any) -> str:
     return f"num_ctas={config.num_ctas} maxnreg={config.maxnreg} pre_hook={hook}"
 
 
-def _label(tuner: Any, config: Any) -> ConfigLabel:
+def _numbers(tuner: Any) -> dict[int, int]:
+    """By id, the first place of each config in the tuner's list."""
+    return {id(config): number for number, config in reversed(list(enumerate(tuner.configs, 1)))}
+
+
+def _label(tuner: Any, config: Any, numbers: dict[int, int]) -> ConfigLabel:
     settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
-    number = next((number for number, each in enumerate(tuner.configs, 1) if each is config), None)
-    return ConfigLabel.of(tuner.base_fn.__name__, number, settings)
+    return ConfigLabel.of(tuner.base_fn.__name__, numbers.get(id(config)), settings)
 
 
 def _borrow(tuner: Any) -> None:
@@ -94,7 +98,6 @@ def _answering_for_faults(label: str, launches: Launches) -> Iterator[None]:
 def prune(original: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
     _borrow(tuner)
     configs = list(original(tuner, *args, **kwargs))
-    tuner.specrun_labels = {id(config): label for label, config in labelled(tuner, configs).items()}
     tuner.specrun_pruned = configs
     return configs
 
@@ -110,11 +113,13 @@ def bench(original: Callable[..., Any], tuner: Any, /, *args: Any, config: Any, 
     _borrow(tuner)
     # An odd number of timing runs in all: an even number of in-place negations would leave no trace.
     repeats = 1 if first_meeting(state.met_in_run, tuner.nargs) else 2
+    if repeats == 1:
+        tuner.specrun_labels = {id(each): label for label, each in labelled(tuner, tuner.specrun_pruned).items()}
     if launches and repeats == 1:
         _compile_all_configs(tuner, args, kwargs, launches)
     if not (launches and launches.timed):
         tuner.do_bench = lambda launch, quantiles: _launch_untimed(launch, repeats, launches)
-    label = tuner.specrun_labels.get(id(config)) or str(_label(tuner, config))
+    label = tuner.specrun_labels.get(id(config)) or str(_label(tuner, config, _numbers(tuner)))
     if launches:
         launches.active_config = label
         launches.announce(label)

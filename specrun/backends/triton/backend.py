@@ -19,6 +19,7 @@ from specrun.backends.triton import (
     dry_launch,
     errors,
     hooks,
+    planted_copy,
     precompiling,
     settings,  # noqa: F401  (it tells `switches` of Triton's)
     unloading,
@@ -28,6 +29,7 @@ from specrun.backends.triton.state import first_meeting, give_back, state
 from specrun.compare.raises import Cause
 from specrun.model.backends import BUILT_IN
 from specrun.model.case import Case
+from specrun.model.checks import Level
 from specrun.model.dtypes import DTYPES
 from specrun.model.target import Mode, Target
 
@@ -59,6 +61,16 @@ class TritonBackend(Backend):
             finally:
                 self.end_case("")
         _tested.add(target)
+
+    def compile_self_test(self, target: Target, lock_file: str) -> None:
+        """Outside a case. With an empty cache, every runner's first case would wait for this compiling."""
+        launches = Launches(target, Depth.COMPILE_AHEAD, lock_file=lock_file, level=Level.THOROUGH)
+        try:
+            self.begin_case(target)
+            with self.watch(launches):
+                planted_copy.launch_on_stand_ins()
+        finally:
+            self.end_case("")
 
     def begin_case(self, target: Target) -> dict[str, object]:
         self._hooks.close()

@@ -125,7 +125,7 @@ def record_kernel(kernel: Any, launches: Launches) -> None:
     )
     ttir = kernel.asm.get("ttir")
     launches.can_hide_fills |= ttir is None or bool(_CHOOSES.search(ttir))
-    roundings.note(ttir or "", kernel.asm.get("source", ttir) or "", launches.roundings)
+    launches.roundings.add(roundings.roundings_in(ttir or "", kernel.asm.get("source", ttir) or ""))
     launches.roundings.unseen |= ttir is None
     launches.uses_tf32 |= ttir is None or "tf32" in launches.roundings.dots
 

@@ -22,6 +22,7 @@ from triton.runtime.jit import JITFunction
 from specrun.backends import launch, switches
 from specrun.backends.protocol import Depth, Launches
 from specrun.backends.triton import settings
+from specrun.backends.triton.planted_copy import BLOCK, PROGRAMS, RIGHT, new_kernel
 from specrun.backends.triton.state import set_aside, state
 from specrun.model.change import Filling, Labels
 from specrun.model.checks import Level
@@ -31,19 +32,7 @@ from specrun.model.target import Mode, Target
 from specrun.tensors.layouts import geometry
 from specrun.tensors.memory import Memory
 
-PROGRAMS, BLOCK = 2, 128  # with four warps, each thread has one element
-_RIGHT = {"reads": 0, "writes": 0, "pitch": BLOCK, "mirror": 0, "early": 0, "error": 0}
 operation: Any = None  # a plain global, which Triton's own cache key leaves out
-
-
-# The compiler evaluates a kernel's annotations, and knows only Triton's own.
-def _copy(x, out, back, reads, writes, pitch, mirror, early, error):  # type: ignore[no-untyped-def]
-    lanes, program = tl.arange(0, 128), tl.program_id(0)
-    values = tl.load(x + program * 128 + lanes + reads) + error
-    if early:
-        values += tl.load(back + program * 128 + lanes)
-    tl.store(out + program * pitch + lanes + writes, values)
-    tl.store(back + program * 128 + lanes, tl.load(out + program * pitch + (lanes ^ mirror) + writes))
 
 
 def _access(x: Any, WAY: tl.constexpr, shift: Any) -> None:
@@ -70,6 +59,7 @@ def _access(x: Any, WAY: tl.constexpr, shift: Any) -> None:
         tl.multiple_of(lanes + shift, 16)
 
 
+# The compiler evaluates a kernel's annotations, and knows only Triton's own.
 def _small(x, LENGTH: tl.constexpr):  # type: ignore[no-untyped-def]
     tl.store(x + tl.arange(0, LENGTH), operation(tl.full([LENGTH], 1.0, tl.float32)))
 
@@ -81,7 +71,7 @@ class _Bench:
         global operation
         operation = tl.exp  # only now, since the interpreter has an `exp` of its own
         self.target = target
-        self.copy = JITFunction(_copy, do_not_specialize=list(_RIGHT))
+        self.copy = new_kernel()
         self.small, self.access = JITFunction(_small), JITFunction(_access)
 
     @contextmanager
@@ -109,7 +99,7 @@ class _Bench:
     def faults(self, **changed: int) -> set[object]:
         """All that one traced launch of the copy shows."""
         with self.run(traced=True) as launches:
-            self.launch(**_RIGHT | changed)
+            self.launch(**RIGHT | changed)
         found: set[object] = {each.kind for each in self.caught}
         if trace := launches.trace:
             found |= {each.kind for each in trace.strays}
@@ -123,20 +113,20 @@ class _Bench:
         seen: list[launch.Launch] = []
         with self.run() as launches, launch.observing(seen.append):
             if by_handle:
-                arguments = (self.x, self.out, self.back, *_RIGHT.values())
+                arguments = (self.x, self.out, self.back, *RIGHT.values())
                 self.copy.warmup(*arguments, grid=(PROGRAMS,))[PROGRAMS, 1, 1](*arguments)
             else:
-                self.launch(**_RIGHT)
+                self.launch(**RIGHT)
         return launches.count == len(seen) == 1 and (launches.compile_only or self.is_right())
 
     def leaves_a_launch_out(self) -> bool:
         with self.run(), launch.observing(lambda each: setattr(each, "left_out", True)):
-            self.launch(**_RIGHT)
+            self.launch(**RIGHT)
         return not self.is_right()
 
     def finds_a_wrong_config(self) -> bool:
         configs = [triton.Config({"error": error}) for error in (0, 1)]
-        tuned, given = triton.autotune(configs, key=[])(self.copy), {n: v for n, v in _RIGHT.items() if n != "error"}
+        tuned, given = triton.autotune(configs, key=[])(self.copy), {n: v for n, v in RIGHT.items() if n != "error"}
         with self.run() as first:
             self.launch(tuned, **given)
         if first.compile_only:
@@ -150,7 +140,7 @@ class _Bench:
 
     def calls_for_a_trace(self) -> bool:
         with self.run() as launches:
-            self.launch(**_RIGHT)
+            self.launch(**RIGHT)
         return launches.trace is not None and launches.trace.needs_run
 
     def stops(self, way: str) -> bool:

@@ -1,6 +1,7 @@
 """Reads from a kernel's Triton IR which roundings it asks for. In the interpreter `narrow/noting.py` does that."""
 
 import re
+from functools import lru_cache
 
 from specrun.backends.roundings import Roundings
 
@@ -14,8 +15,10 @@ _NARROWING = {"arith.truncf", "tt.fp_to_fp"}
 _FROM_INTEGERS = {"arith.sitofp", "arith.uitofp"}
 
 
-def note(ttir: str, source: str, roundings: Roundings) -> None:
+@lru_cache(maxsize=256)  # each run of a case asks again
+def roundings_in(ttir: str, source: str) -> Roundings:
     """`source` is the IR before any pass. Triton 3.6 turns a sum of products into a TF32 dot, which is not granted."""
+    roundings = Roundings()
     rounded: dict[str, str] = {}  # the values that have just been rounded, with their formats
     blocks: dict[int, tuple[str, str]] = {}  # by its indent, the latest operation that has a body, and its result
     for indent, result, operation, rest in _OPERATION.findall(ttir):
@@ -55,3 +58,4 @@ def note(ttir: str, source: str, roundings: Roundings) -> None:
             roundings.assembly.update(formats)
             roundings.on_bits = True
         roundings.truncates |= "rounding = rtz" in text
+    return roundings

@@ -14,10 +14,18 @@ from specrun.backends.triton.trace import reading
 from specrun.backends.triton.trace import records as limits
 from specrun.backends.triton.trace.analysis import KernelCall
 from specrun.backends.triton.trace.descriptors import Boxes
-from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
 from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind, survey
 from specrun.backends.triton.trace.reading import Operands, Reader
-from specrun.backends.triton.trace.records import EPOCH_SHIFT, NEVER, RECORD, AccessSite, Op, PageShare, SiteTable
+from specrun.backends.triton.trace.records import (
+    EPOCH_SHIFT,
+    MOST_WARPS,
+    NEVER,
+    RECORD,
+    AccessSite,
+    Op,
+    PageShare,
+    SiteTable,
+)
 from specrun.backends.triton.trace.sifting import Log, sifted
 from specrun.model.checks import Level
 from specrun.model.target import GPU

@@ -4,7 +4,6 @@ from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 import torch
 from emulated_gpu.threads import Module
 
@@ -104,13 +103,19 @@ def test_on_random_launches_the_screen_changes_no_result(monkeypatch):
     assert seen.keys() == {"races", "barriers", "strays", "poison", 1, 2}, seen
 
 
-@pytest.mark.parametrize("ptx", [PTX, PTX.replace("\n{", "\n.maxnreg 64\n{")], ids=["by a call", "inlined"])
-def test_a_launch_in_which_no_warps_meet_is_made_once_and_leaves_no_record(ptx):
+def test_a_launch_in_which_no_warps_meet_is_made_once_and_leaves_no_record():
     plan = each_to_its_own()
-    assert traced(plan, ptx=ptx) == ({}, [0])
+    assert traced(plan) == ({}, [0])
     plan[0, LOAD] = COUNT - 1
-    shown, counts = traced(plan, ptx=ptx)
+    shown, counts = traced(plan)
     assert list(shown) == ["races"] and counts[1:] == [5]
+
+
+def test_a_kernel_with_a_limit_on_its_registers_records_everything():
+    plan, ptx = each_to_its_own(), PTX.replace("\n{", "\n.maxnreg 64\n{")
+    assert traced(plan, ptx=ptx) == ({}, [plan.numel()])
+    plan[0, LOAD] = COUNT - 1
+    assert traced(plan, ptx=ptx)[0] == traced(plan)[0] != {}
 
 
 def test_a_scalar_that_all_lanes_load_leaves_one_record_for_each_warp():

@@ -13,12 +13,14 @@ a launch calls for one if a conflict is possible in it:
 - it loads a tensor that started unwritten or has a spare slot; or
 - it has an access that the trace cannot follow.
 
-A traced binary records a stray access and does not make it. Nothing is ever sampled: `launch` makes a long launch once
-for each share of its addresses, and `sifting` drops on the GPU the records that cannot matter.
+A traced binary records a stray access and does not make it. Nothing is ever sampled. Records that cannot matter are
+left out in three steps:
 
-Loads that stay inside a tensor which the kernel never writes leave no record. In a kernel with over 400 accesses the
-traced binary logs through one shared function, since the assembler is slow on long code. A kernel with asynchronous
-matrix products or a register limit keeps the inlined code, which a call would disturb.
+1. The kernel records no load that stays inside a tensor which it never writes.
+2. Nor does it record an access to memory that no other warp contests, where `screen` can keep state for each address.
+3. `sifting` drops more on the GPU, before the rest travel to the host.
+
+If the records do not fit, `launch` makes the launch once for each share of its addresses.
 
 Below sm_90 the compiler makes a bfloat16 `atomic_add` of a load and a loop of compare-and-swap on four bytes. The trace
 takes that for the one atomic on two bytes that the kernel asked for. Whether a loaded value makes an address is read

@@ -21,7 +21,7 @@ from specrun.backends.triton.trace.ptx.rewriting import rewritten
 from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind, Survey, survey
 from specrun.backends.triton.trace.records import Op
 
-_BINARY, _SURVEY = "traced.cubin", "survey.pickle"
+_BINARY, _BINARYS_KEY, _SURVEY = "traced.cubin", "traced.key", "survey.pickle"
 _FORGING = re.compile(r"int_to_ptr|!tt\.ptr<!tt\.ptr")
 
 
@@ -106,33 +106,39 @@ class TracedBinary:
         return list({(spot.kind, spot.site, spot.owner, spot.is_indirect): spot for spot in self.accesses()}.values())
 
     def cubin(self, launches: Launches) -> bytes:
-        key = _key(self.kernel.hash)
-        started, manager = time.perf_counter(), get_cache_manager(key)
+        started, key = time.perf_counter(), _key(self.kernel.hash)
         with exclusively(launches.lock_file, key):
-            if path := manager.get_file(_BINARY):
+            if path := _assembled(self.kernel.hash):
                 launches.cache_hits += 1
             else:
-                path = manager.put(self._assemble(launches), _BINARY)
+                path = self._assemble(launches)
                 launches.cache_misses += 1
         launches.compile_seconds += time.perf_counter() - started
         return Path(path).read_bytes()
 
-    def _assemble(self, launches: Launches) -> bytes:
+    def _assemble(self, launches: Launches) -> str:
+        """Configs often compile to the same PTX. So the binary is kept under that, and the kernel's entry names it."""
         metadata, whole = self.kernel.metadata, replace(self.survey, functions=self._whole_survey.functions)
         options, arch = SimpleNamespace(**metadata._asdict()), metadata.target.arch
         ptx = _for_this_ptxas(rewritten(self.kernel.asm["ptx"], whole), options, arch)
         options.ptx_options = f"{options.ptx_options or ''} --opt-level 1".strip()  # it runs only a few times
-        # Configs often compile to the same PTX, as when they differ in `num_stages` and have no loop.
         backend = make_backend(metadata.target)
         key = _key(f"{backend.hash()}{options.ptx_options}{options.enable_fp_fusion}{ptx}")
         with exclusively(launches.lock_file, key):
             manager = get_cache_manager(key)
             path = manager.get_file(_BINARY) or manager.put(bytes(backend.make_cubin(ptx, {}, options, arch)), _BINARY)
-        return Path(path).read_bytes()
+        get_cache_manager(_key(self.kernel.hash)).put(key, _BINARYS_KEY)
+        return str(path)
 
 
 def is_assembled(kernel_hash: str) -> bool:
-    return get_cache_manager(_key(kernel_hash)).get_file(_BINARY) is not None
+    return _assembled(kernel_hash) is not None
+
+
+def _assembled(kernel_hash: str) -> str | None:
+    """The path of its traced binary."""
+    entry = get_cache_manager(_key(kernel_hash)).get_file(_BINARYS_KEY)
+    return get_cache_manager(Path(entry).read_text()).get_file(_BINARY) if entry else None
 
 
 def _for_this_ptxas(ptx: str, options: Any, arch: int) -> str:

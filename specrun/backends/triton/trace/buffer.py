@@ -10,10 +10,10 @@ import numpy as np
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import records as limits
 from specrun.backends.triton.trace.binary import TracedBinary
-from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS, WINDOW_BYTES, WINDOWS_START, BufferLayout, window_of
+from specrun.backends.triton.trace.ptx.rewriting import WINDOW_BYTES, WINDOWS_START, BufferLayout, window_of
 from specrun.backends.triton.trace.ptx.survey import Survey
 from specrun.backends.triton.trace.reading import ALL_MEMORY, FEW_RECORDS, TraceBounds, by_address
-from specrun.backends.triton.trace.records import RECORD, Array, PageShare
+from specrun.backends.triton.trace.records import MOST_WARPS, RECORD, Array, PageShare
 from specrun.backends.triton.trace.screen import Screen
 
 if TYPE_CHECKING:

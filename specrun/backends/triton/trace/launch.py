@@ -156,16 +156,19 @@ class TracedLaunch:
     def _screenable(self) -> dict[Extent, int]:
         """The tensors of which only contested writes matter, each with the bytes of its widest access."""
         survey, spots = self.binary.survey, self.binary.distinct_accesses
-        # Each access must come through its own tensor's window, and from a known warp.
-        if survey.polls or survey.no_warps or self.binary.kernel.metadata.num_ctas > 1 or self.binary.forges_pointers:
+        # Each access must pass the screen: by the recording function, through its own window, and from a known warp.
+        if survey.bars_calls or survey.polls or survey.no_warps or self.binary.kernel.metadata.num_ctas > 1:
             return {}
-        if any(spot.kind is SpotKind.BOX or spot.owner is None or not self._owners[spot.owner] for spot in spots):
+        tensors = [
+            None if spot.owner is None or spot.kind is SpotKind.BOX else self._owners[spot.owner] for spot in spots
+        ]
+        if None in tensors or self.binary.forges_pointers:
             return {}
         if math.prod(self._grid) > MOST_PROGRAMS or _overlap(self._extents):
             return {}
         widths = {each: 1 for each in self._written if not each.has_gaps and not notes_stores(each)}
-        for spot in spots:
-            if (extent := self._owners[spot.owner or 0]) in widths:
+        for spot, extent in zip(spots, tensors, strict=True):
+            if extent in widths:
                 widths[extent] = max(widths[extent], spot.site.size)
         return widths
 

@@ -18,9 +18,8 @@ from specrun.backends.triton.trace import records as limits
 from specrun.backends.triton.trace.analysis import Analysis, KernelCall, unknown_memory
 from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.descriptors import Boxes
-from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
 from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind
-from specrun.backends.triton.trace.records import ANY_WARP, Array, Op, PageShare, SiteTable
+from specrun.backends.triton.trace.records import ANY_WARP, MOST_WARPS, Array, Op, PageShare, SiteTable
 from specrun.model.outcome import Finding, Kind
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from specrun.model.checks import CHECKS, Level
 Array = Any  # of NumPy's
 MOST_RECORDS = 2**22  # that the host takes at once. A longer trace is read in parts
 WIDEST = 16  # bytes of a value that a record can hold
+MOST_WARPS = 32
 ANY_WARP = -1  # the access is the whole program's
 EPOCH_SHIFT = 32
 NEVER = 2**62  # a moment after the end of any program

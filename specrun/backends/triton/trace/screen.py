@@ -19,8 +19,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from specrun.backends.triton.extents import Extent
-from specrun.backends.triton.trace.ptx.rewriting import MOST_WARPS
-from specrun.backends.triton.trace.records import Array
+from specrun.backends.triton.trace.records import MOST_WARPS, Array
 
 MOST_PROGRAMS = 2**31 // MOST_WARPS
 _CELL_BYTES = 8

@@ -20,7 +20,7 @@ the spots since the last barrier in its lower half. It is the program order that
 The invariants:
 
 1. A kernel that stays inside its windows computes what it did before. Its instructions stay in order; the added code
-   has registers of its own, writes only to the buffer, and has no branch, barrier or fence.
+   has registers of its own, writes only to the buffer and the screens, and has no branch, barrier or fence.
 2. An access outside its window is always recorded, and is withheld: a load goes to the zeros, and a write to the sink.
    But a thread may loop until such a load gives something else. So once its patience is spent, its loads are made.
 3. Inside its window, an access is recorded if its page is in the share, and the window's screen lets it through. Both
@@ -36,16 +36,15 @@ The invariants:
 import re
 from typing import NamedTuple
 
+from specrun.backends.triton.trace.ptx import appending
 from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind, Survey, is_barrier, is_generic, width_of
 from specrun.backends.triton.trace.ptx.syntax import Instruction, items_of
-from specrun.backends.triton.trace.records import EPOCH_SHIFT, PAGE_HASH, PAGE_SHIFT, RECORD, Op
+from specrun.backends.triton.trace.records import EPOCH_SHIFT, MOST_WARPS, Op
 
 LOG_VARIABLE = "specrun_log"
-MOST_WARPS = 32
 WINDOW_BYTES = 64
 WINDOWS_START = 128  # apart from the count, which changes all the time
 _SINK, _ZEROS = 32, 96  # each has room for the widest access, of 32 bytes
-_WRITES = 2**31  # the top bit in each half of a screen's cell
 
 # All added registers start with `~`, which becomes a prefix that no kernel uses. `~polls` counts a thread's recorded
 # polls, `~fenced` is that count at its last acquiring fence, and `~work` counts its other accesses. Around a spot,
@@ -69,40 +68,6 @@ setp.ge.s64 ~inside, {last}, ~x; setp.le.and.s64 ~inside, ~at, ~y, ~inside;
 not.pred ~skip, ~inside; and.pred ~skip, ~skip, ~on;
 """
 _UNLESS_WAITING = "@~skip sub.s32 ~patience, ~patience, 1; setp.ge.and.s32 ~skip, ~patience, 0, ~skip;"
-_SHARE = f"""
-ld.global.nc.v2.u64 {{{{~y, ~z}}}}, [{{window}}+16]; shr.u64 ~x, ~at, {PAGE_SHIFT}; cvt.u32.u64 ~a, ~x;
-cvt.u32.u64 ~b, ~y; mul.lo.u32 ~a, ~a, {PAGE_HASH}; sub.u32 ~a, ~a, ~b; cvt.u64.u32 ~x, ~a;
-setp.ge.and.u64 ~skip, ~x, ~z, ~inside; not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
-"""
-# Each lane loads its own copy of a scalar. To the analysis that is one access, so only the first lane records it.
-_ONE_LANE = """
-mad.lo.u64 ~x, ~moment, 0x14057B7EF767814F, ~at; selp.b64 ~x, ~x, 0, ~on;
-activemask.b32 ~a; match.all.sync.b64 ~b, ~x, ~a; mov.b32 ~a, %lanemask_lt; and.b32 ~a, ~a, ~b;
-mov.b32 ~b, {writes}; setp.eq.u32 ~skip, ~b, 0; setp.ne.and.u32 ~skip, ~a, 0, ~skip;
-not.pred ~skip, ~skip; and.pred ~on, ~on, ~skip;
-"""
-# `screen` explains the cells. `writes` is `_WRITES` or zero.
-_SCREEN = f"""
-{{{{ .reg .pred ~screened, ~contested, ~changed; .reg .b32 ~c;
-ld.global.nc.v2.u64 {{{{~y, ~z}}}}, [{{window}}+32];
-setp.ne.and.u64 ~screened, ~y, 0, ~inside; and.pred ~screened, ~screened, ~on;
-cvt.u32.u64 ~a, ~z; shr.u64 ~x, ~at, ~a; mad.lo.u64 ~x, ~x, 8, ~y; shr.u32 ~a, ~warp, 16;
-
-ld.global.nc.u64 ~y, [{{window}}+56]; setp.ne.and.u64 ~skip, ~y, 0, ~screened;
-mov.b32 ~b, {{number}}; mad.lo.u32 ~b, ~b, {MOST_WARPS}, ~a; cvt.u64.u32 ~z, ~b; add.s64 ~y, ~y, ~z;
-mov.b32 ~c, 1; @~skip ld.global.nc.u8 ~c, [~y];
-setp.ne.and.u32 ~on, ~c, 0, ~on; and.pred ~screened, ~screened, ~on;
-
-mad.lo.u32 ~a, ~program, {MOST_WARPS}, ~a; xor.b32 ~b, ~a, {_WRITES - 1};
-or.b32 ~a, ~a, {{writes}}; or.b32 ~b, ~b, {{writes}}; mov.b64 ~z, {{{{~a, ~b}}}};
-mov.b64 ~y, 0; @~screened atom.global.or.b64 ~y, [~x], ~z;
-or.b64 ~z, ~z, ~y; mov.b64 {{{{~a, ~b}}}}, ~z; and.b32 ~c, ~a, ~b; setp.gt.u32 ~contested, ~c, {_WRITES};
-setp.ne.and.u64 ~changed, ~y, ~z, ~contested; @~changed st.global.u8 [~log+8], 1;
-
-xor.pred ~contested, ~contested, ~changed;
-ld.global.nc.u32 ~a, [{{window}}+48]; setp.gt.or.u32 ~contested, ~a, {{writes}}, ~contested;
-not.pred ~skip, ~screened; or.pred ~skip, ~skip, ~contested; and.pred ~on, ~on, ~skip; }}}}
-"""
 # A poll that sees what it saw last time, with no other access in between, is a spinning lock's.
 _ONLY_NEWS = """
 mad.lo.u64 ~x, {result}, 0x2545F4914F6CDD1D, ~at; mad.lo.u64 ~x, ~work, 0x14057B7EF767814F, ~x;
@@ -124,29 +89,6 @@ mov.b32 ~a, %nctaid.y; @{taken} mad.lo.u32 ~program, ~program, ~a, ~b;
 mov.b32 ~a, %nctaid.x; @{taken} mad.lo.u32 ~program, ~program, ~a, ~b;
 @{taken} mov.b64 ~moment, 0; add.s64 ~work, ~work, 1; }}
 """
-_APPEND = """
-mov.b64 ~x, 0; @~on atom.global.add.u64 ~x, [~log], 1; cvt.u32.u64 ~a, ~x;
-ld.global.nc.u64 ~y, [~log+64]; setp.lt.and.u64 ~on, ~x, ~y, ~on;
-mad.lo.u64 ~x, ~x, {record}, ~log; or.b32 ~b, ~warp, {number};
-@~on st.global.v2.b64 [~x+{start}], {{~at, ~moment}}; @~on st.global.v2.b64 [~x+{start}+16], {{~low, ~high}};
-@~on st.global.v4.b32 [~x+{start}+32], {{~program, ~began, ~a, ~b}}; }}
-"""
-# The spots share one function, since ptxas's time grows faster than a kernel's length. `~spot` has the spot's number
-# and `_WRITES`; `~wanted` is 0 if it is masked, 1 inside its window and 2 outside.
-_FUNCTION = f"""
-.func specrun_record(.reg .b64 ~log, .reg .b64 ~window, .reg .b64 ~at, .reg .b64 ~low, .reg .b64 ~high,
-.reg .b64 ~moment, .reg .b32 ~program, .reg .b32 ~warp, .reg .b32 ~spot, .reg .b32 ~began, .reg .b32 ~wanted) {{{{
-{{{{ .reg .pred ~on, ~skip, ~inside; .reg .b64 ~x, ~y, ~z; .reg .b32 ~a, ~b, ~number, ~writes;
-setp.ne.u32 ~on, ~wanted, 0; setp.eq.u32 ~inside, ~wanted, 1;
-and.b32 ~writes, ~spot, {_WRITES}; xor.b32 ~number, ~spot, ~writes;
-{{choice}}{{append}}ret; }}}}
-"""
-_CALL = """
-add.s64 ~x, ~log, {window}; mov.b32 ~a, {spot}; selp.b32 ~b, 1, 2, ~inside; selp.b32 ~b, ~b, 0, ~on;
-call specrun_record, (~log, ~x, ~at, ~low, ~high, ~moment, ~program, ~warp, ~a, ~began, ~b); }}
-"""
-# A call would disturb a kernel's own budget of registers. Blackwell's matrix products have not been tried with one.
-_BARS_CALLS = re.compile(r"tcgen05|maxnreg")
 _BRACKETS = re.compile(r"\[[^\]]*\]")
 _WORK = "add.s64 ~work, ~work, 1;"
 _NEXT_EPOCH = f"or.b64 ~moment, ~moment, {2**EPOCH_SHIFT - 1}; add.s64 ~moment, ~moment, 1;"
@@ -169,7 +111,6 @@ class BufferLayout(NamedTuple):
 
 def rewritten(ptx: str, survey: Survey) -> str:
     layout = BufferLayout.of(survey)
-    by_call = not _BARS_CALLS.search(ptx)
     seen = "".join(
         f".reg .b64 ~seen{number}; mov.b64 ~seen{number}, 0;\n"
         for number, spot in enumerate(survey.spots)
@@ -186,7 +127,7 @@ def rewritten(ptx: str, survey: Survey) -> str:
     replaced: dict[int, int] = {}  # the start and the end of each address that gives way to `~to`
     for number, spot in enumerate(survey.spots):
         before, after = _recording(spot, number, survey)
-        after += _appending(spot, number, survey, by_call)
+        after += _appending(spot, number, survey)
         if spot.kind is SpotKind.PARAMETER:
             additions.append((spot.instruction.start, 2, before + after))
             continue
@@ -205,9 +146,8 @@ def rewritten(ptx: str, survey: Survey) -> str:
         done = replaced.get(position, position)
     text = "".join([*pieces, ptx[done:]])
     declarations = f"\n.visible .global .align 8 .u64 {LOG_VARIABLE};"
-    if by_call:
-        append = _APPEND.format(record=RECORD.itemsize, number="~number", start=layout.records)
-        declarations += _with_prefix(_FUNCTION.format(choice=_choice("~window", "~number", "~writes"), append=append))
+    if not survey.bars_calls:
+        declarations += _with_prefix(appending.function(layout.records))
     return text.replace(".address_size 64", f".address_size 64{declarations}", 1)
 
 
@@ -220,20 +160,14 @@ def _handover(query: Instruction) -> str:
     return _HANDOVER.format(taken=taken, answer=answer)
 
 
-def _appending(spot: Spot, number: int, survey: Survey, by_call: bool) -> str:
+def _appending(spot: Spot, number: int, survey: Survey) -> str:
     """The code that adds the spot's record to the buffer."""
-    append = _APPEND.format(record=RECORD.itemsize, number=number, start=BufferLayout.of(survey).records)
+    start = BufferLayout.of(survey).records
     if is_always_recorded(spot, survey):
-        return append
-    window, writes = _window_offset(spot, survey), _WRITES * spot.site.writes
-    if by_call:
-        return _CALL.format(window=window, spot=number | writes)
-    return _choice(f"~log+{window}", str(number), str(writes)) + append
-
-
-def _choice(window: str, number: str, writes: str) -> str:
-    """The code that leaves `~on` true only if the access is to be recorded."""
-    return "".join((_ONE_LANE, _SHARE, _SCREEN)).format(window=window, number=number, writes=writes)
+        return appending.always(number, start)
+    if survey.bars_calls:
+        return appending.if_in_the_share(number, start, _window_offset(spot, survey))
+    return appending.by_a_call(number, spot.site.writes, _window_offset(spot, survey))
 
 
 def window_of(spot: Spot, survey: Survey) -> int | None:

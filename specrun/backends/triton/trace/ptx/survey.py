@@ -19,6 +19,8 @@ _SCRATCH_PARAMETERS = 2  # Triton adds them after the kernel's own
 _PRIVATE, _INDIRECT = 1, 2  # bits of an address's origin; the others are the parameters'
 _VARIABLE = re.compile(r"^(?:\.\w+ )?\.(?:global|const) [^=;(]*?([\w$]+)(?:\[\d*\])?\s*[=;]", re.MULTILINE)
 _TYPE = re.compile(r"(?:b|u|s|f|bf)(\d+)(x2)?")
+# A call would disturb a kernel's own budget of registers. Blackwell's matrix products have not been tried with one.
+_BARS_CALLS = re.compile(r"tcgen05|maxnreg")
 _OTHER_SPACES = ("shared", "local", "param", "const")
 
 
@@ -67,6 +69,7 @@ class Survey:
     unseen: set[str] = field(default_factory=set)  # instructions that cannot be recorded
     no_warps: str = ""  # why barriers cannot be counted
     has_loop: bool = False
+    bars_calls: bool = False  # each spot then has its own copy of the recording code, which must stay short
     handovers: list[Instruction] = field(default_factory=list)  # where a block may go on as another program
     mixes_programs: bool = False  # a block runs several programs, and the trace cannot tell them apart
 
@@ -77,7 +80,7 @@ class Survey:
 
 def survey(ptx: str, has_clc: bool = False) -> Survey:
     """`has_clc` is Triton's option `clc`, under which a block takes over programs that have not started yet."""
-    found = Survey(list(functions(ptx)))
+    found = Survey(list(functions(ptx)), bars_calls=bool(_BARS_CALLS.search(ptx)))
     found.has_loop = any(function.has_loop for function in found.functions)
     for function in found.functions:
         roots = dict.fromkeys([*_VARIABLE.findall(ptx), "%SP", "%SPL"], _PRIVATE)
