@@ -61,6 +61,8 @@ CAUSES = {
     "fixture": READ,
     "wrong": READ,
     "barrier": r"x\[\d+\]: in program \(0,0,0\), warp \d stores it .* with no barrier between",
+    "race_in_two_gibibytes": RACE.replace(r"\d\]", r"536870911\]", 1),
+    "unwritten_in_two_gibibytes": UNWRITTEN,
     "handle": READ,
     "long_trace": r"x: 1024 elements are (read|written) out of bounds, past its end",
     "long_trace_mostly_astray": r"x: 2096128 elements are read out of bounds, past its end",
@@ -102,7 +104,7 @@ def test_an_expanded_tensor_is_shown_as_it_was_passed(result):
     "line",
     [
         r"  copy_pair \(kernels.py:\d+\): 2 launches, 1 with a finding",
-        r"specrun: not checked in increment: the whole launch: too large; .* 1 GiB",
+        r"specrun: not checked in increment: the whole launch: too large; .* (1 GiB|the GPU's free memory)",
         r"specrun: not checked in scatter: the whole launch: it has been made with 8 other sets of values before",
         r"specrun: not checked in accumulate: loads of unwritten memory: the kernel has a pre-run hook.*",
         r"specrun: not checked in block_maxima: whether autotune configs agree: parts holds partial results.*",

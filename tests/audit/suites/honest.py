@@ -161,7 +161,8 @@ def test_tickets_of_each_config():
     kernel[lambda meta: (128 // meta["BLOCK"],)](randn(128), torch.empty(128, device=DEVICE), counter)
 
 
-def test_too_large():
+def test_too_large(monkeypatch):
+    kernels.pretend_that_the_gpu_is_full(monkeypatch)
     kernels.increment[(1,)](torch.empty(2**28 + 1, dtype=torch.int32, device=DEVICE)[:: 2**28].zero_(), 1)
 
 

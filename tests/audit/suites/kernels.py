@@ -17,6 +17,11 @@ def randn(*shape, dtype=torch.float32):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(sum(shape)), device="cpu").to(DEVICE, dtype)
 
 
+def pretend_that_the_gpu_is_full(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, 0))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", torch.cuda.memory_allocated)
+
+
 def raw(tensor, *, keeps=True, offset=0):
     """All that a GPU asks of a pointer."""
     address = tensor.data_ptr() + offset * tensor.element_size()

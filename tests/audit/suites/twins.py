@@ -329,3 +329,16 @@ def test_long_trace(wrong):
 def test_long_trace_mostly_astray(wrong):
     x, kernel = zeros(2**21), kernels.unmasked_if_even[(2**11,)]
     kernel(x[:1024], zeros(1024), 1024, wrong, 1024)
+
+
+@on_gpu
+def test_race_in_two_gibibytes(wrong):
+    indices = torch.tensor([2**29 - 1, 2**29 - 2 + wrong], device=DEVICE)
+    kernels.scatter[(2,)](randn(2), indices, zeros(2**29))
+
+
+@on_gpu
+def test_unwritten_in_two_gibibytes(wrong):
+    source = torch.empty(2**29, device=DEVICE)
+    source[: 64 - wrong] = 1
+    kernels.copy[(1,)](source, zeros(64), 64, 64)

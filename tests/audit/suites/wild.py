@@ -110,7 +110,8 @@ def test_judged_with_other_floats():
         store_at_a_float[(1,)](torch.zeros(4), torch.tensor([place]))
 
 
-def test_too_large():
+def test_too_large(monkeypatch):
+    kernels.pretend_that_the_gpu_is_full(monkeypatch)
     store_at_a_float[(1,)](torch.empty(2**28 + 1), torch.tensor([2.0**40]))
 
 
