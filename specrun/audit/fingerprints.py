@@ -55,16 +55,27 @@ def layouts_of(tensors: Mapping[str, torch.Tensor]) -> Hashable:
 def content_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Hashable:
     """What else may decide where the kernel reads and writes, and what it finds there."""
     parts: list[Hashable] = [repr(value) for value in launch.arguments.values() if isinstance(value, float)]
-    figures: dict[torch.device, list[torch.Tensor]] = defaultdict(list)  # fetched at once, with one wait for the GPU
+    counts, extremes = [], []
     for tensor in (each.detach() for each in tensors.values() if each.numel()):
         if (marked := marks.marked(tensor)) is not None:
-            figures[tensor.device].append(count_of(marked))
+            counts.append(count_of(marked))
         parts.append(marked is None)
         if tensor.is_floating_point():  # stores of equal values are no race
-            figures[tensor.device].append(torch.eq(*bits_of(tensor).aminmax()).long())
+            extremes += bits_of(tensor).aminmax()
         elif tensor.numel() <= MOST_INDICES:
             parts.append(hash(tensor.cpu().numpy().tobytes()))
-    return (*parts, *(tuple(torch.stack(some).tolist()) for some in figures.values()))
+    figures = _fetched([*extremes, *counts])
+    are_constant = (figures[position] == figures[position + 1] for position in range(0, len(extremes), 2))
+    return (*parts, *are_constant, *figures[len(extremes) :])
+
+
+def _fetched(scalars: list[torch.Tensor]) -> list[int]:
+    """With one wait for the GPU for each dtype."""
+    alike = defaultdict(list)
+    for scalar in scalars:
+        alike[scalar.device, scalar.dtype].append(scalar)
+    values = {kind: iter(torch.stack(some).tolist()) for kind, some in alike.items()}
+    return [next(values[scalar.device, scalar.dtype]) for scalar in scalars]
 
 
 def _plain(value: Any) -> Hashable:

@@ -68,17 +68,26 @@ def _import(
     package = (globals.get("__package__") or "" if level else name).partition(".")[0]
     if package in _NO_SWITCHERS or package in _being_imported:
         return original(name, globals, locals, fromlist, level)
+    if not level and name in sys.modules and set(fromlist or ()) <= set(getattr(sys.modules[name], "__dict__", ())):
+        _switch_again(package)  # nothing will run, so nothing need be watched
+        return original(name, globals, locals, fromlist, level)
     with importing(package):
         return original(name, globals, locals, fromlist, level)
+
+
+def _switch_again(package: str) -> None:
+    if package not in _imported_by_case:
+        _imported_by_case.add(package)
+        for (switches, key), value in _switched_by[package].items():
+            switches.write(key, value)
+    for outer in _being_imported:
+        _switched_by[outer].update(_switched_by[package])
 
 
 @contextmanager
 def importing(package: str) -> Iterator[None]:
     switched = _switched_by[package]
-    if package not in _imported_by_case:
-        _imported_by_case.add(package)
-        for (switches, key), value in switched.items():
-            switches.write(key, value)
+    _switch_again(package)
     before = {switches: switches.read() for switches in KNOWN}
     _being_imported.append(package)
     try:
