@@ -38,7 +38,7 @@ from specrun.model.signals import DeviceFault, OwnFailure, Unsupported
 from specrun.model.target import Target
 from specrun.subjects.device import device_fault
 from specrun.subjects.launch import quiet, regions
-from specrun.subjects.launch.copies import Original, originals_of
+from specrun.subjects.launch.copies import Original, originals_of, require_room
 from specrun.subjects.launch.front import judge_beforehand, judge_launch
 from specrun.subjects.launch.snapshots import snapshot_of
 from specrun.subjects.launch.subject import as_a_limit
@@ -218,12 +218,13 @@ class Auditor:
             raise Unsupported(f"it has been made with {MOST_CONTENTS} other sets of values before", "repeated")
         tables = tables_of(launch, tensors)  # only now, as it may search all objects of the process
         tensors |= tables.targets
+        arguments = tuple(launch.arguments.values())
+        require_room(tensors, arguments, is_interpreted=launch.is_interpreted)
         content = fingerprints.layouts_of(tensors), fingerprints.content_of(launch, tensors)
         self._contents[form].add(content)
         if (form, content) in self._outcomes:
             self._remember(launch, form, outcome := self._outcomes[form, content][1])
             return outcome
-        arguments = tuple(launch.arguments.values())
         if launch.is_interpreted:
             return partial(self._judge, launch, (form, content), originals_of(tensors, arguments, None), tables)
         if device_fault():

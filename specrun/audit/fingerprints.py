@@ -55,7 +55,8 @@ def layouts_of(tensors: Mapping[str, torch.Tensor]) -> Hashable:
 def content_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Hashable:
     """What else may decide where the kernel reads and writes, and what it finds there."""
     parts: list[Hashable] = [repr(value) for value in launch.arguments.values() if isinstance(value, float)]
-    counts, extremes = [], []
+    counts: list[torch.Tensor] = []
+    extremes: list[torch.Tensor] = []
     for tensor in (each.detach() for each in tensors.values() if each.numel()):
         if (marked := marks.marked(tensor)) is not None:
             counts.append(count_of(marked))

@@ -104,14 +104,22 @@ class Copy(Guarded):
         return self.original.members[name].within(self._storage, -self.original.view.start)
 
 
+def require_room(tensors: Mapping[str, torch.Tensor], arguments: object, *, is_interpreted: bool) -> None:
+    """Raises `Unsupported` if they are too large to be copied."""
+    if sum(each.untyped_storage().nbytes() for each in tensors.values()) <= MOST_BYTES:
+        return
+    size = sum(region.view.end - region.view.start for region in regions_of(tensors, arguments))
+    if size <= MOST_BYTES:
+        return
+    if is_interpreted:
+        raise Unsupported(f"too large; its tensors span over {MOST_BYTES // 2**30} GiB", "too-large")
+    if size > _SHARE_OF_FREE_MEMORY * free_on_the_gpu():
+        raise Unsupported("too large; its tensors span over a quarter of the GPU's free memory", "too-large")
+
+
 def originals_of(tensors: Mapping[str, torch.Tensor], arguments: object, gpu: torch.device | None) -> list[Original]:
     """Without a GPU they are for the interpreter."""
     regions = regions_of(tensors, arguments)
-    size = sum(region.view.end - region.view.start for region in regions)
-    if size > MOST_BYTES and gpu is None:
-        raise Unsupported(f"too large; its tensors span over {MOST_BYTES // 2**30} GiB", "too-large")
-    if size > MOST_BYTES and size > _SHARE_OF_FREE_MEMORY * free_on_the_gpu():
-        raise Unsupported("too large; its tensors span over a quarter of the GPU's free memory", "too-large")
     all_fit = sum(region.first.untyped_storage().nbytes() for region in regions) <= MOST_BYTES
     keeps_storage = all_fit and gpu is not None
     return [Original(region, number, gpu, keeps_storage=keeps_storage) for number, region in enumerate(regions)]
