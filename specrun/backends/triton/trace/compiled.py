@@ -110,8 +110,10 @@ def _made_traced(launch: TracedLaunch, launcher: Callable[..., None], arguments:
         if reason := launch.crowding(*(multiprocessors * _resident(each) for each in (binary.kernel, binary.loaded))):
             return reason
 
+    device = driver.active.get_active_torch_device()
+
     def launch_with(head: Array, size: int) -> Any:
-        buffer = torch.empty(size, dtype=torch.uint8, device=driver.active.get_active_torch_device())
+        buffer = torch.empty(size, dtype=torch.uint8, device=device)
         buffer[: len(head)] = torch.from_numpy(head)
         _set_variable(binary.loaded, LOG_VARIABLE, buffer.data_ptr())
         torch.cuda.synchronize()
@@ -123,7 +125,7 @@ def _made_traced(launch: TracedLaunch, launcher: Callable[..., None], arguments:
         return buffer
 
     try:
-        launch.make(launch_with, free_on_the_gpu)
+        launch.make(launch_with, free_on_the_gpu, device)
     except torch.OutOfMemoryError:
         return "the GPU has no room for its records"
     return None

@@ -83,8 +83,8 @@ class TracedLaunch:
         self._put_back()
         self._trace.not_checked("untraceable", f"the trace of a launch: {reason}")
 
-    def make(self, launcher: Launcher, free_memory: Callable[[], int]) -> None:
-        """Makes the launch as often as it takes, and adds what it shows to the trace."""
+    def make(self, launcher: Launcher, free_memory: Callable[[], int], device: Any = "cpu") -> None:
+        """Makes the launch as often as it takes, and adds what it shows to the trace. `device` is the kernel's."""
         survey = self.binary.survey
         for name in sorted(survey.unseen):
             self._trace.not_checked("unknown-instruction", f"accesses by {name}: the trace cannot follow them")
@@ -97,12 +97,14 @@ class TracedLaunch:
         call = KernelCall(self.binary.function, arguments, self._grid)
         reader = Reader(self.binary, self.launches, call, self._operands)
         try:
-            self._make_in_shares(launcher, reader, free_memory)
+            self._make_in_shares(launcher, reader, free_memory, Screens(self._screenable(), free_memory, device))
         except TooLongError as error:
             self._trace.too_long = str(error)
         reader.finish()
 
-    def _make_in_shares(self, launcher: Launcher, reader: Reader, free_memory: Callable[[], int]) -> None:
+    def _make_in_shares(
+        self, launcher: Launcher, reader: Reader, free_memory: Callable[[], int], screens: Screens
+    ) -> None:
         def affordable() -> int:
             return min(int(_SHARE_OF_FREE_MEMORY * free_memory()) // RECORD.itemsize, _MOST_ROOM)
 
@@ -110,7 +112,6 @@ class TracedLaunch:
         most = limits.MOST_RECORDS
         if size > most * RECORD.itemsize:
             most = max(most, min(size // RECORD.itemsize, affordable()))
-        screens = Screens(self._screenable(), free_memory)
         ample = min(most, max(_LEAST_ROOM, size // 4))
         shares, room = [PageShare()], min(most, _LEAST_ROOM) if self._written <= screens.by_tensor.keys() else ample
         while shares:
@@ -280,7 +281,7 @@ class FencedLaunch(TracedLaunch):
         self._owners = [None if each is None else reach(each) for each in self._given_tensors]
         self._extents = [each for each in self._owners if each]
 
-    def make(self, launcher: Launcher, free_memory: Callable[[], int]) -> None:
+    def make(self, launcher: Launcher, free_memory: Callable[[], int], device: Any = "cpu") -> None:
         operands = Operands(self._extents, self._owners, self._given, [])
         bounds = TraceBounds(self.binary, self.binary.survey.spots, operands)
         widest = widest_window(self._extents if bounds.knows_all_memory else [])._replace(is_watched=False)

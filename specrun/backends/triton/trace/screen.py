@@ -38,7 +38,7 @@ class Screen(NamedTuple):
 class Screens:
     """Of one launch, through all its runs."""
 
-    def __init__(self, widths: dict[Extent, int], free_memory: Callable[[], int]) -> None:
+    def __init__(self, widths: dict[Extent, int], free_memory: Callable[[], int], device: Any) -> None:
         """`widths` has the bytes of each tensor's widest access. If their cells do not fit, none is screened."""
         import torch
 
@@ -49,7 +49,7 @@ class Screens:
         size = _CELL_BYTES * sum(counts.values())
         if not size or (size > _SURELY_FREE and size > free_memory() // 2):
             return
-        self._cells = torch.zeros(size, dtype=torch.uint8, device=next(iter(widths)).memory().device)
+        self._cells = torch.zeros(size, dtype=torch.uint8, device=device)
         start = self._cells.data_ptr()
         for extent, width in widths.items():
             self.by_tensor[extent] = Screen(start - _CELL_BYTES * (extent.address // width), width.bit_length() - 1)

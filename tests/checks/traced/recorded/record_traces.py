@@ -81,7 +81,7 @@ class Kept(TracedLaunch):
 
     written = None
 
-    def make(self, launcher, free_memory):
+    def make(self, launcher, free_memory, device):
         def keeping(head, size):
             buffer = launcher(head, size)
             end = len(head) + int(buffer[:8].view(torch.int64)) * RECORD.itemsize
