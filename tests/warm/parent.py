@@ -125,15 +125,20 @@ def warm_up(library, folder):
 def serve(listener):
     """Returns only in a fork, with what its proxy asks for."""
     running = {}  # for each process, the connection to its proxy
+    exits, bell = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(bell.fileno())
     while True:
-        ready, _, _ = select.select([LIFELINE, listener, *running.values()], [], [], 0.05)
+        ready, _, _ = select.select([LIFELINE, listener, exits, *running.values()], [], [])
         for pid, connection in list(running.items()):
             if connection in ready or LIFELINE in ready:  # nobody waits for it any more
                 os.kill(pid, signal.SIGTERM)
                 running.pop(pid).close()
         if LIFELINE in ready:
             leave(listener)
-        report_exits(running)
+        if exits in ready:
+            exits.recv(4096)
+            report_exits(running)
         if listener in ready:
             connection, _ = listener.accept()
             try:
@@ -142,7 +147,9 @@ def serve(listener):
                 connection.close()
                 continue
             if (pid := os.fork()) == 0:
-                for each in (listener, connection, *running.values()):
+                signal.set_wakeup_fd(-1)
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                for each in (listener, exits, bell, connection, *running.values()):
                     each.close()
                 return request
             running[pid] = connection
