@@ -172,6 +172,7 @@ def test_runners_that_end_after_their_server_leave_nothing_open(project):
     """As on a busy machine. With `-W error`, a socket that is left open fails a run in which every case has passed."""
     project.write("specs/right.yaml", CRASH_AMONG_OTHERS.replace("n == 2", "n < 0"))
     project.write("conftest.py", LATE_RUNNERS)
+    project.cold = True  # a socket may be freed only as Python ends
     result = project.pytest("specs", "--spec-runners=2", "-Werror")
     assert (result.status, len(result.named("passed"))) == (0, 6), result.output
     assert "ResourceWarning" not in result.output

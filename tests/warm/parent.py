@@ -1,5 +1,6 @@
 """`parent.py LIBRARY LISTENER` imports a library once, then forks a Python for each proxy that connects."""
 
+import atexit
 import fcntl
 import gc
 import importlib.util
@@ -12,6 +13,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -211,6 +213,15 @@ def run(words):
             runpy.run_path(script, run_name="__main__")
 
 
+def exit_quickly(status):
+    """As Python does, except that it frees no object: that would copy nearly every page of the parent."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
 def main(library, descriptor):
     listener = socket.socket(fileno=int(descriptor))
     if LIFELINE in select.select([LIFELINE, listener], [], [])[0]:  # no test needed this library
@@ -218,7 +229,13 @@ def main(library, descriptor):
     warm_up(library, Path(listener.getsockname()).parent)
     request = serve(listener)
     take_place_of_proxy(request)
-    run(request.words)
+    try:
+        run(request.words)
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            exit_quickly(ending.code)
+        raise
+    exit_quickly(0)
 
 
 if __name__ == "__main__":
