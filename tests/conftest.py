@@ -3,17 +3,30 @@
 import atexit
 import gc
 import signal
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("projects")
 
+import warm  # noqa: E402
 from projects import Project  # noqa: E402
 from warm.parent import RARELY  # noqa: E402
 
 # xdist hands out whole modules in this order, so that no worker is left with a long one while the others idle.
 SLOWEST = ("test_packaging", "backends/test_tilelang", "tools/", "checks/", "test_pre_commit", "templates/", "test_")
 QUICKEST = ("spec/", "cli/", "compare/", "conditions/", "model/", "tensors/", "util/")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    if not warm.IS_OFF:
+        node.workerinput["warm"] = str(warm.parents())
+
+
+def pytest_configure(config):
+    if sockets := getattr(config, "workerinput", {}).get("warm"):
+        warm.sockets = Path(sockets)
 
 
 def pytest_collection_modifyitems(items):

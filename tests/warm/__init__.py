@@ -8,8 +8,6 @@ tensor operation or opens a GPU, and Triton appears in a process only once that 
 """
 
 import atexit
-import compileall
-import functools
 import importlib.util
 import os
 import re
@@ -19,8 +17,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import emulated_gpu
-
 from warm import parent
 
 # A fork comes too late for the variables that are read as Python starts, or as torch and NumPy load.
@@ -29,22 +25,25 @@ LAUNCH_IN_PYTEST = ("--spec-in-process", "--spec-audit", "--spec-record")  # wit
 # The tests keep every core busy, so a thread that spins while it waits only takes time from another test.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Or malloc gives each large tensor's pages back to the system, and has them cleared again for the next.
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
 ENVIRONMENT = dict(os.environ)  # before any test has changed it
 IS_OFF = bool(os.environ.get("SPECRUN_COLD_TESTS"))
+sockets = None  # the folder in which the parents listen; xdist's workers share their controller's
 
 
 def python(words, environment, folder=None):
     """A command that does what `python WORDS` does, from a warm parent where that makes no difference."""
     library = _library_for(words, folder)
-    usual = ENVIRONMENT | (emulated_gpu.environment() if "EMULATED_GPU" in environment else {})  # a fork installs it
-    if IS_OFF or not library or _read_at_start(environment) != _read_at_start(usual):
+    if IS_OFF or not library or _read_at_start(environment) != _read_at_start(ENVIRONMENT):
         return [sys.executable, *words]
-    return parent.command(_parents() / library, words)
+    return parent.command(parents() / library, words)
 
 
 def popen():
     """To take the place of `subprocess.Popen` in a test that starts a fork server itself."""
-    return subprocess.Popen if IS_OFF else parent.redirecting_popen(_parents())
+    return subprocess.Popen if IS_OFF else parent.redirecting_popen(parents())
 
 
 def _library_for(words, folder):
@@ -62,14 +61,32 @@ def _imports_torch(file):
 
 
 def _read_at_start(environment):
-    return {name: value for name, value in environment.items() if name.startswith(READ_AT_START)}
+    """A fork can add folders to its path, unless they hold another copy of what its parent has imported."""
+    folders = parent.python_path(environment)
+    copies = [each for each in folders if any(Path(each, name).exists() for name in ("specrun", "torch", "triton"))]
+    variables = {name: value for name, value in environment.items() if name.startswith(READ_AT_START)}
+    return variables | {"PYTHONPATH": copies}
 
 
-@functools.cache
-def _parents():
+def parents():
     """The folder of their sockets."""
-    # Where Python writes no bytecode, every process of every run would compile specrun anew.
-    compileall.compile_dir(Path(importlib.util.find_spec("specrun").origin).parent, quiet=2)
+    global sockets
+    if not sockets:
+        _write_bytecode()
+        sockets = _start_parents()
+    return sockets
+
+
+def _write_bytecode():
+    """Where Python writes none, every process of every run would compile specrun and pytest's plugins anew."""
+    package = Path(importlib.util.find_spec("specrun").origin).parent
+    for words in (["compileall", package], ["pytest", "-c", os.devnull, "--noconftest", "-VV"]):
+        writing = ENVIRONMENT | {"PYTHONDONTWRITEBYTECODE": ""}
+        process = subprocess.Popen([sys.executable, "-m", *words], env=writing, stdout=subprocess.DEVNULL)
+        atexit.register(process.wait)
+
+
+def _start_parents():
     folder = Path(tempfile.mkdtemp(prefix="specrun-warm-"))
     for library in parent.IMPORTS:
         with socket.create_server(str(folder / library), family=socket.AF_UNIX) as listener:

@@ -2,7 +2,9 @@
 
 import atexit
 import fcntl
+import functools
 import gc
+import importlib.metadata
 import importlib.util
 import marshal
 import os
@@ -23,14 +25,17 @@ from unittest import mock
 
 # No plugin of pytest belongs here: pytest warns of those that were imported before it could rewrite them.
 _PYTEST = ["pytest", "_pytest.junitxml", "pdb", "yaml", "jinja2.sandbox", "jsonschema", "unittest"]
+_PYTEST += ["readline", "execnet"]
 _TORCH = ["torch", "numpy.random", "numpy.ma", "sympy", "yaml"]  # torch imports SymPy for the first gradient
 _OWN = ["spec.loading", "pool.pool", "pool.in_process", "report.files", "report.text", "tools.explore.specs"]
 IMPORTS = {"pytest": _PYTEST, "torch": [*_TORCH, *_PYTEST], "server": _TORCH}
 OWN_IMPORTS = {
     "pytest": _OWN,
     "torch": [*_OWN, "subjects.spec.front", "subjects.launch.marks"],
-    "server": ["pool.fork_server", "subjects.spec.front", "tools.grade.grader"],
+    "server": ["pool.fork_server", "subjects.spec.front", "tools.grade.grader", "tools.explore.judging"],
 }
+BACKEND = "specrun.backends.triton"
+BACKEND_IMPORTS = ["interpreter", "compiling", "trace.compiled", "absent_gpu", "autotune", "cache_key", "promises"]
 RARELY = 50_000  # new objects between collections. At Python's 700, those took a tenth of all the tests' time
 LIFELINE = 0
 MOST_DESCRIPTORS = 16
@@ -70,36 +75,50 @@ def redirecting_popen(folder, workers_library="pytest"):
 
 
 class TritonAhead:
-    """Has Triton imported for the interpreter and for the compiler. A process gets the one that it would import."""
+    """Has Triton imported for the interpreter and for the compiler. A process gets the one that it would import.
 
-    def __init__(self):
-        self.knobs, self.fingerprint = _tritons_variables(), None
+    With each goes a copy of specrun's backend, since that holds on to the Triton that it has imported.
+    """
+
+    def __init__(self, of_the_backend):
+        self.knobs, self.fingerprint, self.of_the_backend = _tritons_variables(), None, of_the_backend
         self.modules = {is_interpreted: self._imported(is_interpreted) for is_interpreted in (False, True)}
 
     def _imported(self, is_interpreted):
         with mock.patch.dict(os.environ, TRITON_INTERPRET=str(int(is_interpreted))):
             importlib.import_module("triton.compiler.code_generator")
             importlib.import_module("triton.runtime.interpreter")
+            for module in self.of_the_backend:
+                importlib.import_module(f"{BACKEND}.{module}")
         # Its hash of its own installation reads hundreds of megabytes.
         cache = sys.modules["triton.runtime.cache"]
         self.fingerprint = self.fingerprint or cache.triton_key()
         cache.triton_key = lambda: self.fingerprint
-        modules = {name: each for name, each in sys.modules.items() if name.partition(".")[0] == "triton"}
-        for name in modules:
-            if not name.startswith("triton._C"):  # an extension is loaded only once, and knows no mode
-                del sys.modules[name]
-        vars(modules["triton"]).setdefault("_C", modules["triton._C"])
-        return modules
+        vars(sys.modules["triton"]).setdefault("_C", sys.modules["triton._C"])
+        return {package: _taken_out(package) for package in ("triton", BACKEND)}
 
     def find_spec(self, name, path, target=None):
-        is_plain = _tritons_variables() == self.knobs and os.environ.get("TRITON_INTERPRET", "0") in ("0", "1")
-        if name != "triton" or not is_plain:
+        if name == "triton":
+            is_plain = _tritons_variables() == self.knobs and os.environ.get("TRITON_INTERPRET", "0") in ("0", "1")
+            modules = is_plain and self.modules[os.environ.get("TRITON_INTERPRET") == "1"][name]
+        elif name == BACKEND:
+            triton = sys.modules.get("triton")
+            modules = next((each[name] for each in self.modules.values() if each["triton"]["triton"] is triton), None)
+        else:
             return None
-        loader = SimpleNamespace(create_module=lambda spec: None, exec_module=self._hand_over)
-        return ModuleSpec(name, loader, origin=self.modules[False][name].__file__)
+        loader = SimpleNamespace(create_module=lambda spec: None, exec_module=lambda _: sys.modules.update(modules))
+        return ModuleSpec(name, loader, origin=modules[name].__file__) if modules else None
 
-    def _hand_over(self, placeholder):
-        sys.modules.update(self.modules[os.environ.get("TRITON_INTERPRET") == "1"])
+
+def _taken_out(package):
+    modules = {name: each for name, each in sys.modules.items() if f"{name}.".startswith(f"{package}.")}
+    for name in modules:
+        if not name.startswith("triton._C"):  # an extension is loaded only once, and knows no mode
+            del sys.modules[name]
+    owner, _, name = package.rpartition(".")
+    if modules and owner:
+        delattr(sys.modules[owner], name)
+    return modules
 
 
 def _tritons_variables():
@@ -108,16 +127,31 @@ def _tritons_variables():
     return {name: value for name, value in os.environ.items() if name.startswith("TRITON_") and name not in later}
 
 
+def read_plugins_metadata():
+    """Each pytest reads the entry points of all installed packages twice, and lists the files of its plugins."""
+    kind = importlib.metadata.PathDistribution
+    for name in ("entry_points", "files"):
+        read = functools.cache(lambda path, original=getattr(kind, name): original.fget(kind(path)))
+        setattr(kind, name, property(lambda package, read=read: read(package._path)))
+    for package in importlib.metadata.distributions():
+        if package.entry_points.select(group="pytest11"):
+            list(map(str, package.files or ()))
+
+
 def warm_up(library, folder):
     gc.disable()
     for module in IMPORTS[library]:
-        importlib.import_module(module)
+        with suppress(ModuleNotFoundError):  # not every Python has readline, nor every environment xdist's execnet
+            importlib.import_module(module)
     # pytest would rewrite all modules of an installed wheel, and warn of those that it is too late for.
     is_a_checkout = Path(importlib.util.find_spec("specrun").origin).is_relative_to(Path(__file__).parents[2])
     for module in OWN_IMPORTS[library] if is_a_checkout else ():
         importlib.import_module(f"specrun.{module}")
     if library != "pytest":
-        sys.meta_path.insert(0, TritonAhead())
+        assert "triton" not in sys.modules
+        sys.meta_path.insert(0, TritonAhead(BACKEND_IMPORTS if library == "server" and is_a_checkout else ()))
+    if library != "server":
+        read_plugins_metadata()
     subprocess.Popen = redirecting_popen(folder, "torch" if library == "torch" else "pytest")
     gc.freeze()
     gc.set_threshold(RARELY)
@@ -179,6 +213,10 @@ def report_exits(running):
                     connection.sendall(b"%d" % os.waitstatus_to_exitcode(status))
 
 
+def python_path(environment):
+    return list(filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
+
+
 def take_place_of_proxy(request):
     received, _, numbers, folder, environment = request
     os.setsid()
@@ -192,9 +230,11 @@ def take_place_of_proxy(request):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
-    if "EMULATED_GPU" in environment and "emulated_gpu" not in sys.modules:
-        sys.path[1:1] = environment["PYTHONPATH"].split(os.pathsep)
-        runpy.run_path(str(Path(__file__).parent.parent / "emulated_gpu" / "startup" / "sitecustomize.py"))
+    # An audit's own folder is left out: that follows a process only from its start.
+    folders = [each for each in python_path(environment) if each not in sys.path and not each.endswith("audit/startup")]
+    sys.path[1:1] = folders
+    if startup := next(filter(os.path.exists, (f"{each}/sitecustomize.py" for each in folders)), None):
+        runpy.run_path(startup)
     if "torch" in sys.modules:  # or every run would draw the same numbers, and hide a seed that was never set
         sys.modules["torch"].default_generator.seed()
         sys.modules["numpy"].random.seed()
@@ -239,4 +279,6 @@ def main(library, descriptor):
 
 
 if __name__ == "__main__":
+    # Python maps and unmaps a piece of its stack whenever a call crosses that piece's end. So make one large piece.
+    main.__code__ = main.__code__.replace(co_stacksize=2**17)
     main(*sys.argv[1:])
