@@ -26,7 +26,8 @@ _C: Any = torch._C
 _DELETED = object()
 _LAYERS = [each for each in vars(torch.nn).values() if isinstance(each, type) and issubclass(each, torch.nn.Module)]
 _OWNERS = (
-    *(torch, F, torch.nn, torch.linalg, torch.fft, torch.special, torch.autograd, _C._nn, math, torch.Tensor),
+    torch.Tensor,  # first, since specrun's own patches change it, and a comparison stops at the first difference
+    *(torch, F, torch.nn, torch.linalg, torch.fft, torch.special, torch.autograd, _C._nn, math),
     *dict.fromkeys(layer for layer in _LAYERS if layer is not torch.nn.Module),  # which `torch.compile` patches
 )
 # Each stack of modes, with how to read it, and how to pop and push one.
