@@ -13,6 +13,8 @@ import warm  # noqa: E402
 from projects import Project  # noqa: E402
 from warm.parent import RARELY  # noqa: E402
 
+gc.set_threshold(RARELY)
+
 # xdist hands out whole modules in this order, so that no worker is left with a long one while the others idle.
 SLOWEST = ("test_packaging", "backends/test_tilelang", "tools/", "checks/", "test_pre_commit", "templates/", "test_")
 QUICKEST = ("spec/", "cli/", "compare/", "conditions/", "model/", "tensors/", "util/")
@@ -38,7 +40,6 @@ def pytest_collection_modifyitems(items):
 
     items.sort(key=place)
     gc.freeze()  # torch and all the tests are loaded by now
-    gc.set_threshold(RARELY)
     atexit.register(gc.unfreeze)  # or Triton reports its own types as leaked
 
 

@@ -23,7 +23,8 @@ def test_the_hook(tmp_path_factory):
         (project / name).write_text(text)
     commit_all(project)
 
-    clean = run(*PRE_COMMIT, "run", "--all-files", "--verbose", cwd=project, PRE_COMMIT_HOME=str(home))
+    variables = {"PRE_COMMIT_HOME": str(home), "PIP_COMPILE": "0"}  # the hook imports little of what pip would compile
+    clean = run(*PRE_COMMIT, "run", "--all-files", "--verbose", cwd=project, **variables)
     assert "2 files checked: 2 cases, no problems" in clean.stdout
     installed = {path.name.partition("-")[0] for path in home.glob("*/py_env*/lib/*/site-packages/*.dist-info")}
     assert "specrun" in installed and not installed & {"torch", "triton", "numpy"}

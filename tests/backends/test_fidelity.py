@@ -107,7 +107,7 @@ def test_gluon_is_skipped_unless_it_does_not_compile(promised):
 
 
 HIDES_FILLS = """
-import triton, triton.language as tl
+import torch, triton, triton.language as tl
 from specrun.backends import Depth, Launches
 from specrun.backends.registry import backend_named
 from specrun.model.target import parse_target

@@ -49,15 +49,17 @@ def popen():
 def _library_for(words, folder):
     if words[:2] in (["-m", "pytest"], ["-m", "specrun"]):
         tests = folder.glob("*.py") if folder and words[1] == "pytest" else ()
-        needs_torch = any(word.startswith(LAUNCH_IN_PYTEST) for word in words) or any(map(_imports_torch, tests))
+        needs_torch = any(word.startswith(LAUNCH_IN_PYTEST) for word in words) or any(map(_imports, tests))
         return "torch" if needs_torch else "pytest"
     script = Path(folder or "", words[0])
     helps_a_test = Path(words[0]).is_relative_to(Path(__file__).parent.parent)
-    return "torch" if helps_a_test or (script.is_file() and _imports_torch(script)) else None
+    if helps_a_test or _imports(script):
+        return "torch"
+    return "pytest" if _imports(script, "specrun") else None
 
 
-def _imports_torch(file):
-    return re.search(rb"(?m)^import .*\btorch\b", file.read_bytes())
+def _imports(file, module="torch"):
+    return file.is_file() and re.search(rf"(?m)^(import .*|from )\b{module}\b".encode(), file.read_bytes())
 
 
 def _read_at_start(environment):

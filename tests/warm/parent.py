@@ -59,17 +59,21 @@ def redirecting_popen(folder, workers_library="pytest"):
 
     class Popen(subprocess.Popen):
         # On a GPU, a second fork server follows, which must do without torch.
-        has_fork_server = False
+        fork_server = None
 
         def __init__(self, args, *more, **options):
             match args:
                 case [sys.executable, "-c", code, *_] if "specrun.pool.fork_server" in code:
-                    if not Popen.has_fork_server:
-                        args = command(folder / "server", args[1:], options["pass_fds"])
-                    Popen.has_fork_server = True
+                    if not Popen.fork_server:
+                        args, Popen.fork_server = command(folder / "server", args[1:], options["pass_fds"]), self
                 case [sys.executable, "-u", *_, "-c", code] if "exec(eval(sys.stdin.readline()))" in code:
                     args = command(folder / workers_library, ["-c", code])
             super().__init__(args, *more, **options)
+
+        def terminate(self):
+            if self is Popen.fork_server:
+                Popen.fork_server = None
+            super().terminate()
 
     return Popen
 
@@ -130,9 +134,12 @@ def _tritons_variables():
 def read_plugins_metadata():
     """Each pytest reads the entry points of all installed packages twice, and lists the files of its plugins."""
     kind = importlib.metadata.PathDistribution
-    for name in ("entry_points", "files"):
-        read = functools.cache(lambda path, original=getattr(kind, name): original.fget(kind(path)))
-        setattr(kind, name, property(lambda package, read=read: read(package._path)))
+
+    def kept(original):
+        read = functools.cache(lambda path: original.fget(kind(path)))
+        return property(lambda package: read(package._path))
+
+    kind.entry_points, kind.files = kept(kind.entry_points), kept(kind.files)
     for package in importlib.metadata.distributions():
         if package.entry_points.select(group="pytest11"):
             list(map(str, package.files or ()))

@@ -9,7 +9,7 @@ from specrun.tools.score import lab
 from specrun.tools.score.model import Tried
 
 LIBRARY = """
-    import os, signal, torch, triton, triton.language as tl
+    import importlib, os, signal, torch, triton, triton.language as tl
 
     @triton.jit
     def copy(x, out, lock, N):
@@ -26,8 +26,9 @@ LIBRARY = """
         return out
 
     def is_mutant():
-        from specrun.backends.triton.swap.swapping import _swaps
-        return any("lock, 1" in swap.mutated for swap in _swaps)
+        # An `import` statement would have each score read all of specrun, as code that the case depends on.
+        swaps = importlib.import_module("specrun.backends.triton.swap.swapping")._swaps
+        return any("lock, 1" in swap.mutated for swap in swaps)
 """
 SPEC = """
     specrun: 1
