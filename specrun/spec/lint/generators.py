@@ -1,7 +1,7 @@
 """Calls of specrun's generators in a tensor's `values` and `live`: the mistakes that show without running them."""
 
 import ast
-from functools import cache
+from functools import cache, lru_cache
 from inspect import Parameter, Signature
 
 from specrun.model.dtypes import DType
@@ -36,8 +36,8 @@ def _first_mistake(plan: Plan, tensor: TensorPlan, key: str, text: str, axes: Ax
     """The generator's name, and what is wrong."""
     scope, args = module_scope(plan, axes), {name for names, _ in plan.args for name in names}
     hidden = {*axes, *args, *(YIELDING if scope is None else YIELDING & scope)}
-    called, root = called_names(text) & _PARAMETERS.keys() - hidden, ast.parse(text, mode="eval").body
-    for node in ast.walk(root):
+    called, nodes = called_names(text) & _PARAMETERS.keys() - hidden, _nodes(text)
+    for node in nodes:
         if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name) or node.func.id not in called:
             continue
         name = node.func.id
@@ -47,9 +47,15 @@ def _first_mistake(plan: Plan, tensor: TensorPlan, key: str, text: str, axes: Ax
             return name, f"tensor '{tensor.name}' has no shape, and {name}() needs one"
         if mistake := _wrong_arguments(name, node):
             return name, mistake
-        if node is root and key == "values" and (mistake := _wrong_dtype(name, tensor, axes)):
+        if node is nodes[0] and key == "values" and (mistake := _wrong_dtype(name, tensor, axes)):
             return name, mistake
     return None
+
+
+@lru_cache(maxsize=256)
+def _nodes(text: str) -> list[ast.AST]:
+    """The root comes first. Many cases share one text."""
+    return list(ast.walk(ast.parse(text, mode="eval").body))
 
 
 def _wrong_arguments(name: str, call: ast.Call) -> str | None:
