@@ -162,10 +162,15 @@ def test_a_crash_or_a_hang_costs_only_its_neighbour(suites):
         """,
     )
     elsewhere = suites.write("elsewhere/pytest.ini", "[pytest]\npython_files = test_accidents.py")
-    done = suites.run(".", "-c", elsewhere, "--confcutdir=.", "--spec-explore", "-vv", "-pimpatient")
+    words = (".", "-c", elsewhere, "--confcutdir=.", "--spec-explore", "-vv", "-pimpatient")
+    done = suites.run(*words, "-k", "crashes")
     assert done.named("failed") == ["test_crashes[8-wrong]"], done.output
     assert "with n=1 in place of 8: the process crashed: it was killed by SIGSEGV" in done["test_crashes[8-wrong]"].text
     assert dismissals(done, "test_crashes")["n=1"] == "refused"
+    assert "not explored" not in done.output
+    # Apart, since a new worker, as after a crash, is given three times as long for its first run.
+    done = suites.run(*words, "-k", "hangs", "--spec-jobs=1")
+    assert (done.status, done.named("passed")) == (0, ["test_hangs[8]"]), done.output
     assert dismissals(done, "test_hangs")["n=1"] == "timed out"
     assert "not explored" not in done.output
 

@@ -27,8 +27,9 @@ from unittest import mock
 _PYTEST = ["pytest", "_pytest.junitxml", "pdb", "yaml", "jinja2.sandbox", "jsonschema", "unittest"]
 _PYTEST += ["readline", "execnet"]
 _TORCH = ["torch", "numpy.random", "numpy.ma", "sympy", "yaml"]  # torch imports SymPy for the first gradient
+_TORCH += ["torch.distributed.fsdp", "torch.fx.experimental.symbolic_shapes"]  # for `assert_close` or a custom op
 _OWN = ["spec.loading", "pool.pool", "pool.in_process", "report.files", "report.text", "tools.explore.specs"]
-IMPORTS = {"pytest": _PYTEST, "torch": [*_TORCH, *_PYTEST], "server": _TORCH}
+IMPORTS = {"pytest": _PYTEST, "torch": [*_TORCH, *_PYTEST], "server": [*_TORCH, "ml_dtypes"]}  # for JAX and TileLang
 OWN_IMPORTS = {
     "pytest": _OWN,
     "torch": [*_OWN, "subjects.spec.front", "subjects.launch.marks"],
@@ -148,14 +149,14 @@ def read_plugins_metadata():
 def warm_up(library, folder):
     gc.disable()
     for module in IMPORTS[library]:
-        with suppress(ModuleNotFoundError):  # not every Python has readline, nor every environment xdist's execnet
+        with suppress(ModuleNotFoundError):  # readline, execnet and ml_dtypes are optional
             importlib.import_module(module)
     # pytest would rewrite all modules of an installed wheel, and warn of those that it is too late for.
     is_a_checkout = Path(importlib.util.find_spec("specrun").origin).is_relative_to(Path(__file__).parents[2])
     for module in OWN_IMPORTS[library] if is_a_checkout else ():
         importlib.import_module(f"specrun.{module}")
     if library != "pytest":
-        assert "triton" not in sys.modules
+        assert not {"triton", "torch._dynamo"} & sys.modules.keys()
         sys.meta_path.insert(0, TritonAhead(BACKEND_IMPORTS if library == "server" and is_a_checkout else ()))
     if library != "server":
         read_plugins_metadata()
