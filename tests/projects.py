@@ -84,7 +84,7 @@ class Project:
         report = self.folder / "junit.xml"
         report.unlink(missing_ok=True)
         options = [f"--junitxml={report}", "-ojunit_logging=all", *([f"--spec-target={target}"] if target else [])]
-        options.append("-pno:hypothesispytest")  # it takes a tenth of a second to print a header
+        options += ["-pno:hypothesispytest", "-pno:platformdirs"]  # slow to load, and of no use here
         done = self.command("-m", "pytest", *options, *words, env=env)
         elements = ElementTree.parse(report).iter("testcase") if report.exists() else ()
         return Result(done.returncode, done.stdout + done.stderr, {each.get("name"): _read(each) for each in elements})

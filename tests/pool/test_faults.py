@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import warm
 
 FAULTS = """
 specrun: 1
@@ -136,7 +137,7 @@ def test_xdist_workers_over_sockets(project):
         workers = []
         for _ in range(2):
             server = subprocess.Popen(
-                [sys.executable, "-c", serve], cwd=project.folder, stdout=subprocess.PIPE, text=True
+                warm.python(["-c", serve], os.environ), cwd=project.folder, stdout=subprocess.PIPE, text=True
             )
             stack.enter_context(server)
             stack.callback(server.kill)

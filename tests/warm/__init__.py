@@ -51,6 +51,8 @@ def _library_for(words, folder):
         tests = folder.glob("*.py") if folder and words[1] == "pytest" else ()
         needs_torch = any(word.startswith(LAUNCH_IN_PYTEST) for word in words) or any(map(_imports, tests))
         return "torch" if needs_torch else "pytest"
+    if words[0] == "-c":
+        return "pytest" if words[1].startswith("import execnet") else None  # a server for xdist's workers
     script = Path(folder or "", words[0])
     helps_a_test = Path(words[0]).is_relative_to(Path(__file__).parent.parent)
     if helps_a_test or _imports(script):
