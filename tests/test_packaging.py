@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from source_repository import ROOT, copy_source, run
+from warm.parent import RARELY
 
 SPEC = "specrun: 1\ntests:\n  - {name: mine, template: binary, ops: [+], dtypes: [int32]}\n"
 
@@ -23,6 +24,7 @@ def environment(request, tmp_path_factory):
     run(*pip, "install", "--no-deps", requirement, cwd=environment)
     # torch and the rest are borrowed. Python reads no .pth file in a folder added so, hence not the checkout's.
     (packages(environment) / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    (packages(environment) / "quick.pth").write_text(f"import gc; gc.set_threshold({RARELY})")
     return environment
 
 

@@ -16,6 +16,7 @@ import socket
 import subprocess
 import sys
 import threading
+import weakref
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -35,8 +36,9 @@ OWN_IMPORTS = {
     "torch": [*_OWN, "subjects.spec.front", "subjects.launch.marks"],
     "server": ["pool.fork_server", "subjects.spec.front", "tools.grade.grader", "tools.explore.judging"],
 }
-BACKEND = "specrun.backends.triton"
+BACKEND, SWITCHES = "specrun.backends.triton", "specrun.backends.switches"
 BACKEND_IMPORTS = ["interpreter", "compiling", "trace.compiled", "absent_gpu", "autotune", "cache_key", "promises"]
+BACKEND_IMPORTS += ["libdevice", "sources", "torch_compile", "startup", "recompiling", "widening", "unloading"]
 RARELY = 50_000  # new objects between collections. At Python's 700, those took a tenth of all the tests' time
 LIFELINE = 0
 MOST_DESCRIPTORS = 16
@@ -87,20 +89,28 @@ class TritonAhead:
 
     def __init__(self, of_the_backend):
         self.knobs, self.fingerprint, self.of_the_backend = _tritons_variables(), None, of_the_backend
+        self.switches = {}  # by a copy of the backend, what its import has added to those that specrun knows
         self.modules = {is_interpreted: self._imported(is_interpreted) for is_interpreted in (False, True)}
 
     def _imported(self, is_interpreted):
         with mock.patch.dict(os.environ, TRITON_INTERPRET=str(int(is_interpreted))):
             importlib.import_module("triton.compiler.code_generator")
             importlib.import_module("triton.runtime.interpreter")
-            for module in self.of_the_backend:
-                importlib.import_module(f"{BACKEND}.{module}")
+            if self.of_the_backend:
+                self._import_the_backend()
         # Its hash of its own installation reads hundreds of megabytes.
         cache = sys.modules["triton.runtime.cache"]
         self.fingerprint = self.fingerprint or cache.triton_key()
         cache.triton_key = lambda: self.fingerprint
         vars(sys.modules["triton"]).setdefault("_C", sys.modules["triton._C"])
         return {package: _taken_out(package) for package in ("triton", BACKEND)}
+
+    def _import_the_backend(self):
+        known = sys.modules[SWITCHES].KNOWN
+        count = len(known)
+        for module in self.of_the_backend:
+            importlib.import_module(f"{BACKEND}.{module}")
+        self.switches[sys.modules[BACKEND]], known[count:] = known[count:], []
 
     def find_spec(self, name, path, target=None):
         if name == "triton":
@@ -111,8 +121,13 @@ class TritonAhead:
             modules = next((each[name] for each in self.modules.values() if each["triton"]["triton"] is triton), None)
         else:
             return None
-        loader = SimpleNamespace(create_module=lambda spec: None, exec_module=lambda _: sys.modules.update(modules))
+        loader = SimpleNamespace(create_module=lambda spec: None, exec_module=lambda _: self._hand_over(modules))
         return ModuleSpec(name, loader, origin=modules[name].__file__) if modules else None
+
+    def _hand_over(self, modules):
+        sys.modules.update(modules)
+        if BACKEND in modules:
+            sys.modules[SWITCHES].KNOWN.extend(self.switches[modules[BACKEND]])
 
 
 def _taken_out(package):
@@ -160,6 +175,10 @@ def warm_up(library, folder):
         sys.meta_path.insert(0, TritonAhead(BACKEND_IMPORTS if library == "server" and is_a_checkout else ()))
     if library != "server":
         read_plugins_metadata()
+        if is_a_checkout:  # which compiles the templates that most tests use
+            sys.modules["specrun.spec"].load_spec(Path(__file__).parents[2] / "specs/core/arith.yaml")
+    for finalizer in weakref.finalize._registry:  # or each fork would take back torch's operators as it ends
+        finalizer.atexit = False
     subprocess.Popen = redirecting_popen(folder, "torch" if library == "torch" else "pytest")
     gc.freeze()
     gc.set_threshold(RARELY)
