@@ -53,14 +53,13 @@ def test_a_built_in_backend_conforms(project, name, targets):
     if importlib.util.find_spec(name) is None:
         pytest.skip(f"{name} is not installed")
     script = f"""
-        import json
+        import json, torch
         from specrun.backends.conformance import check_backend
         from specrun.backends.registry import backend_named
 
         backend, source = backend_named({name!r}), {SOURCES[name]!r}
         print(json.dumps({{target: check_backend(backend, source, target=target) for target in {list(targets)}}}))
     """
-    project.cold = True
     done = project.command(project.write("conform.py", script))
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout.splitlines()[-1])

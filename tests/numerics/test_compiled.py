@@ -37,7 +37,6 @@ PRODUCTS = """
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("widened"))
-    project.cold = True
     project.write("products.yaml", PRODUCTS)
     done = project.command(Path(__file__).with_name("compile_widened.py"), *ROUNDINGS, "sum_of_products")
     assert done.returncode == 0, done.stderr
