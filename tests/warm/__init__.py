@@ -8,6 +8,7 @@ tensor operation or opens a GPU, and Triton appears in a process only once that 
 """
 
 import atexit
+import functools
 import importlib.util
 import os
 import re
@@ -28,6 +29,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Or malloc gives each large tensor's pages back to the system, and has them cleared again for the next.
 os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
 os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
+os.environ.setdefault("MALLOC_TOP_PAD_", str(2**24))
 ENVIRONMENT = dict(os.environ)  # before any test has changed it
 IS_OFF = bool(os.environ.get("SPECRUN_COLD_TESTS"))
 sockets = None  # the folder in which the parents listen; xdist's workers share their controller's
@@ -84,10 +86,11 @@ def parents():
 def _write_bytecode():
     """Where Python writes none, every process of every run would compile specrun and pytest's plugins anew."""
     package = Path(importlib.util.find_spec("specrun").origin).parent
-    for words in (["compileall", package], ["pytest", "-c", os.devnull, "--noconftest", "-VV"]):
-        writing = ENVIRONMENT | {"PYTHONDONTWRITEBYTECODE": ""}
-        process = subprocess.Popen([sys.executable, "-m", *words], env=writing, stdout=subprocess.DEVNULL)
-        atexit.register(process.wait)
+    writing = ENVIRONMENT | {"PYTHONDONTWRITEBYTECODE": ""}
+    commands = ["compileall", "-j0", package], ["pytest", "-c", os.devnull, "--noconftest", "-VV"]
+    start = functools.partial(subprocess.Popen, env=writing, stdout=subprocess.DEVNULL)
+    for process in [start([sys.executable, "-m", *each]) for each in commands]:
+        process.wait()
 
 
 def _start_parents():
