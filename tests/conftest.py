@@ -16,6 +16,9 @@ from warm.parent import RARELY  # noqa: E402
 gc.set_threshold(RARELY)
 
 # xdist hands out whole modules in this order, so that no worker is left with a long one while the others idle.
+# The first pair up: while one module waits for a timeout, the other has work for two cores.
+PAIRED = ("checks/test_probes", "pool/test_faults", "sizes/test_explore", "backends/test_self_test")
+PAIRED += ("parametrised/test_exploring", "tools/grade/")
 SLOWEST = ("test_packaging", "backends/test_tilelang", "tools/", "checks/", "test_pre_commit", "templates/", "test_")
 QUICKEST = ("spec/", "cli/", "compare/", "conditions/", "model/", "tensors/", "util/")
 
@@ -23,7 +26,7 @@ QUICKEST = ("spec/", "cli/", "compare/", "conditions/", "model/", "tensors/", "u
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node):
     if not warm.IS_OFF:
-        node.workerinput["warm"] = str(warm.parents())
+        node.workerinput["warm"] = str(warm.parents(at_once=True))
 
 
 def pytest_configure(config):
@@ -32,11 +35,13 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
+    first = PAIRED + SLOWEST
+
     def place(item):
         module = item.nodeid.removeprefix("tests/")
         if module.startswith(QUICKEST):
-            return len(SLOWEST) + 1
-        return next((number for number, start in enumerate(SLOWEST) if module.startswith(start)), len(SLOWEST))
+            return len(first) + 1
+        return next((number for number, start in enumerate(first) if module.startswith(start)), len(first))
 
     items.sort(key=place)
     gc.freeze()  # torch and all the tests are loaded by now

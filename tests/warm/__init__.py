@@ -74,12 +74,15 @@ def _read_at_start(environment):
     return variables | {"PYTHONPATH": copies}
 
 
-def parents():
-    """The folder of their sockets."""
+def parents(at_once=False):
+    """The folder of their sockets. Unless `at_once`, each imports its library only when a test first needs it."""
     global sockets
     if not sockets:
-        _write_bytecode()
         sockets = _start_parents()
+        for library in parent.IMPORTS if at_once else ():
+            with socket.socket(socket.AF_UNIX) as knock:
+                knock.connect(str(sockets / library))
+        _write_bytecode()
     return sockets
 
 
