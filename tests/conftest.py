@@ -3,29 +3,48 @@
 import atexit
 import gc
 import signal
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("projects")
 
+import warm  # noqa: E402
 from projects import Project  # noqa: E402
 from warm.parent import RARELY  # noqa: E402
 
+gc.set_threshold(RARELY)
+
 # xdist hands out whole modules in this order, so that no worker is left with a long one while the others idle.
+# The first pair up: while one module waits for a timeout, the other has work for two cores.
+PAIRED = ("checks/test_probes", "pool/test_faults", "sizes/test_explore", "backends/test_self_test")
+PAIRED += ("parametrised/test_exploring", "tools/grade/")
 SLOWEST = ("test_packaging", "backends/test_tilelang", "tools/", "checks/", "test_pre_commit", "templates/", "test_")
 QUICKEST = ("spec/", "cli/", "compare/", "conditions/", "model/", "tensors/", "util/")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    if not warm.IS_OFF:
+        node.workerinput["warm"] = str(warm.parents(at_once=True))
+
+
+def pytest_configure(config):
+    if sockets := getattr(config, "workerinput", {}).get("warm"):
+        warm.sockets = Path(sockets)
+
+
 def pytest_collection_modifyitems(items):
+    first = PAIRED + SLOWEST
+
     def place(item):
         module = item.nodeid.removeprefix("tests/")
         if module.startswith(QUICKEST):
-            return len(SLOWEST) + 1
-        return next((number for number, start in enumerate(SLOWEST) if module.startswith(start)), len(SLOWEST))
+            return len(first) + 1
+        return next((number for number, start in enumerate(first) if module.startswith(start)), len(first))
 
     items.sort(key=place)
     gc.freeze()  # torch and all the tests are loaded by now
-    gc.set_threshold(RARELY)
     atexit.register(gc.unfreeze)  # or Triton reports its own types as leaked
 
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import warm
 
 FAULTS = """
 specrun: 1
@@ -136,7 +137,7 @@ def test_xdist_workers_over_sockets(project):
         workers = []
         for _ in range(2):
             server = subprocess.Popen(
-                [sys.executable, "-c", serve], cwd=project.folder, stdout=subprocess.PIPE, text=True
+                warm.python(["-c", serve], os.environ), cwd=project.folder, stdout=subprocess.PIPE, text=True
             )
             stack.enter_context(server)
             stack.callback(server.kill)
@@ -172,6 +173,7 @@ def test_runners_that_end_after_their_server_leave_nothing_open(project):
     """As on a busy machine. With `-W error`, a socket that is left open fails a run in which every case has passed."""
     project.write("specs/right.yaml", CRASH_AMONG_OTHERS.replace("n == 2", "n < 0"))
     project.write("conftest.py", LATE_RUNNERS)
+    project.cold = True  # a socket may be freed only as Python ends
     result = project.pytest("specs", "--spec-runners=2", "-Werror")
     assert (result.status, len(result.named("passed"))) == (0, 6), result.output
     assert "ResourceWarning" not in result.output
