@@ -2,6 +2,7 @@
 
 import operator
 import re
+from functools import cache
 
 import numpy as np
 
@@ -33,6 +34,7 @@ SIMPLE = LOGIC | {
 }
 
 
+@cache
 def width(kind):
     return 32 if kind.endswith("x2") else int(kind.lstrip("busf"))
 
@@ -47,7 +49,7 @@ def decoded(bits, kind):
         return bits != 0
     if kind == "bf16":
         return decoded(bits << np.uint64(16), "f32")
-    narrow = bits.astype(f"u{width(kind) // 8}")
+    narrow = bits.astype(f"u{width(kind) // 8}", copy=False)
     if is_float(kind):
         return narrow.view(f"f{narrow.itemsize}").astype(np.float64)
     return narrow.view(f"i{narrow.itemsize}") if kind[0] == "s" else narrow
@@ -62,13 +64,18 @@ def encoded(values, kind):
         size = width(kind) // 8
         return values.astype(f"f{size}").view(f"u{size}").astype(np.uint64)
     if kind != "pred":
-        values = values.astype(f"{'i' if kind[0] == 's' else 'u'}{width(kind) // 8}")
-    return values.astype(np.uint64)
+        values = values.astype(f"{'i' if kind[0] == 's' else 'u'}{width(kind) // 8}", copy=False)
+    return values.astype(np.uint64, copy=False)
+
+
+@cache
+def _kinds(words):
+    return [word for word in words if TYPE.fullmatch(word)]
 
 
 def computed(words, sources):
     """The bits of the result. `words` are those of the instruction's name."""
-    name, kinds = words[0], [word for word in words if TYPE.fullmatch(word)]
+    name, kinds = words[0], _kinds(tuple(words))
     kind = kinds[0]
     if kind.endswith("x2"):
         return _on_halves(words, kind, sources)
@@ -120,7 +127,9 @@ def _converted(words, to, source, bits):
 def _compared(words, kind, sources):
     a, b = (decoded(each, kind) for each in sources[:2])
     relation, is_unordered = words[1], (a != a) | (b != b)
-    if relation in ("nan", "num"):
+    if not is_float(kind):
+        holds = _COMPARISONS[relation](a, b)
+    elif relation in ("nan", "num"):
         holds = is_unordered == (relation == "nan")
     else:
         holds = np.where(is_unordered, relation.endswith("u"), _COMPARISONS[relation[:2]](a, b))

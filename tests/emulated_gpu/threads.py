@@ -140,7 +140,8 @@ class Threads:
 
     def read(self, operand, lanes):
         if operand in self.registers:
-            return self.registers[operand][lanes]
+            bits = self.registers[operand]
+            return bits if len(lanes) == len(bits) else bits[lanes]
         if operand.startswith("!"):
             return (self.read(operand[1:], lanes) == 0).astype(np.uint64)
         if operand.startswith("global_smem+"):
@@ -151,8 +152,12 @@ class Threads:
         return np.full(len(lanes), 0xBAD0_BAD0_BAD0 if number is None else number, np.uint64)
 
     def write(self, operand, lanes, bits):
-        if operand not in self.registers:
-            self.registers[operand] = np.zeros(len(self.everyone), np.uint64)
+        """No array is changed in place, so that `read` need not copy one."""
+        if len(lanes) == len(self.everyone):
+            self.registers[operand] = np.asarray(bits, np.uint64)
+            return
+        before = self.registers.get(operand)
+        self.registers[operand] = np.zeros(len(self.everyone), np.uint64) if before is None else before.copy()
         self.registers[operand][lanes] = bits
 
     def _carry_out(self, instruction, lanes):

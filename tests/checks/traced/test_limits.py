@@ -18,7 +18,9 @@ defaults:
   assert: (out[0, :128] > 0).all()
 tests:
   - name: long
+    description: A limit on registers rules out the screen, so that the records fill many shares.
     matrix: {place: [-1, 32511, 20000, 8063, 700]}
+    options: {maxnreg: 128}
     kernel: |
       @triton.jit
       def mark(out, place):
@@ -34,6 +36,7 @@ tests:
           tl.store(out + i, before + 1)
           if tl.max(before) > 0:
               tl.store(out, tl.program_id(0))
+    options: {maxnreg: 128}
     grid: [24]
   - name: many_loads_of_what_was_written
     matrix: {written: [4096, 4095]}
@@ -49,7 +52,7 @@ tests:
               i = tl.arange(0, 4096)
               total += tl.sum(tl.load(work + i, mask=i < 4095 + (step == 9), other=0) & 255)
           tl.store(out + tl.arange(0, 128), total)
-    call: (fill[(1,)](work := out.new_empty(4096), written), mark[(1,)](work, out, 10))
+    call: (fill[(1,)](work := out.new_empty(4096), written), mark[(1,)](work, out, 10, num_warps=32))
     grid: null
   - name: one_page_too_often
     matrix: {is_waived: [false, true]}
