@@ -82,15 +82,7 @@ def calling(x, out):
 
 
 @triton.jit
-def unrolled(x, out):
-    i = tl.arange(0, 128)
-    for row in tl.static_range(210):
-        tl.store(out + row * 128 + i, tl.load(x + row * 128 + i))
-
-
-@triton.jit
-def unrolled_with_wgmma(x, half, out):
-    unrolled(x, out)
+def with_wgmma(x, half):
     i = tl.arange(0, 64)
     tile = tl.load(half + i[:, None] * 64 + i[None, :])
     tl.store(x + i, tl.sum(tl.dot(tile, tile), 0))
@@ -183,14 +175,13 @@ if __name__ == "__main__":
             descriptors,
             foreign,
             calling,
-            unrolled,
-            unrolled_with_wgmma,
+            with_wgmma,
             volatile_flag,
             local_sum,
         )
         found = {kernel.__name__: recorded(kernel) for kernel in kernels}
         found |= {f"bfloat16_sums on {sm}": recorded(bfloat16_sums, sm) for sm in (75, 80, 89, 90)}
-        found["few_registers"] = recorded(unrolled, maxnreg=64)
+        found["few_registers"] = recorded(widths, maxnreg=64)
         found["scattered"] = recorded(scattered, 100)
         if hasattr(CUDAOptions, "clc"):
             found |= {each.__name__: recorded(each, 100, clc=True) for each in (taken_over, specialised_and_taken_over)}

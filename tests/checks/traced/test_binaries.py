@@ -25,12 +25,12 @@ ACCESSES = {
     "descriptors": {"box load 0 of 1", "box store 0 of none", "box atomic_update 0 of none"},
     "foreign": {"access load 8 of 0", "access store 8 of 0", "access atomic_load 4 of 1 acquires"},
     "calling": {"access load 4 of 0", "access store 4 of none"},
-    "unrolled": {"access load 4 of 0", "access store 4 of 1"},
+    "with_wgmma": {"access load 16 of 1", "access store 4 of 0"},
     "volatile_flag": {"access atomic_store 4 of 0"},
 }
 # Below sm_90 each is a loop of a load and a compare-and-swap of four bytes.
 SUMS = {"access atomic_update 2 of 0", "access atomic_update 2 of 0 polls", "access store 4 of 1"}
-ACCESSES |= {f"bfloat16_sums on {sm}": SUMS for sm in (75, 80, 89, 90)}
+ACCESSES |= {f"bfloat16_sums on {sm}": SUMS for sm in (75, 80, 89, 90)} | {"few_registers": ACCESSES["widths"]}
 
 
 def assemble(*options):
