@@ -70,6 +70,7 @@ def _import(
         return original(name, globals, locals, fromlist, level)
     if not level and name in sys.modules and set(fromlist or ()) <= set(getattr(sys.modules[name], "__dict__", ())):
         _switch_again(package)  # nothing will run, so nothing need be watched
+        _tell_the_importers(package)
         return original(name, globals, locals, fromlist, level)
     with importing(package):
         return original(name, globals, locals, fromlist, level)
@@ -80,6 +81,10 @@ def _switch_again(package: str) -> None:
         _imported_by_case.add(package)
         for (switches, key), value in _switched_by[package].items():
             switches.write(key, value)
+
+
+def _tell_the_importers(package: str) -> None:
+    """What its import switches, so does that of each package which is importing it."""
     for outer in _being_imported:
         _switched_by[outer].update(_switched_by[package])
 
@@ -97,8 +102,7 @@ def importing(package: str) -> Iterator[None]:
         for switches, values in before.items():
             now = switches.read()
             switched.update({(switches, key): now.get(key, UNSET) for key in _changed(values, now)})
-        for outer in _being_imported:
-            _switched_by[outer].update(switched)
+        _tell_the_importers(package)
 
 
 def _changed(before: dict[Any, Any], now: dict[Any, Any]) -> list[Any]:

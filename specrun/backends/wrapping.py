@@ -54,7 +54,6 @@ class _Site:
         self._original: Any = None
         self._layers: Layers = ()  # the last to be placed
         self._outermost: Any = None  # their handlers, each around the next
-        self._is_wrapped = False
         self._wrapper: Any = None
         self._chain: list[Any] = []  # what the wrapper calls; a list, so that the wrapper sees it change
 
@@ -67,9 +66,8 @@ class _Site:
             self._layers, self._outermost = layers, self._innermost()
             for how, handler in reversed(layers):
                 self._outermost = functools.partial(handler, self._outermost) if how is How.AROUND else handler
-            self._is_wrapped = layers[0][0] is How.AROUND
         value = self._outermost
-        if self._is_wrapped:
+        if layers[0][0] is How.AROUND:
             value = self._wrapper = self._wrapper or self._new_wrapper()
             self._chain[0] = self._outermost
         if value is not self._placed:

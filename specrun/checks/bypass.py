@@ -19,7 +19,7 @@ from specrun.model.notes import NotChecked, Weak, waiver
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import DeviceFault, SpecError, Unsupported
 from specrun.tensors import nested
-from specrun.tensors.convert import bits_of
+from specrun.tensors.convert import are_identical
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
@@ -124,9 +124,7 @@ def _without_kernels(subject: Subject, run: Run) -> tuple[Run, dict[str, torch.T
 
 
 def _has_the_bits_of(one: torch.Tensor | None, other: torch.Tensor) -> bool:
-    if one is None or one.dtype != other.dtype:
-        return False
-    return torch.equal(one, other) if one.is_complex() else torch.equal(bits_of(one), bits_of(other))
+    return one is not None and are_identical(one, other)
 
 
 def needs_no_work(got: torch.Tensor, run: Run) -> bool:

@@ -28,9 +28,10 @@ def bits_of(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def are_identical(one: torch.Tensor, other: torch.Tensor) -> bool:
-    """Bit for bit."""
-    are_alike = (one.dtype, one.device) == (other.dtype, other.device) and not one.is_complex()
-    return are_alike and torch.equal(bits_of(one), bits_of(other))
+    """Bit for bit, or for complex numbers in value."""
+    if (one.dtype, one.device) != (other.dtype, other.device):
+        return False
+    return torch.equal(one, other) if one.is_complex() else torch.equal(bits_of(one), bits_of(other))
 
 
 def count_of(mask: torch.Tensor) -> torch.Tensor:

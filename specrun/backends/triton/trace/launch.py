@@ -9,7 +9,7 @@ Where it can, a `screen` keeps the accesses that nobody contests out of the buff
 Each pointer is held to a window, which at first is its own tensor. An offset may rightly lead into another one. If a
 withheld access turns out to be such, that window is opened, and the launch starts again.
 
-Nothing here calls the device; `compiled` does. So all of it is tested on buffers that a GPU once wrote.
+Nothing here calls the driver; `compiled` does. So all of it is tested on buffers that a GPU once wrote.
 """
 
 from __future__ import annotations

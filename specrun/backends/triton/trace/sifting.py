@@ -80,7 +80,7 @@ def sifted(
     used; it is None if the records' warps mean nothing.
     """
     sites, has_warps = log.sites, use_table is not None
-    addresses, sizes, writes = log.field("address").contiguous(), log.of_site("size"), _writes(log, sites)
+    addresses, sizes, writes = log.field("address").contiguous(), log.of_site("size"), _writes(log)
     # A cluster ends where as many records have ended as have begun.
     joins = torch.zeros_like(writes)
     joins[1:] = (addresses + sizes).sort().values[:-1] > addresses[1:]
@@ -96,7 +96,7 @@ def sifted(
     is_plain = log.of_site([site.op <= Op.STORE or site.is_local for site in sites.all])
     matters = in_a_cluster_with(is_new_actor) & in_a_cluster_with(writes) & in_a_cluster_with(is_plain)
     if has_warps and matters.any():
-        matters &= in_a_cluster_with(joins & ~_repeats_a_store(log, sites))
+        matters &= in_a_cluster_with(joins & ~_repeats_a_store(log))
         is_between_programs = joins.clone()
         is_between_programs[1:] &= log.field("program").diff() != 0
         is_between_warps = _may_lack_a_barrier(log, clusters, writes, use_table, launches.level is Level.THOROUGH)
@@ -148,9 +148,9 @@ def _may_lack_a_barrier(
     return is_anothers & ((most(warps, is_odd) >= 0) | ~writer_has_loaded)
 
 
-def _repeats_a_store(log: Log, sites: SiteTable) -> torch.Tensor:
+def _repeats_a_store(log: Log) -> torch.Tensor:
     """Which records are plain stores, like the record before them, and of the same value to the same bytes."""
-    is_store = log.of_site([site.op is Op.STORE and site.has_value and not site.is_deferred for site in sites.all])
+    is_store = log.of_site([site.op is Op.STORE and site.has_value and not site.is_deferred for site in log.sites.all])
     repeats = torch.zeros_like(is_store)
     repeats[1:] = is_store[1:] & is_store[:-1]
     for column in (log.of_site("size"), *map(log.field, ("address", "low", "high"))):
@@ -174,8 +174,8 @@ def _matter_to(extent: Extent, log: Log, reach: Array, launches: Launches, write
     return matters
 
 
-def _writes(log: Log, sites: SiteTable) -> torch.Tensor:
-    if not any(site.zero_is_idle for site in sites.all):
+def _writes(log: Log) -> torch.Tensor:
+    if not any(site.zero_is_idle for site in log.sites.all):
         return log.of_site("writes")
     is_idle = log.of_site("zero_is_idle") & (log.field("low") == 0) & (log.field("high") == 0)
     return log.of_site("writes") & ~is_idle
