@@ -11,7 +11,7 @@ STRAYS = {
     "store_by_a_loaded_index": ("out: 1 element is written out of bounds, before its start", "tl.load(slots"),
     "copy_in_a_pipeline": ("x: 128 elements are read out of bounds, past its end", "total +="),
     "sum_of_bfloat16": ("out: 1 element is written out of bounds, past its end", "tl.atomic_add"),
-    "long_kernel": ("x: 128 elements are read out of bounds, past its end", "total +="),
+    "limited_registers": ("x: 128 elements are read out of bounds, past its end", "total +="),
 }
 SPEC = Path(__file__).with_name("withheld.yaml").read_text()
 

@@ -43,20 +43,16 @@ tests:
     tensors:
       x: null
       out: {shape: [127], dtype: bfloat16}
-  - name: long_kernel
-    description: It records through a function.
+  - name: limited_registers
+    description: It records without a call.
     kernel: |
       @triton.jit
-      def long(x, out, far):
+      def limited(x, out, far):
           i, total = tl.arange(0, 128), tl.zeros([128], tl.int32)
           for step in tl.static_range(4):
               total += tl.load(x + 128 * step + i + (step == 3) * far)
           tl.store(out + i, total // 4)
-    setup: |
-      from specrun.backends.triton.trace.ptx import rewriting
-
-      rewriting.MOST_INLINED = 4
-    env: {OWN_PROCESS: "1"}
+    options: {maxnreg: 128}
   - name: offset_into_another_tensor
     description: That is no fault. But the wrong case has a race there, which the trace must still see.
     kernel: |
