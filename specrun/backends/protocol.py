@@ -123,6 +123,7 @@ class Backend(ABC):
 
     needs_torch_to_compile = True  # if not, kernels are compiled on stand-ins for tensors while torch still loads
     compiles_ahead = True  # false if one process cannot find what another has compiled
+    launches_on_torchs_stream = False  # if so, `launch` is called without waiting until its tensors are filled
     abilities = Ability.NONE
     option_axes: tuple[str, ...] = OPTION_AXES  # an axis of one of these names is an option
 

@@ -1,5 +1,7 @@
 """A place in a file."""
 
+import os
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +15,14 @@ class Location(NamedTuple):
 def display_path(file: str | Path) -> str:
     """Relative to the working directory when below it."""
     try:
-        return str(Path(file).relative_to(Path.cwd()))
-    except (ValueError, OSError):
+        return _relative(str(file), os.getcwd())
+    except OSError:
         return str(file)
+
+
+@lru_cache(maxsize=256)  # a call names a place for each tensor that it allocates
+def _relative(file: str, folder: str) -> str:
+    return str(Path(file).relative_to(folder)) if Path(file).is_relative_to(folder) else file
 
 
 def place(at: Location) -> str:

@@ -52,7 +52,7 @@ class CaseItem(pytest.Item):
 
     def __init__(self, *, ref: "CaseRef", run: "Session", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.ref, self.run, self.job = ref, run, Job(ref.build, ref.resize, varies=ref.varies)
+        self.ref, self.run, self.job = ref, run, Job(ref.build, ref.resize, varies=ref.varies, entry=ref.entry)
         for mark in ref.marks:
             self.add_marker(mark)
 

@@ -18,13 +18,14 @@ from specrun.pool.slot import ChildSlot
 
 BATCH = 2
 LONGEST_SECONDS = 120.0
+HEAD_START = 200  # cases, for the first one of an entry
 
 
 class CompileAhead:
     def __init__(self, servers: ForkServers, briefing: Briefing, target: "Future[Target]", jobs: Sequence[Job]) -> None:
         self._servers, self._briefing, self._target, self._jobs = servers, briefing, target, jobs
         self._lock = threading.Lock()
-        self._next = 0
+        self._order = iter(compiling_order(jobs))
         self._need_torch: list[int] = []  # a heap of positions
         self.closed = False
 
@@ -93,8 +94,17 @@ class CompileAhead:
         return positions
 
     def _following(self) -> int | None:
-        self._next += 1
-        return self._next - 1 if self._next <= len(self._jobs) else None
+        return next(self._order, None)
 
     def _earliest_needing_torch(self) -> int | None:
         return heapq.heappop(self._need_torch) if self._need_torch else None
+
+
+def compiling_order(jobs: Sequence[Job]) -> list[int]:
+    """A new entry often needs a new launcher, which takes ten times as long as a kernel, and would hold up the end."""
+
+    def turn(position: int) -> int:
+        is_first_of_its_entry = position == 0 or jobs[position].entry != jobs[position - 1].entry
+        return position - HEAD_START if is_first_of_its_entry else position
+
+    return sorted(range(len(jobs)), key=turn)

@@ -26,6 +26,7 @@ class Job:
         "build",
         "confirms",
         "doing",
+        "entry",
         "ever_taken",
         "judge",
         "outcome",
@@ -44,8 +45,9 @@ class Job:
         confirms: bool = False,
         judge: Tool | None = None,
         varies: bool = False,
+        entry: str = "",
     ) -> None:
-        self.varies = varies
+        self.varies, self.entry = varies, entry
         self.build, self.resize, self.tool, self.confirms, self.judge = build, resize, tool, confirms, judge
         self.taken = self.ever_taken = self.running = False
         self.doing: Callable[[], str] = lambda: "waiting for its turn"

@@ -44,7 +44,10 @@ class Guarded:
         guard: int,
         content: torch.Tensor | int,
     ) -> None:
-        """`guard` is a bit pattern; `content` holds the values, or is the bit pattern of the poison."""
+        """`guard` is a bit pattern; `content` holds the values, or is the bit pattern of the poison.
+
+        On a GPU it is filled by work on the current stream, which may not have been done yet.
+        """
         self.name, self.dtype, self.geometry = name, dtype, geometry
         self._guard: torch.Tensor | int = guard  # a tensor as long as the buffer, where guard elements differ
         self.poison = content if isinstance(content, int) else None
@@ -56,7 +59,7 @@ class Guarded:
         self._watched(self.buffer).fill_(guard)
         elements = self._elements(self.buffer)
         elements.fill_(content) if isinstance(content, int) else elements.copy_(bits_of(content))
-        self.buffer = self.buffer.to(device)
+        self.buffer = self.buffer.to(device, non_blocking=True)
         first, end = (offset * dtype.itemsize for offset in (self._start, self._start + geometry.span))
         storage = self.buffer.untyped_storage()[first:end]
         self.address = self.buffer.data_ptr() + first

@@ -133,3 +133,38 @@ def test_a_graph_that_setup_captured_only_warns_of_launching_no_kernel(project):
     )
     result = project.pytest("specs", target="gpu")
     assert result.status == 0 and "but through a CUDA graph" in result.output, result.output
+
+
+def test_poison_is_in_place_before_a_kernel_on_another_stream_starts(project):
+    project.write(
+        "specs/streams.yaml",
+        """
+        specrun: 1
+        defaults:
+          matrix: {N: [1024, 1048576]}
+          setup: |
+            @triton.jit
+            def double(x, out, END: tl.constexpr):
+                at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+                tl.store(out + at, 2 * tl.load(x + at), mask=at < END)
+
+            def beside_other_work(x, end):
+                own, side = torch.cuda.current_stream(), torch.cuda.Stream()
+                side.wait_stream(own)
+                torch.cuda._sleep(10**8)
+                out = torch.empty_like(x)
+                with torch.cuda.stream(side):
+                    double[(len(x) // 1024,)](x, out, end)
+                own.wait_stream(side)
+                return out
+          tensors: {x: {shape: [N]}}
+          expect: {result: 2 * x}
+        tests:
+          - {name: right, call: "beside_other_work(x, N)"}
+          - {name: wrong, call: "beside_other_work(x, N - 1)"}
+        """,
+    )
+    run = project.pytest("specs", target=None)
+    assert run.named("passed") == ["right[1024]", "right[1048576]"], run.output
+    assert run.named("failed") == ["wrong[1024]", "wrong[1048576]"]
+    assert "1 of 1048576" in run["wrong[1048576]"].text

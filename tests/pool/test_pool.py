@@ -13,7 +13,7 @@ from specrun.model.outcome import Verdict
 from specrun.model.settings import Settings
 from specrun.model.target import GPU, INTERPRETER, compile_only
 from specrun.pool import hardware
-from specrun.pool.ahead import CompileAhead
+from specrun.pool.ahead import HEAD_START, CompileAhead, compiling_order
 from specrun.pool.backlog import Backlog, Job
 from specrun.pool.fork_servers import ForkServers, Machine, briefing_as_of_now, in_background
 from specrun.pool.pool import Pool
@@ -128,6 +128,14 @@ def test_every_config_of_a_call_is_compiled_ahead_with_its_traced_twin(project, 
     assert servers.compiled.kernels == 8
     [found] = outcomes(start(target=compile_only("cuda:90")), jobs_of(project, text))
     assert (found.verdict, found.cache_hits, found.cache_misses) == (Verdict.COMPILED, 4, 0)
+
+
+def test_the_first_case_of_a_late_entry_is_compiled_early_but_not_before_all_others():
+    entries = ["long"] * 2 * HEAD_START + ["late"] * 2
+    order = compiling_order([Job(None, entry=entry) for entry in entries])
+    assert order.index(2 * HEAD_START) == HEAD_START + 1
+    order.remove(2 * HEAD_START)
+    assert order == [*range(2 * HEAD_START), 2 * HEAD_START + 1]
 
 
 def test_a_case_that_runs_out_of_memory_in_company_runs_again_alone(project, start):

@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import lru_cache
 from typing import Any
 
 from triton.compiler.errors import CompileTimeAssertionFailure
@@ -17,6 +18,7 @@ from specrun.backends import compile_workers
 from specrun.backends.protocol import Depth, Launches
 from specrun.backends.triton import errors, precompiling
 from specrun.backends.triton.state import borrow, first_meeting, state
+from specrun.model.change import Labels
 from specrun.model.config_label import ConfigLabel
 from specrun.model.target import Mode
 from specrun.util.progress import doing
@@ -52,6 +54,17 @@ def _label(tuner: Any, config: Any, numbers: dict[int, int]) -> ConfigLabel:
     return ConfigLabel.of(tuner.base_fn.__name__, numbers.get(id(config)), settings)
 
 
+def _numbered_like(pins: Labels, tuner: Any, configs: Iterable[Any]) -> list[Any]:
+    """Labelling all configs for each pinned launch would take longer than the launch."""
+    pinned, numbers = _numbers_in(pins), _numbers(tuner)
+    return [config for config in configs if numbers.get(id(config)) in pinned]
+
+
+@lru_cache(maxsize=1)
+def _numbers_in(pins: Labels) -> set[int | None]:
+    return {ConfigLabel.read(pin).number for pin in pins}
+
+
 def _borrow(tuner: Any) -> None:
     if borrow(tuner):
         tuner.cache, tuner.cache_results, tuner.specrun_labels, tuner.specrun_pruned = {}, False, {}, []
@@ -65,7 +78,8 @@ def run(original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) 
     if launches is None or not launches.pins or len(tuner.configs) == 1:  # Triton never prunes a lone config
         return original(tuner, *args, **kwargs)
     tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-    configs, pins = labelled(tuner, tuner.prune_configs(kwargs)), launches.pins
+    pins = launches.pins
+    configs = labelled(tuner, _numbered_like(pins, tuner, tuner.prune_configs(kwargs)))
     if label := next((pin for pin in pins if pin in configs), None):
         all_configs, tuner.configs = tuner.configs, [configs[label]]
         launches.pins_taken.add(label)

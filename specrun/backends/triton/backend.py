@@ -38,6 +38,7 @@ _tested: set[Target] = set()
 
 class TritonBackend(Backend):
     needs_torch_to_compile = False
+    launches_on_torchs_stream = True
     abilities = BUILT_IN["triton"].abilities
 
     def __init__(self) -> None:

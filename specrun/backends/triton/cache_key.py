@@ -6,15 +6,11 @@ It omits the body of a `@core.builtin` and some knobs, and spells the constants 
 
 import hashlib
 import inspect
-import json
 import linecache
-import os
 import re
-import struct
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -45,25 +41,6 @@ def digest_of_code(function: Any) -> str:
 def binary_key(original: Callable[..., str], *args: Any, **kwargs: Any) -> str:
     """Triton would keep an overridden binary as the kernel's own."""
     return original(*args, **kwargs) + (knobs.cache.override_dir if knobs.compilation.override else "")
-
-
-def whole_group(original: Callable[..., dict[str, str] | None], *args: Any) -> dict[str, str] | None:
-    """A kernel of which a full disk or a crash has cut a file short counts as not cached, and so is compiled anew."""
-    files = original(*args)
-    return files if files and all(map(_is_whole, files.values())) else None
-
-
-def _is_whole(path: str) -> bool:
-    try:
-        if path.endswith(".json"):
-            return bool(json.loads(Path(path).read_bytes()))
-        if not path.endswith((".cubin", ".hsaco")):
-            return True
-        with open(path, "rb") as elf:  # it ends in its tables of segments and of sections
-            segments, sections, *sizes = struct.unpack("<32xQQ6xHHHH2x", elf.read(64))
-        return bool(os.path.getsize(path) >= max(segments + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]))
-    except (OSError, ValueError, struct.error):
-        return False
 
 
 def _knobs() -> Iterator[str]:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from triton.compiler.errors import CompilationError
@@ -124,10 +124,15 @@ def record_kernel(kernel: Any, launches: Launches) -> None:
         {stage: text for stage, text in kernel.asm.items() if isinstance(text, str) and stage != "source"}
     )
     ttir = kernel.asm.get("ttir")
-    launches.can_hide_fills |= ttir is None or bool(_CHOOSES.search(ttir))
+    launches.can_hide_fills |= ttir is None or _chooses(ttir)
     launches.roundings.add(roundings.roundings_in(ttir or "", kernel.asm.get("source", ttir) or ""))
     launches.roundings.unseen |= ttir is None
     launches.uses_tf32 |= ttir is None or "tf32" in launches.roundings.dots
+
+
+@lru_cache(maxsize=256)  # each run of a case asks again
+def _chooses(ttir: str) -> bool:
+    return bool(_CHOOSES.search(ttir))
 
 
 def do_compile(original: Callable[..., Any], function: Any, key: str, *arguments: Any, **named: Any) -> Any:

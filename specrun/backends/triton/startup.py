@@ -13,7 +13,7 @@ _adopted = ""
 
 
 def import_compiler() -> None:
-    for module in ("compiling", "trace.compiled", "autotune", "cache_key", "sources", "unloading"):
+    for module in ("compiling", "trace.compiled", "autotune", "cache_key", "cache_files", "sources", "unloading"):
         importlib.import_module(f"specrun.backends.triton.{module}")
     self_test.installation()
     self_test.own_files()

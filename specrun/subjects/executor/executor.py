@@ -83,7 +83,9 @@ class Executor:
         )
 
     def run(self, change: Change, launches: Launches, handover: Handover | None = None) -> Run:
-        memory, leaves, device = Memory(change.filling), Leaves(), self.device
+        # Each wait for a GPU that other runners share costs a turn on it.
+        is_for_one_stream = self.backend.launches_on_torchs_stream and not self.definition.is_call
+        memory, leaves, device = Memory(change.filling, is_for_one_stream=is_for_one_stream), Leaves(), self.device
         run, launches.memory = Run(change, self.tensors, launches), memory
         blocks = {name: self._place(tensor, memory, change, handover) for name, tensor in run.tensors.items()}
         kept = handover.kept(leaves) if handover else {}

@@ -22,7 +22,6 @@ from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind, Survey, sur
 from specrun.backends.triton.trace.records import Op
 
 _BINARY, _BINARYS_KEY, _SURVEY = "traced.cubin", "traced.key", "survey.pickle"
-_FORGING = re.compile(r"int_to_ptr|!tt\.ptr<!tt\.ptr")
 
 
 class TracedBinary:
@@ -67,7 +66,8 @@ class TracedBinary:
     @cached_property
     def forges_pointers(self) -> bool:
         """From integers, or by loading them from a table."""
-        return "ttgir" not in self.kernel.asm or bool(_FORGING.search(self.kernel.asm["ttgir"]))
+        ttgir = self.kernel.asm.get("ttgir")
+        return ttgir is None or "int_to_ptr" in ttgir or "!tt.ptr<!tt.ptr" in ttgir
 
     @cached_property
     def may_subtract_addresses(self) -> bool:

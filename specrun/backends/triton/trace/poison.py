@@ -4,7 +4,7 @@ import numpy as np
 
 from specrun.backends.trace_results import PoisonLoads, Trace
 from specrun.backends.triton.extents import Extent
-from specrun.backends.triton.trace.conflicts import BATCH, Cells
+from specrun.backends.triton.trace.conflicts import BATCH
 from specrun.backends.triton.trace.records import Array, Op, SiteTable
 
 MOST_LOADS = 2**20  # that are kept of one line
@@ -15,19 +15,37 @@ def note_loads(trace: Trace, extent: Extent, records: Array, sites: SiteTable) -
     is_load = (sites.of(records, "op") == Op.LOAD) & (sites.of(records, "size") >= extent.itemsize)
     if not is_load.any():
         return
-    poison = np.uint64((extent.poison or 0) % 2 ** (8 * extent.itemsize))
-    rows = np.flatnonzero(is_load & _may_hold(records, sites, poison.astype(f"u{extent.itemsize}")))
+    poison = np.array((extent.poison or 0) % 2 ** (8 * extent.itemsize), f"u{extent.itemsize}")
+    rows = np.flatnonzero(is_load & _may_hold(records, sites, poison))
+    lines = [(extent.name, site.file, site.line) for site in sites.all]
     for start in range(0, len(rows), BATCH):
-        cells = Cells.cut(records[rows[start : start + BATCH]], sites, extent.itemsize).records
-        offsets, values = (cells["address"] - extent.address) // extent.itemsize, cells["low"]
-        if (has_none := ~sites.of(cells, "has_value")).any():
-            values[has_none] = _as_it_is_now(extent, offsets[has_none])
-        is_poison = values == poison
-        for number in np.unique(cells["site"][is_poison]):
-            chosen = is_poison & (cells["site"] == number)
-            site = sites.all[number]
-            marks = _marks(cells[chosen], offsets[chosen], trace.launches)
-            _add(trace, (extent.name, site.file, site.line), PoisonLoads(extent.geometry, offsets[chosen], marks))
+        loads = records.take(rows[start : start + BATCH])
+        row, offsets = _poisoned_elements(extent, loads, sites, poison)
+        marks = _marks(offsets, loads["program"][row], loads["moment"][row], trace.launches)
+        site_numbers = loads["site"][row]
+        # One line of the kernel may be hundreds of sites.
+        for line in dict.fromkeys(lines[number] for number in np.flatnonzero(np.bincount(site_numbers))):
+            chosen = np.array([each == line for each in lines])[site_numbers]
+            _add(trace, line, PoisonLoads(extent.geometry, offsets[chosen], marks[chosen]))
+
+
+def _poisoned_elements(extent: Extent, loads: Array, sites: SiteTable, poison: Array) -> tuple[Array, Array]:
+    """For each element that gave the poison, the row of its load and its offset in the tensor."""
+    counts, has_value = sites.of(loads, "size") // extent.itemsize, sites.of(loads, "has_value")
+    columns = np.arange(counts.max())
+    offsets = ((loads["address"] - extent.address) // extent.itemsize)[:, None] + columns
+    values = np.zeros(offsets.shape, poison.dtype)
+    recorded = _elements_of(loads, poison.dtype)[:, : len(columns)]
+    values[:, : recorded.shape[1]] = recorded
+    if not has_value.all():
+        values[~has_value] = _as_it_is_now(extent, offsets[~has_value])
+    is_poison = (values == poison) & (columns < counts[:, None])
+    return np.nonzero(is_poison)[0], offsets[is_poison]
+
+
+def _elements_of(records: Array, dtype: np.dtype) -> Array:
+    """Their values, as a row of elements for each."""
+    return np.stack([records["low"], records["high"]], axis=1).view(dtype)
 
 
 def _may_hold(records: Array, sites: SiteTable, element: Array) -> Array:
@@ -50,9 +68,9 @@ def _as_it_is_now(extent: Extent, offsets: Array) -> Array:
     return flat[chosen].cpu().numpy().view(f"u{extent.itemsize}")
 
 
-def _marks(cells: Array, offsets: Array, launch: int) -> Array:
+def _marks(offsets: Array, programs: Array, moments: Array, launch: int) -> Array:
     marks = offsets
-    for prime, column in zip(_PRIMES, (cells["program"], cells["moment"], launch), strict=True):
+    for prime, column in zip(_PRIMES, (programs, moments, launch), strict=True):
         marks = marks * prime + column
     return marks
 
