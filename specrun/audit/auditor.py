@@ -34,7 +34,7 @@ from specrun.model.checks import Level
 from specrun.model.location import Location, place
 from specrun.model.notes import RUN, Advice, NotChecked, Weak
 from specrun.model.outcome import STRAYS, Finding, Kind, Outcome, Verdict
-from specrun.model.signals import DeviceFault, OwnFailure, Unsupported
+from specrun.model.signals import DeviceFault, OwnFailure, SpecError, Unsupported
 from specrun.model.target import Target
 from specrun.subjects.device import device_fault
 from specrun.subjects.launch import quiet, regions
@@ -169,7 +169,9 @@ class Auditor:
             self._misread.add(stray.at)
         if outcome.findings:
             is_told = is_fresh or any(each.kind in STRAYS for each in outcome.findings)
-            return outcome if is_told else replace(outcome, findings=(stray, *outcome.findings))
+            if is_told:
+                return outcome
+            return replace(outcome, verdict=Verdict.FAILED, findings=(stray, *outcome.findings))
         if not stray.at or stray.at not in self._misread:
             return replace(outcome, verdict=Verdict.FAILED, reason="", findings=(stray,))
         text = (
@@ -183,6 +185,8 @@ class Auditor:
             return self._attempt(step)
         except Unsupported as why:
             return _not_checked(why)
+        except SpecError as error:
+            return Outcome(Verdict.ERROR, (error.finding,))
         except OwnFailure as failure:
             return Outcome(Verdict.ERROR, (own_failure("a launch could not be judged", failure, None),))
 

@@ -80,3 +80,27 @@ def test_what_only_the_interpreter_can_follow(result):
     assert "not checked in increment_through: the whole launch: it makes pointers from integers" in result.output
     assert re.search(r"an access at wild.py:\d+ left source and was withheld", result.output)
     assert result["test_wild_entry_of_a_table"].headline == "address 0x10000000000 is read, and lies in no tensor"
+
+
+@pytest.mark.parametrize("target", COMPILING_TARGETS)
+def test_a_launch_that_the_gpu_could_never_copy_is_an_error_and_is_still_fenced(audit, shared_project, target):
+    shared_project.write(
+        "beyond.py",
+        """
+        import pytest, torch
+        from wild import store_at_a_float
+        from kernels import DEVICE
+
+        @pytest.mark.parametrize("place", [0.0, 2.0**40], ids=["right", "wild"])
+        def test_beyond(monkeypatch, place):
+            monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**32, 2**32))
+            x = torch.empty(2**28 + 1, device=DEVICE)
+            store_at_a_float[(1,)](x, torch.tensor([place], device=DEVICE))
+        """,
+    )
+    result = audit("beyond.py", target=target)
+    assert result.status == 1
+    text = result["test_beyond[right]"].text
+    assert "too large to be checked: its tensors span 1.0 GiB" in text and "the GPU has 4.0 GiB" in text
+    assert "from:    beyond.py:" in text
+    assert result["test_beyond[wild]"].headline.startswith("x: 1 element is written out of bounds")

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import torch
 
 from specrun.model.change import Fill
-from specrun.model.signals import Unsupported
+from specrun.model.notes import Advice
+from specrun.model.signals import SpecError, Unsupported
 from specrun.subjects.launch import marks
 from specrun.subjects.launch.marks import MOST_BYTES
 from specrun.subjects.launch.regions import FLOATS, Region, regions_of
@@ -15,7 +16,7 @@ from specrun.tensors.fills import guard_bits, poison_bits
 from specrun.tensors.guarded import Guarded
 from specrun.tensors.living import free_on_the_gpu
 
-_SHARE_OF_FREE_MEMORY = 1 / 4  # on a GPU, the tensors are copied up to three times, and the trace needs room too
+_ROOM_NEEDED = 4  # times the tensors: on a GPU they are copied up to three times, and the trace needs room too
 _ALIGNMENT = 256
 _LEAST_MARGIN, _MOST_MARGIN = 2**16, 2**22  # bytes on each side of what is kept of a storage
 
@@ -105,7 +106,7 @@ class Copy(Guarded):
 
 
 def require_room(tensors: Mapping[str, torch.Tensor], arguments: object, *, is_interpreted: bool) -> None:
-    """Raises `Unsupported` if they are too large to be copied."""
+    """Raises `SpecError` if this GPU could never hold their copies, and `Unsupported` if there is no room now."""
     if sum(each.untyped_storage().nbytes() for each in tensors.values()) <= MOST_BYTES:
         return
     size = sum(region.view.end - region.view.start for region in regions_of(tensors, arguments))
@@ -113,7 +114,15 @@ def require_room(tensors: Mapping[str, torch.Tensor], arguments: object, *, is_i
         return
     if is_interpreted:
         raise Unsupported(f"too large; its tensors span over {MOST_BYTES // 2**30} GiB", "too-large")
-    if size > _SHARE_OF_FREE_MEMORY * free_on_the_gpu():
+    memory = torch.cuda.mem_get_info()[1]
+    if (1 + _ROOM_NEEDED) * size > memory:
+        message = (
+            f"a launch is too large to be checked: its tensors span {size / 2**30:.1f} GiB, and with their copies they "
+            f"need {1 + _ROOM_NEEDED} times that, but the GPU has {memory / 2**30:.1f} GiB"
+        )
+        hint = Advice("check-smaller", "check it at a smaller size, or skip the kernel in a file of known failures")
+        raise SpecError(message, None, hints=(hint,), code="too-large")
+    if _ROOM_NEEDED * size > free_on_the_gpu():  # others may hold it, and that is no fault of this test
         raise Unsupported("too large; its tensors span over a quarter of the GPU's free memory", "too-large")
 
 

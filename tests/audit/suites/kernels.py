@@ -18,7 +18,7 @@ def randn(*shape, dtype=torch.float32):
 
 
 def pretend_that_the_gpu_is_full(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, 0))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, 2**36))
     monkeypatch.setattr(torch.cuda, "memory_reserved", torch.cuda.memory_allocated)
 
 
