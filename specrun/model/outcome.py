@@ -156,6 +156,7 @@ class Outcome:
     compile_seconds: float = 0.0
     spoils_process: bool = False  # a device fault lasts for the life of the process
     out_of_memory: bool = False
+    met_a_shortage: bool = False  # the GPU refused some memory, so a check may have done less than it can
     workload: Workload | None = None  # only of a case that has `vary`
     sizes_passed: int = 0  # beyond those that the case lists
     sizes: Sizes | None = None  # those at which the findings were made, if the case does not list them
@@ -164,6 +165,10 @@ class Outcome:
     # These two only from `specrun grade`.
     excerpts: tuple[Excerpt, ...] = ()
     torch_share: float | None = None  # of the reference's work, how much the call leaves to torch
+
+    @property
+    def was_short_of_memory(self) -> bool:
+        return self.out_of_memory or self.met_a_shortage
 
     @property
     def costs(self) -> dict[str, Any]:

@@ -64,7 +64,7 @@ class Runner:
         need_more_runs = {}  # which must wait until the children are done with these cases
 
         def deliver(job: Job, outcome: Outcome) -> None:
-            if outcome.out_of_memory or cases[job].vary or lacked_time(outcome):
+            if outcome.was_short_of_memory or cases[job].vary or lacked_time(outcome):
                 need_more_runs[job] = outcome
             else:
                 self._finish(job, cases[job], outcome)
@@ -81,7 +81,7 @@ class Runner:
 
     def _with_all_memory(self, job: Job, case: Case, outcome: Outcome) -> Outcome:
         """Runs a case again that was short of memory, which may have been another runner's."""
-        if not outcome.out_of_memory or self._runners == 1:
+        if not outcome.was_short_of_memory or self._runners == 1:
             return outcome
         with self._backlog.alone():
             return self._outcome(job, case)

@@ -46,7 +46,7 @@ class Mirror(ReferenceMode):
             return _on_uint64(func, args, kwargs)
         wide_args, wide_kwargs = tree_map(self._wide, (args, kwargs))
         result = func(*args, **kwargs)
-        if _follows_the_dtype(func):
+        if _draws(func, args, kwargs) or _follows_the_dtype(func):
             for each in nested.tensors_in(result):  # its mirror starts afresh from the real result
                 self._mirrored.pop(each, None)
             return result
@@ -80,11 +80,20 @@ class Exits(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+def _draws(func: Any, args: Any, kwargs: Any) -> bool:
+    """Fused attention and recurrent layers are marked as random even when they have no dropout."""
+    if torch.Tag.nondeterministic_seeded not in func.tags:
+        return False
+    names = [each.name for each in func._schema.arguments]
+    given = dict(zip(names, args, strict=False)) | kwargs
+    dropout = next((name for name in names if name in ("dropout", "dropout_p")), None)
+    return dropout is None or bool(given.get(dropout))
+
+
 def _follows_the_dtype(func: Any) -> bool:
-    """Whether the operation means something else in another dtype: a draw, the bits, a limit or a neighbour."""
-    is_random = torch.Tag.nondeterministic_seeded in func.tags
+    """Whether the operation means something else in another dtype: the bits, a limit or a neighbour."""
     by_limits = func.overloadpacket.__name__.rstrip("_") in ("nan_to_num", "nextafter")
-    return is_random or by_limits or func is torch.ops.aten.view.dtype
+    return by_limits or func is torch.ops.aten.view.dtype
 
 
 def _on_uint64(func: Any, args: Any, kwargs: Any) -> Any:

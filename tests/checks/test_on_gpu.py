@@ -1,7 +1,9 @@
 """What only a GPU can show."""
 
+import json
+
 import pytest
-from projects import needs_gpu
+from projects import Project, needs_gpu
 
 pytestmark = needs_gpu
 
@@ -168,3 +170,48 @@ def test_poison_is_in_place_before_a_kernel_on_another_stream_starts(project):
     assert run.named("passed") == ["right[1024]", "right[1048576]"], run.output
     assert run.named("failed") == ["wrong[1024]", "wrong[1048576]"]
     assert "1 of 1048576" in run["wrong[1048576]"].text
+
+
+@pytest.fixture(scope="module")
+def short_of_memory(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("memory"))
+    project.write(
+        "specs/memory.yaml",
+        """
+        specrun: 1
+        defaults:
+          setup: |
+            import pathlib
+
+            calls, mark = [], pathlib.Path("tried")
+            is_first_try = not mark.exists()
+
+            def crowded(x):
+                # Another runner holds the memory during the first try, from the second evaluation on.
+                calls.append(mark.touch())
+                if is_first_try and len(calls) > 1:
+                    x.new_empty(2**40)
+                return x
+          kernel: |
+            @triton.jit
+            def copy(x, out):
+                i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+                tl.store(out + i, tl.load(x + i))
+          tensors: {x: {shape: [262144]}, out: {shape: [262144]}}
+          grid: [256]
+        tests:
+          - {name: crowded, expect: {out: crowded(x)}}
+          - {name: beyond, expect: {out: "(x[:, None] + 0 * x)[:, 0]"}}
+        """,
+    )
+    project.pytest("specs", "--spec-runners=2", "--spec-json=report.json", target="gpu")
+    return {case["entry"]: case for case in json.loads((project.folder / "report.json").read_text())["cases"]}
+
+
+def test_a_check_that_is_short_of_memory_in_company_is_made_again_alone(short_of_memory):
+    assert (short_of_memory["crowded"]["verdict"], short_of_memory["crowded"]["unchecked"]) == ("passed", [])
+
+
+def test_a_reference_that_does_not_fit_is_refused_with_its_size(short_of_memory):
+    assert short_of_memory["beyond"]["verdict"] == "error"
+    assert "512.00 GiB" in short_of_memory["beyond"]["findings"][0]["message"]

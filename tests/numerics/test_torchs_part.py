@@ -6,6 +6,7 @@ from projects import RUNNING_TARGETS, Project, needs_gpu
 TESTS = """
 import copy, pytest, specrun, torch, triton, triton.language as tl
 from torch import nn
+from torch.nn.functional import scaled_dot_product_attention as attention
 
 @triton.jit
 def swish(x, out, n, factor):
@@ -51,6 +52,22 @@ def test_unguarded_convolution():
     layers = nn.Sequential(nn.Conv2d(64, 64, 3), nn.SiLU()).to(DEVICE)
     specrun.check(Mine(layers, 1.0), layers, torch.rand(4, 64, 16, 16, device=DEVICE), guard_allocations=False)
 
+@pytest.mark.parametrize("factor", [1.0, 1.1], ids=["right", "wrong"])
+def test_fused_attention(factor):
+    def ours(q, k, v):
+        middle = attention(q.float(), k.float(), v.float(), is_causal=True).contiguous()
+        swish[(triton.cdiv(v.numel(), 16384),)](middle, out := torch.empty_like(v), out.numel(), factor)
+        return out
+
+    def reference(q, k, v):
+        return nn.functional.silu(attention(q, k, v, is_causal=True))
+
+    torch.manual_seed(0)
+    shape = (2, 16, 4096, 128) if DEVICE == "cuda" else (1, 2, 64, 64)  # only among millions does one round far enough
+    q, k, v = torch.randn(3, *shape, device=DEVICE, dtype=torch.bfloat16)
+    outcome = specrun.check(ours, reference, q, k, v, fixed=("q", "k", "v"))
+    assert "upcast" not in {each.check for each in outcome.unchecked}, outcome.unchecked
+
 def test_a_reference_whose_eps_follows_its_dtype():
     layers = nn.Sequential(nn.RMSNorm(64), nn.SiLU()).to(DEVICE).requires_grad_(False)
     specrun.check(Mine(layers, 1.0), layers, torch.randn(4, 64, device=DEVICE) / 2**12)
@@ -87,3 +104,9 @@ def test_torchs_rounding_is_granted_though_allocations_are_not_guarded(result):
 
 def test_a_functions_reference_is_followed_to_see_whether_upcasting_changes_it(result):
     assert "upcasting changes what the reference means" in result["test_a_reference_whose_eps_follows_its_dtype"].text
+
+
+def test_fused_attention_keeps_its_meaning_when_upcast(result):
+    assert result["test_fused_attention[right]"].status == "passed", result.output
+    wrong = result["test_fused_attention[wrong]"]
+    assert wrong.status == "failed" and "upcasting" not in wrong.text, result.output

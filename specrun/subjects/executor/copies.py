@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 
 from specrun.engine.check import RefusedOnTheDevice
+from specrun.engine.exceptions import is_out_of_memory
 from specrun.engine.reference import Variation
 from specrun.engine.run import Run
 from specrun.model.case import Role
+from specrun.model.notes import Advice
 from specrun.model.signals import SpecError
 from specrun.subjects.device import device_fault, seed_torch
 from specrun.tensors import nested
@@ -130,6 +133,10 @@ def on_either_device(executor: Executor, evaluate: Callable[[torch.device], T]) 
         try:
             value = _on(chosen, executor, evaluate)
         except SpecError as error:
+            if is_out_of_memory(error):  # the host would take minutes over it
+                hint = Advice("check-smaller", "check it at a smaller size, or without upcasting it to 64 bits")
+                error.finding = replace(error.finding, hints=(*error.finding.hints, hint))
+                raise
             errors.append(error)
         else:
             executor.reference_device = executor.reference_device or chosen

@@ -29,6 +29,7 @@ from specrun.util.diagnostics import FAILED_PASS, crash_remark
 from specrun.util.tracebacks import Locate
 
 MUCH_MEMORY = 2**24  # bytes
+_refusals = 0  # of memory by the GPU, up to this process's last case
 S = TypeVar("S", bound=ExecutedSubject)
 
 
@@ -57,7 +58,7 @@ def outcome_of(
     if context.runs_on.mode is Mode.GPU and not outcome.spoils_process:
         outcome = _after_gpu_work(outcome, context, subject)
     runs = subject.launches if subject else []
-    if (_holds_much_memory(subject) or outcome.out_of_memory) and not outcome.spoils_process:
+    if (_holds_much_memory(subject) or outcome.was_short_of_memory) and not outcome.spoils_process:
         _give_memory_back(context)
     printed = context.capture.since()
     context.capture.forget_since()
@@ -117,7 +118,9 @@ def _after_gpu_work(outcome: Outcome, context: Context, subject: ExecutedSubject
         if outcome.verdict is Verdict.ERROR:
             return replace(outcome, spoils_process=True)
         return _crashed(fault, context, subject)
-    return outcome
+    global _refusals
+    before, _refusals = _refusals, torch.cuda.memory_stats_as_nested_dict().get("num_ooms", 0)
+    return replace(outcome, met_a_shortage=True) if _refusals > before else outcome
 
 
 def _holds_much_memory(subject: ExecutedSubject | None) -> bool:

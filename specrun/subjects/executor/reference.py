@@ -9,10 +9,12 @@ from itertools import product
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from specrun.backends.launched import recording
 from specrun.compare.default import FEW_ELEMENTS
 from specrun.compare.masks import in_full
+from specrun.engine.exceptions import is_out_of_memory
 from specrun.engine.reference import Pair, Reference, Variation
 from specrun.engine.run import Run
 from specrun.model.location import Location
@@ -91,7 +93,8 @@ class EvaluatedReference(Reference):
     def narrow_and_exact(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
         mirror = Mirror({tensor.dtype for tensor in self.run.tensors.values()})
         exits = Exits(mirror)
-        narrow = self._in_own_dtypes(mirror, exits)
+        with sdpa_kernel(SDPBackend.MATH):  # a GPU's fused attention has no float64 for the mirror
+            narrow = self._in_own_dtypes(mirror, exits)
         if narrow is None or exits.lost_track:
             return None
         return narrow, nested.map_tensors(mirror.mirrored, narrow)
@@ -208,7 +211,9 @@ class EvaluatedReference(Reference):
                     if near[path].shape == far[path].shape:
                         slope = ((far[path] - near[path]) / STEP).nan_to_num_(0.0, 0.0, 0.0)
                         squares[path] = slope.square_().nan_to_num_(0.0, 0.0).add_(squares.get(path, 0.0))
-        except SpecError:
+        except SpecError as error:
+            if is_out_of_memory(error):  # without them the bound would be too tight
+                raise
             return {}
         found = {path: total.div_(PROBES).sqrt_() for path, total in squares.items()}
         if small := [path for path, each in found.items() if each.numel() < FEW_ELEMENTS]:

@@ -48,6 +48,14 @@ def vector_atomics(half, out):
 
 
 @triton.jit
+def binned(lock, wide, out):
+    """A change of layout sends the pointers through shared memory, first into one tensor and then into another."""
+    bins = tl.load(lock + tl.arange(0, 1024))
+    tl.atomic_add(wide + bins, 1, sem="relaxed")
+    tl.store(out + bins, 1.0)
+
+
+@triton.jit
 def pipelined(half, out, n):
     i = tl.arange(0, 32)
     total = tl.zeros((32, 32), tl.float32)
@@ -171,6 +179,7 @@ if __name__ == "__main__":
             widths,
             locked,
             vector_atomics,
+            binned,
             pipelined,
             descriptors,
             foreign,

@@ -181,12 +181,12 @@ def test_parts_hold_every_record_and_share_no_byte(monkeypatch):
 
 
 def test_with_too_many_atomics_to_follow_no_race_is_invented_and_none_passes_in_silence(monkeypatch):
-    monkeypatch.setattr(ordering, "MOST_EVENTS", 0)
+    monkeypatch.setattr(ordering, "MOST_PLAYED", 0)
     seen = Counter()
     for seed in range(300):
         steps = execution(seed)
         trace = analysed(steps)
-        in_doubt = "too-many-atomics" in [gap.code for gap in trace.unchecked]
+        in_doubt = bool(trace.too_long)
         assert has_race(steps) if trace.races else in_doubt or not has_race(steps), seed
         seen[bool(trace.races), in_doubt] += 1
     assert seen[True, False] and seen[False, True] and seen[False, False], seen

@@ -21,6 +21,7 @@ ACCESSES = {
         "access atomic_update 16 of 1 acquires releases polls",
         "access atomic_update 8 of 0 releases",
     },
+    "binned": {"access load 16 of 0", "access atomic_update 8 of 1", "access store 4 of 2"},
     "pipelined": {"copy load 16 of 0", "access store 4 of 1"},
     "descriptors": {"box load 0 of 1", "box store 0 of none", "box atomic_update 0 of none"},
     "foreign": {"access load 8 of 0", "access store 8 of 0", "access atomic_load 4 of 1 acquires"},

@@ -255,3 +255,64 @@ def test_a_scalar_that_all_warps_load_and_one_then_stores_reaches_the_host_only_
     records["moment"][-1] = 1
     log, reach = Log(torch.from_numpy(records.view(np.uint8)), SiteTable(VARIED)), {OUT: np.ones(len(VARIED), bool)}
     assert len(sifted(log, reach, Launches(GPU, level=level), np.ones((len(VARIED), 4), bool))[0]) == kept
+
+
+LOCKED = [
+    *(AccessSite(op, 16, "k.py", 1) for op in (Op.LOAD, Op.STORE)),
+    *(
+        AccessSite(Op.ATOMIC_UPDATE, 4, "k.py", 2, acquires=acquires, releases=releases, may_lose=True)
+        for acquires, releases in [(True, True), (True, False), (False, True)]
+    ),
+]
+DATA, LOCKS = Extent.dense("data", START, 4, 16), Extent.dense("locks", START // 2, 4, 2)
+
+
+def log_under_a_lock(chance, slips):
+    """Programs add to four cells in turn. `slips` is the chance of each mistake."""
+    rows = []
+
+    def slip():
+        return int(chance.random() < slips)
+
+    for program in chance.permutation(4):
+        lock, epoch = LOCKS.address + 4 * slip(), 1 - slip()
+        rows.append((lock, 1, 2 + 2 * slip(), program, 0))
+        for site in (0, 1):
+            moment = epoch << EPOCH_SHIFT | 2 + site
+            rows += [(START + 16 * cell, moment, site, program, cell // 2 ^ slip()) for cell in range(4)]
+        rows.append((lock, epoch + 1 - slip() << EPOCH_SHIFT | 4, 2 + slip(), program, 0))
+    records = np.zeros(len(rows), RECORD)
+    for field, column in zip(("address", "moment", "site", "program", "warp"), zip(*rows, strict=True), strict=True):
+        records[field] = column
+    records["time"] = records["began"] = records["low"] = np.arange(len(records))
+    return records
+
+
+def test_what_a_lock_orders_never_reaches_the_host():
+    log = Log(torch.from_numpy(log_under_a_lock(np.random.default_rng(0), 0).view(np.uint8)), SiteTable(LOCKED))
+    reach = dict.fromkeys((DATA, LOCKS), np.ones(len(LOCKED), bool))
+    kept, _ = sifted(log.by_address(), reach, Launches(GPU), np.ones((len(LOCKED), 2), bool))
+    assert set(kept[:]["address"]) == {LOCKS.address}
+
+
+def test_on_random_logs_under_a_lock_sifting_keeps_each_conflict(monkeypatch):
+    spots = [Spot(SpotKind.ACCESS, site, None, owner=int(site.can_order)) for site in LOCKED]
+    kernel, seen = SimpleNamespace(metadata=SimpleNamespace(num_ctas=1)), Counter()
+    binary = SimpleNamespace(kernel=kernel, survey=SimpleNamespace(spots=spots, no_warps=""), forges_pointers=False)
+
+    def places(records, few):
+        monkeypatch.setattr(reading, "FEW_RECORDS", few)
+        launches, operands = Launches(GPU), Operands([DATA, LOCKS], [DATA, LOCKS], [None, None], [])
+        reader = Reader(binary, launches, KernelCall(None, {}, (4, 1, 1)), operands)
+        log = Log(torch.from_numpy(records.view(np.uint8)), reader.bounds.sites)
+        reader.read(log, np.zeros((0, MOST_WARPS), bool), PageShare())
+        reader.finish()
+        kinds = launches.trace.races, launches.trace.missing_barriers
+        return [[each.addresses.tolist() for each in found] for found in kinds]
+
+    for seed in range(150):
+        records = log_under_a_lock(np.random.default_rng(seed), 0.03)
+        whole = places(records, 2**20)
+        assert places(records, 0) == whole, seed
+        seen[tuple(map(bool, whole))] += 1
+    assert len(seen) == 4 and min(seen.values()) > 10, seen

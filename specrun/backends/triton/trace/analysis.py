@@ -14,8 +14,17 @@ from specrun.backends.trace_results import MOST_REPORTED, Clashes, Element, Lack
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace import conflicts, poison
 from specrun.backends.triton.trace.conflicts import Cells, Pairs
-from specrun.backends.triton.trace.ordering import Ordering, TooManyAtomicsError, may_be_ordered
-from specrun.backends.triton.trace.records import ANY_WARP, RECORD, WIDEST, AccessSite, Array, Op, SiteTable
+from specrun.backends.triton.trace.ordering import Ordering
+from specrun.backends.triton.trace.records import (
+    ANY_WARP,
+    RECORD,
+    WIDEST,
+    AccessSite,
+    Array,
+    Op,
+    SiteTable,
+    TooLongError,
+)
 from specrun.model.checks import Level
 from specrun.tensors import nested
 
@@ -149,21 +158,22 @@ class Analysis:
             "warps-unknown", f"barriers between the warps of a program: {self._no_warps}", "barriers"
         )
 
-    def _in_doubt(self, found: Pairs) -> Array:
-        """Where the atomics are too many to follow, the pairs that they may have ordered."""
+    def _ordered(self, found: Pairs) -> Array:
+        """What cannot be told counts as ordered, and makes the launch too long."""
         try:
-            in_doubt = may_be_ordered(self._atomics(), self.sites, *found)
-        except TooManyAtomicsError:  # even to keep
-            in_doubt = np.ones(len(found.stores), dtype=bool)
-        if in_doubt.any():
-            self.trace.not_checked("too-many-atomics", "races in a launch with too many atomics to follow", "races")
-        return in_doubt
+            ordering = self._ordering()
+        except TooLongError as error:
+            self.trace.too_long = str(error)
+            return np.ones(len(found.stores), dtype=bool)
+        ordered = ordering.orders(*found)
+        if ordering.has_given_up:
+            self.trace.too_long = "its programs are ordered by too many fences or chains of atomics"
+        return ordered
 
     def _unordered(self, found: Pairs) -> Pairs:
         if not len(found.stores):
             return found
-        ordering = self._ordering()
-        ordered = ordering.orders(*found) if ordering else self._in_doubt(found)
+        ordered = self._ordered(found)
         if (found.stores["warp"][ordered] == ANY_WARP).any():
             self._blind()
         found = found.take(np.flatnonzero(~ordered))
@@ -179,11 +189,7 @@ class Analysis:
 
     def _lack(self, found: _Found) -> Lack:
         pair, atomics = found.sample, found.atomics()
-        try:
-            in_one_warp = Ordering(atomics, self.sites, any_warp=True)
-        except TooManyAtomicsError:
-            return Lack.ATOMICS
-        if in_one_warp.orders(*pair).all():
+        if Ordering(atomics, self.sites, any_warp=True).orders(*pair).all():
             return Lack.BARRIER
         at_once = SiteTable([site._replace(is_deferred=False) for site in self.sites.all])
         if Ordering(atomics, at_once, any_warp=True).orders(*pair).all():
@@ -230,11 +236,8 @@ class Analysis:
         self._stores[extent] = _Stored(first, size, has_atomics)
 
 
-def _ordering_of(atomics: Atomics, sites: SiteTable) -> Ordering | None:
-    try:
-        return Ordering(atomics(), sites)
-    except TooManyAtomicsError:
-        return None
+def _ordering_of(atomics: Atomics, sites: SiteTable) -> Ordering:
+    return Ordering(atomics(), sites)
 
 
 def _reads(records: Array, sites: SiteTable) -> Array:

@@ -32,7 +32,6 @@ from specrun.backends.triton.trace.analysis import (
     unread_in,
     watches_loads,
 )
-from specrun.backends.triton.trace.ordering import TooManyAtomicsError
 from specrun.backends.triton.trace.records import (
     ANY_WARP,
     EPOCH_SHIFT,
@@ -43,6 +42,7 @@ from specrun.backends.triton.trace.records import (
     Array,
     Op,
     SiteTable,
+    TooLongError,
 )
 from specrun.model.signals import own_work
 
@@ -209,7 +209,7 @@ class InterpreterRecorder:
         if not any(site.polls for _, site in self._sites.values()):
             return TensorLog().records()
         if self._atomics.weight > records.MOST_RECORDS:
-            raise TooManyAtomicsError
+            raise TooLongError("the interpreter cannot keep all its atomics")
         return self._atomics.records()
 
     def _site(self, op: Op, size: int, traits: dict[str, Any]) -> tuple[int, AccessSite]:

@@ -7,11 +7,12 @@ and then any atomic write. An acquire is an atomic read that acquires, or any at
 
 Few accesses are ever asked about, so no clock is kept for each. A question takes two steps:
 
-1. Within each program (`_Chain`): the first release that is sure to follow the one access, and the last acquire that is
-   sure to precede the other. "Sure" means in the same warp, or with a barrier between.
-2. Between programs (`Ordering._answer`): has that acquire seen that release? The atomics are played once, in the order
-   of time. What a program knows is a set of releases, held as the bits of an integer. A write adds what its program
-   knows to what its address offers, and a read takes that over.
+1. Within each program (`_Chains`): the first release that is sure to follow the one access, and the last acquire that
+   is sure to precede the other. "Sure" means in the same warp, or with a barrier between.
+2. Between programs (`Ordering._has_seen`): has that acquire seen that release? Mostly the two are on one address, as
+   with a lock, and then the later has seen the earlier. Otherwise the atomics between them are played, in the order of
+   time. What a program knows is a set of releases, held as the bits of an integer. A write adds what its program knows
+   to what its address offers, and a read takes that over.
 
 The invariants:
 
@@ -24,165 +25,192 @@ The invariants:
 - A store by descriptor is not in program order. A release covers it only after the wait that completes it.
 """
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
-from specrun.backends.triton.trace.records import ANY_WARP, EPOCH_SHIFT, Array, Op, SiteTable
+from specrun.backends.triton.trace.records import ANY_WARP, EPOCH_SHIFT, MOST_WARPS, Array, Op, SiteTable
 
-MOST_EVENTS = 2**17
+MOST_PLAYED = 2**24  # events, over all the questions about one run
+_FENCE, _NONE = -1, -1  # in place of an address, and of an event's number
 
-
-class TooManyAtomicsError(Exception):
-    pass
-
-
-class _Event(NamedTuple):
-    """The reading or the writing half of an atomic, or one half of a fence."""
-
-    time: float
-    program: int
-    warp: int
-    moment: int
-    address: int | None  # None for a fence
-    is_write: bool
-    synchronises: bool  # it releases, or acquires
+# The reading or the writing half of an atomic, or one half of a fence. If it `synchronises`, it releases or acquires.
+_EVENT = np.dtype(
+    [
+        ("program", "i8"),
+        ("warp", "i8"),
+        ("moment", "i8"),
+        ("address", "i8"),
+        ("is_write", "?"),
+        ("synchronises", "?"),
+    ]
+)
 
 
-class _Chain:
-    """One program's releases in the order of time; or its acquires, with time running backwards."""
+class _Earliest:
+    """Finds, among the events of a group from some moment on, the one of the lowest rank."""
 
-    def __init__(self, events: list[tuple[int, _Event]], direction: int) -> None:
-        self._events, self._direction = events[::direction], direction
-        self._furthest = list(accumulate((direction * event.moment for _, event in self._events), max))
+    def __init__(self, groups: Array, moments: Array, ranks: Array) -> None:
+        self._moments = np.unique(moments)
+        keys = self._keys_of(groups, moments)
+        order = np.argsort(keys)
+        self._keys, groups, ranks = keys[order], groups[order], ranks[order]
+        # Each group is raised above those before it, so that one running minimum serves them all.
+        raised_by = np.cumsum(np.diff(groups, prepend=0) > 0) * (ranks.max(initial=0) + 1)
+        lowest = np.minimum.accumulate((ranks + raised_by)[::-1])[::-1] - raised_by
+        self._groups, self._lowest = np.append(groups, -1), np.append(lowest, 0)
 
-    def nearest(self, warp: int, moment: int) -> int:
-        """The first that is sure to come after an access; backwards, the last that is sure to come before it."""
-        # An atomic is covered by its own release, but not by its own acquire.
-        least = moment if self._direction > 0 else 1 - moment
-        for position in range(bisect_left(self._furthest, least), len(self._events)):
-            number, event = self._events[position]
-            has_waited = event.moment >> EPOCH_SHIFT != moment >> EPOCH_SHIFT
-            is_same_warp = warp == event.warp or ANY_WARP in (warp, event.warp)
-            if self._direction * event.moment >= least and (has_waited or is_same_warp):
-                return number
-        return -1
+    def rank(self, groups: Array, moments: Array, default: int) -> Array:
+        rows = np.searchsorted(self._keys, self._keys_of(groups, moments))
+        return np.where(self._groups[rows] == groups, self._lowest[rows], default)
+
+    def _keys_of(self, groups: Array, moments: Array) -> Array:
+        return groups * (len(self._moments) + 1) + np.searchsorted(self._moments, moments)
+
+
+class _Chains:
+    """Each program's releases in the order of time; or its acquires, with time running backwards."""
+
+    def __init__(self, events: Array, *, is_write: bool) -> None:
+        numbers = np.flatnonzero(events["synchronises"] & (events["is_write"] == is_write))
+        self._direction = 1 if is_write else -1
+        self._numbers = np.append(numbers[:: self._direction], _NONE)
+        chain = events[self._numbers[:-1]]
+        moments, ranks = self._direction * chain["moment"], np.arange(len(chain))
+        self._in_program = _Earliest(chain["program"], moments, ranks)
+        self._in_warp = _Earliest(_actors(chain["program"], chain["warp"]), moments, ranks)
+        self._has_blind_events = bool((chain["warp"] == ANY_WARP).any())
+
+    def nearest(self, records: Array, moments: Array) -> Array:
+        """The first that is sure to come after each access; backwards, the last that is sure to come before it."""
+        programs, warps, none = records["program"].astype(np.int64), records["warp"], len(self._numbers) - 1
+        epochs = moments >> EPOCH_SHIFT
+        if self._direction > 0:  # an atomic is covered by its own release, but not by its own acquire
+            least, past_a_barrier = moments, epochs + 1 << EPOCH_SHIFT
+        else:
+            least, past_a_barrier = 1 - moments, 1 - (epochs << EPOCH_SHIFT)
+        ranks = self._in_program.rank(programs, np.where(warps == ANY_WARP, least, past_a_barrier), none)
+        for warp in (warps, ANY_WARP) if self._has_blind_events else (warps,):
+            ranks = np.minimum(ranks, self._in_warp.rank(_actors(programs, warp), least, none))
+        return self._numbers[ranks]
+
+
+def _actors(programs: Array, warps: Array) -> Array:
+    return programs * (MOST_WARPS + 1) + warps - ANY_WARP
 
 
 class Ordering:
     def __init__(self, records: Array, sites: SiteTable, *, any_sem: bool = False, any_warp: bool = False) -> None:
         """`records` are those that can order. The options pretend, to find out what a race lacks."""
-        self._sites = sites
-        self._events = sorted(_events(records, sites, any_sem, any_warp), key=lambda event: event.time)
-        grouped: defaultdict[tuple[bool, int], list[tuple[int, _Event]]] = defaultdict(list)
-        for number, event in enumerate(self._events):
-            if event.synchronises:
-                grouped[event.is_write, event.program].append((number, event))
-        self._chains = {key: _Chain(events, 1 if key[0] else -1) for key, events in grouped.items()}
+        self._sites, self._events = sites, _events(records, sites, any_sem, any_warp)
+        self._releases, self._acquires = (_Chains(self._events, is_write=each) for each in (True, False))
+        self._answers: dict[tuple[int, int], bool] = {}  # the parts of a long trace ask much the same
+        self._played = 0
 
     @property
     def is_empty(self) -> bool:
-        return not self._events
+        return not len(self._events)
+
+    @property
+    def has_given_up(self) -> bool:
+        """Since then, it has taken for ordered whatever only playing could tell."""
+        return self._played > MOST_PLAYED
 
     def orders(self, first: Array, second: Array) -> Array:
         """For each pair of records, whether one happens before the other."""
         if self.is_empty:
             return np.zeros(len(first), dtype=bool)
-        ordered = self._happens_before(first, second)
-        if not ordered.all():
-            ordered[~ordered] = self._happens_before(second[~ordered], first[~ordered])
+        ordered = self._has_seen(*self._questions(first, second))
+        if (rest := np.flatnonzero(~ordered)).size:
+            ordered[rest] = self._has_seen(*self._questions(second.take(rest), first.take(rest)))
         return ordered
 
-    def _happens_before(self, earlier: Array, later: Array) -> Array:
+    def plainly_precede(self, earlier: Array, later: Array) -> Array:
+        """For each pair, whether a release and an acquire on one address order it, and in this direction."""
+        if self.is_empty:
+            return np.zeros(len(earlier), dtype=bool)
+        acquires, releases = self._questions(earlier, later)
+        return _are_in_time(acquires, releases) & self._share_an_address(acquires, releases)
+
+    def _questions(self, earlier: Array, later: Array) -> tuple[Array, Array]:
+        """For each pair, the acquire and the release that it must have seen."""
         ends = np.where(self._sites.of(earlier, "is_deferred"), earlier["high"].astype(np.int64), earlier["moment"])
-        releases = self._nearest(earlier, ends, is_write=True)
-        acquires = self._nearest(later, later["moment"], is_write=False)
-        width = len(self._events) + 1
-        distinct, which = np.unique((acquires + 1) * width + releases + 1, return_inverse=True)
-        questions = [(each // width - 1, each % width - 1) for each in distinct.tolist()]
-        seen = self._answer((acquire, release) for acquire, release in questions if min(acquire, release) >= 0)
-        return np.array([question in seen for question in questions], dtype=bool)[which]
+        return self._acquires.nearest(later, later["moment"]), self._releases.nearest(earlier, ends)
 
-    def _nearest(self, records: Array, moments: Array, *, is_write: bool) -> Array:
-        actors = records["program"].astype(np.int64) << 8 | (records["warp"] & 0xFF)
-        distinct, rank = np.unique(moments, return_inverse=True)
-        _, rows, which = np.unique(actors * len(distinct) + rank, return_index=True, return_inverse=True)
-        found = []
-        for (program, warp), moment in zip(
-            records[rows][["program", "warp"]].tolist(), moments[rows].tolist(), strict=True
-        ):
-            chain = self._chains.get((is_write, program))
-            found.append(chain.nearest(warp, moment) if chain else -1)
-        return np.array(found, dtype=np.int64)[which]
+    def _share_an_address(self, acquires: Array, releases: Array) -> Array:
+        addresses = self._events["address"]
+        return (addresses[releases] == addresses[acquires]) & (addresses[releases] != _FENCE)
 
-    def _answer(self, questions: Iterable[tuple[int, int]]) -> set[tuple[int, int]]:
-        """Plays the events, and gives each (acquire, release) where the one has seen the other."""
-        asked, seen = defaultdict(list), set[tuple[int, int]]()
+    def _has_seen(self, acquires: Array, releases: Array) -> Array:
+        seen, count = _are_in_time(acquires, releases), len(self._events)
+        rows = np.flatnonzero(seen & ~self._share_an_address(acquires, releases))
+        distinct, which = np.unique(acquires[rows] * count + releases[rows], return_inverse=True)
+        questions = [divmod(each, count) for each in distinct.tolist()]
+        if new := [question for question in questions if question not in self._answers]:
+            self._play(new)
+        seen[rows] = np.array([self._answers.get(question, True) for question in questions], dtype=bool)[which]
+        return seen
+
+    def _play(self, questions: list[tuple[int, int]]) -> None:
+        """Notes for each (acquire, release) whether the one has seen the other."""
+        asked, bits = defaultdict(list), dict[int, int]()
         for acquire, release in questions:
             asked[acquire].append(release)
-        last_of_program = {event.program: number for number, event in enumerate(self._events)}
-        last_of_address = {event.address: number for number, event in enumerate(self._events)}
+            bits.setdefault(release, len(bits))
+        first, end = min(bits), max(asked) + 1
+        self._played += end - first
+        if self.has_given_up:
+            return
+        events = self._events[first:end][["program", "address", "is_write", "synchronises"]].tolist()
+        last_of_program = {event[0]: number for number, event in enumerate(events, first)}
+        last_of_address = {event[1]: number for number, event in enumerate(events, first)}
         known: defaultdict[int, int] = defaultdict(int)  # by program
         fenced: defaultdict[int, int] = defaultdict(int)  # what it knew at its last fence
         read: defaultdict[int, int] = defaultdict(int)  # what it will know at its next
-        offered: defaultdict[int | None, int] = defaultdict(int)  # by address
-        for number, (_, program, _, _, address, is_write, synchronises) in enumerate(self._events):
-            if is_write and synchronises:
-                known[program] |= 1 << number
-            if is_write and address is None:
+        offered: defaultdict[int, int] = defaultdict(int)  # by address
+        for number, (program, address, is_write, synchronises) in enumerate(events, first):
+            if number in bits:
+                known[program] |= 1 << bits[number]
+            if is_write and address == _FENCE:
                 fenced[program] = known[program]
             elif is_write:
                 offered[address] |= known[program] if synchronises else fenced[program]
-            elif address is None:
+            elif address == _FENCE:
                 known[program] |= read[program]
             else:
                 (known if synchronises else read)[program] |= offered[address]
             for release in asked.get(number, ()):
-                if known[program] >> release & 1:
-                    seen.add((number, release))
+                self._answers[number, release] = bool(known[program] >> bits[release] & 1)
             if last_of_program[program] == number:  # or memory would grow with the square of the programs
                 for clocks in (known, fenced, read):
                     clocks.pop(program, None)
             if last_of_address[address] == number:
                 offered.pop(address, None)
-        return seen
 
 
-def may_be_ordered(records: Array, sites: SiteTable, first: Array, second: Array) -> Array:
-    """For each pair, whether the program of either goes on to release. It takes any number of `records`."""
-    releases = records[sites.of(records, "releases") & ~sites.of(records, "is_local")]
-    programs = np.concatenate([each["program"] for each in (releases, first, second)])
-    last = np.full(programs.max() + 1, np.iinfo(np.int64).min)
-    np.maximum.at(last, releases["program"], releases["moment"])
-    return (last[first["program"]] >= first["moment"]) | (last[second["program"]] >= second["moment"])
+def _are_in_time(acquires: Array, releases: Array) -> Array:
+    return (releases != _NONE) & (releases < acquires)
 
 
-def _events(records: Array, sites: SiteTable, any_sem: bool, any_warp: bool) -> Iterable[_Event]:
+def _events(records: Array, sites: SiteTable, any_sem: bool, any_warp: bool) -> Array:
+    """In the order of time."""
     polls = sites.of(records, "polls").astype(bool)
     if not polls.any():
-        return
+        return np.zeros(0, _EVENT)
     first_poll = np.full(records["program"].max() + 1, np.iinfo(np.int64).max)
     np.minimum.at(first_poll, records["program"][polls], records["moment"][polls])
     op = sites.of(records, "op")
     reads = (records["moment"] >= first_poll[records["program"]]) & (op != Op.ATOMIC_STORE)
     channels = np.intersect1d(records["address"][reads], records["address"][sites.of(records, "writes")])
-    matters = (op == Op.FENCE) | np.isin(records["address"], channels)
-    if np.count_nonzero(matters) > MOST_EVENTS:
-        raise TooManyAtomicsError
-    fields = records[matters][["site", "began", "time", "program", "warp", "moment", "address"]].tolist()
-    for (number, began, time, program, warp, moment, address), does_read in zip(fields, reads[matters], strict=True):
-        site = sites.all[number]
-        if site.is_local and not any_sem:
-            continue
-        place = (program, ANY_WARP if any_warp else warp, moment, None if site.op is Op.FENCE else address)
-        acquires, releases = site.acquires or any_sem, site.releases or any_sem
-        if does_read and (acquires or site.op is not Op.FENCE):
-            yield _Event(time, *place, False, acquires)
-        if site.op is Op.FENCE and releases:
-            yield _Event(time + 0.5, *place, True, True)
-        elif site.op in (Op.ATOMIC_STORE, Op.ATOMIC_UPDATE):
-            yield _Event(began - 0.25, *place, True, releases)
+    matters = ((op == Op.FENCE) | np.isin(records["address"], channels)) & (any_sem | ~sites.of(records, "is_local"))
+    records, reads, is_fence = records[matters], reads[matters], op[matters] == Op.FENCE
+    acquires, releases = (any_sem | sites.of(records, field) for field in ("acquires", "releases"))
+
+    halves = np.zeros((2, len(records)), _EVENT)  # the reading ones, and the writing ones
+    halves["program"], halves["moment"] = records["program"], records["moment"]
+    halves["warp"] = ANY_WARP if any_warp else records["warp"]
+    halves["address"] = np.where(is_fence, _FENCE, records["address"])
+    halves["is_write"][1], halves["synchronises"] = True, [acquires, releases]
+    exists = np.array([reads & (acquires | ~is_fence), np.where(is_fence, releases, sites.of(records, "writes"))])
+    times = np.array([records["time"], np.where(is_fence, records["time"] + 0.5, records["began"] - 0.25)])
+    return halves[exists][np.argsort(times[exists], kind="stable")]

@@ -6,7 +6,8 @@ address leaves most of them alone. Records that share a byte form a cluster, and
 The invariant: the analysis finds in what is kept all that it would find in the whole. So a cluster is kept if
 
 - it has a write, two actors, and an access that is no full atomic, as `conflicts.contested` asks, unless it is all
-  stores of one value to the same bytes, or it is one program's, whose warps keep to `conflicts.between_warps`;
+  stores of one value to the same bytes, or it is one program's, whose warps keep to `conflicts.between_warps`, or each
+  of its records happens before the next, as under a lock;
 - a record of it is not plainly inside one tensor;
 - a record of it may order programs, or is a load that gave poison or that an earlier conflict waits for; or
 - it has the first write to a tensor, or the first atomic, by which a store to an input may be reported.
@@ -23,7 +24,8 @@ import torch
 from specrun.backends.protocol import Launches
 from specrun.backends.triton.extents import Extent
 from specrun.backends.triton.trace.analysis import notes_stores, trace_of, unread_in
-from specrun.backends.triton.trace.records import EPOCH_SHIFT, NEVER, RECORD, Array, Op, SiteTable
+from specrun.backends.triton.trace.ordering import Ordering
+from specrun.backends.triton.trace.records import EPOCH_SHIFT, MOST_WARPS, NEVER, RECORD, Array, Op, SiteTable
 from specrun.model.checks import Level
 
 _FIELDS: Any = RECORD.fields
@@ -102,6 +104,8 @@ def sifted(
         is_between_warps = _may_lack_a_barrier(log, clusters, writes, use_table, launches.level is Level.THOROUGH)
         matters &= in_a_cluster_with(is_between_programs | is_between_warps)
     if any(site.polls for site in sites.all):
+        if has_warps and matters.any():
+            matters &= in_a_cluster_with(_may_be_out_of_turn(log, joins & matters))
         matters |= log.of_site("can_order")
 
     edges = torch.tensor([[each.address, each.end] for each in reach], dtype=torch.int64, device=addresses.device)
@@ -146,6 +150,29 @@ def _may_lack_a_barrier(
     is_odd = (places != most(places, writes)) | (ops > Op.STORE) | (is_anothers & ~is_early_load)
     writer_has_loaded = most(warps, is_used & is_early_load & (warps == writer)) >= 0
     return is_anothers & ((most(warps, is_odd) >= 0) | ~writer_has_loaded)
+
+
+def _may_be_out_of_turn(log: Log, chosen: torch.Tensor) -> torch.Tensor:
+    """Of the chosen records, those that are not sure to happen after the record before them."""
+    programs, warps, moments = map(log.field, ("program", "warp", "moment"))
+    is_handed_over, follows = chosen.clone(), torch.zeros_like(chosen)
+    is_handed_over[1:] &= programs.diff() != 0
+    follows[1:] = ((warps.diff() == 0) & (moments.diff() >= 0)) | ((moments >> EPOCH_SHIFT).diff() > 0)
+    if len(rows := is_handed_over.nonzero()[:, 0]):
+        # The lanes of a warp all ask the same, so the host hears from one of them.
+        steps = _numbered(programs.long() * MOST_WARPS + warps, torch.unique(moments, return_inverse=True)[1])
+        questions = _numbered(steps[rows - 1], steps[rows])
+        asking = rows.new_empty(int(questions.max()) + 1).scatter_(0, questions, rows)
+        ordering = Ordering(log.take(log.of_site("can_order"))[:], log.sites)
+        answers = ordering.plainly_precede(log.take(asking - 1)[:], log.take(asking)[:])
+        follows[rows] = torch.as_tensor(answers, device=rows.device)[questions]
+    return chosen & ~follows
+
+
+def _numbered(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """A number from 0 for each distinct pair. Neither has a negative value."""
+    numbers: torch.Tensor = torch.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+    return numbers
 
 
 def _repeats_a_store(log: Log) -> torch.Tensor:

@@ -4,7 +4,7 @@ Sets are held as the bits of an integer.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from specrun.backends.triton.trace.ptx.syntax import Instruction, names_in
 
@@ -39,7 +39,7 @@ class RegisterFlow:
                 _add(self._uses, sources, 2 << numbers[each.block, each.guard])
             elif each.words[0] == "tensormap":
                 _add(self._uses, sources, _STEERS)
-        _spread(self._origins, forward)
+        _spread(self._origins, [*forward, *_through_shared_memory(instructions)])
         _spread(self._uses, backward[::-1])
 
     def origins(self, register: str) -> int:
@@ -65,6 +65,22 @@ def _results_and_sources(instruction: Instruction) -> tuple[list[str], list[str]
     if instruction.is_memory_first or instruction.words[0] in _WITHOUT_RESULT:
         return [], names_in(" ".join(operands))
     return names_in(operands[0]), names_in(" ".join(operands[1:]))
+
+
+def _through_shared_memory(instructions: Sequence[Instruction]) -> Iterator[tuple[list[str], list[str]]]:
+    """The 64-bit values that a change of layout stores, with those that it then loads. They may be pointers."""
+    stores: list[Instruction] = []
+    has_loaded = False
+    for each in instructions:
+        if each.words[0] not in ("st", "ld") or not any(word.startswith("shared") for word in each.words):
+            continue
+        if each.words[0] == "st":
+            stores, has_loaded = [each] if has_loaded else [*stores, each], False
+            continue
+        has_loaded = True
+        own = [store for store in stores if (store.block, store.place) == (each.block, each.place)]
+        if each.words[-1].endswith("64"):
+            yield [name for store in own for name in names_in(store.operands[1])], names_in(each.operands[0])
 
 
 def _add(sets: defaultdict[str, int], names: list[str], bits: int) -> None:
