@@ -17,6 +17,7 @@ import torch
 import triton
 import triton.language as tl
 from torch.nn import functional
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 import specrun
 
@@ -55,6 +56,46 @@ def hardsigmoid_kernel(x, out, count, RACES: tl.constexpr):
     if RACES and tl.program_id(0) == 0:  # the element's own program mostly stores later, and then all values are right
         tl.store(out + count - 5, 0.0)
     tl.store(out + i, tl.clamp(tl.load(x + i, mask=i < count) + 3, 0, 6) / 6, mask=i < count)
+
+
+@triton.jit
+def locked_sum_kernel(x, parts, locks, N: tl.constexpr):
+    i, group = tl.arange(0, N), tl.program_id(0) % 64
+    row = tl.load(x + tl.program_id(0) * N + i)
+    while tl.atomic_cas(locks + group, 0, 1) == 1:
+        pass
+    tl.debug_barrier()
+    tl.store(parts + group * N + i, tl.load(parts + group * N + i) + row)
+    tl.debug_barrier()
+    tl.atomic_xchg(locks + group, 0)
+
+
+@triton.jit
+def histogram_kernel(x, counts):
+    tl.atomic_add(counts + tl.load(x + tl.program_id(0) * 1024 + tl.arange(0, 1024)), 1, sem="relaxed")
+
+
+@triton.jit
+def double_kernel(x, out):
+    corner = [tl.program_id(0) * 64, tl.program_id(1) * 128]
+    out.store(corner, 2 * x.load(corner))
+
+
+def locked_sum(x):
+    parts, locks = x.new_zeros(64, x.shape[1]), x.new_zeros(64, dtype=torch.int32)
+    locked_sum_kernel[(len(x),)](x, parts, locks, x.shape[1], num_warps=8)
+    return parts.sum(0)
+
+
+def histogram(x):
+    histogram_kernel[(len(x) // 1024,)](x, counts := x.new_zeros(256, dtype=torch.int64))
+    return counts
+
+
+def double(x):
+    out = torch.empty_like(x)
+    double_kernel[len(x) // 64, x.shape[1] // 128](*(TensorDescriptor.from_tensor(t, [64, 128]) for t in (x, out)))
+    return out
 
 
 def layer_norm(x, w, b):
@@ -127,12 +168,12 @@ def specs():
     row("A spec of a matmul, 4096 x 4096 x 4096, float16", seconds_of_the_case("matmul")[0], warm(plain_matmul)[0])
 
 
-def function_row(work, function, reference, inputs_of):
+def function_row(work, function, reference, inputs_of, **plain_tolerance):
     """The inputs are made for each test anew, as part of it. A smaller check comes first, and compiles."""
 
     def plain():
         inputs = inputs_of(1)
-        torch.testing.assert_close(function(*inputs), reference(*inputs))
+        torch.testing.assert_close(function(*inputs), reference(*inputs), **plain_tolerance)
 
     specrun.check(function, reference, *inputs_of(1 / 64))
     ours, memory = timed(lambda: specrun.check(function, reference, *inputs_of(1)))
@@ -153,6 +194,30 @@ def functions():
             functional.hardsigmoid,
             lambda share, rows=rows: (normal(int(rows * share), 393216),),
         )
+
+
+def shared():
+    """Kernels whose accesses the trace cannot rule out by their addresses alone."""
+    function_row(
+        "`specrun.check` of a sum under locks, 64 million float32",
+        locked_sum,
+        lambda x: x.sum(0),
+        lambda share: (normal(int(16384 * share), 4096),),
+        rtol=1e-4,
+        atol=1e-2,
+    )
+    function_row(
+        "`specrun.check` of a histogram, 268 million int32",
+        histogram,
+        lambda x: torch.bincount(x, minlength=256),
+        lambda share: (torch.randint(256, [int(2**28 * share)], dtype=torch.int32, device="cuda"),),
+    )
+    function_row(
+        "`specrun.check` of a product by descriptors, 268 million bfloat16",
+        double,
+        lambda x: 2 * x,
+        lambda share: (normal(int(32768 * share), 8192, dtype=torch.bfloat16),),
+    )
 
 
 def race():
@@ -198,7 +263,7 @@ def tuned():
     row("A spec of fla-core's `chunk_gla`, forward and backward: whole processes, empty cache", ours, plain)
 
 
-PARTS = {part.__name__: part for part in (specs, functions, race, tuned)}
+PARTS = {part.__name__: part for part in (specs, functions, shared, race, tuned)}
 
 
 def main():

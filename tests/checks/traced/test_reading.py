@@ -148,6 +148,37 @@ def test_each_piece_of_a_descriptors_boxes_comes_once_and_with_all_on_its_addres
     assert (len(parts) > 4) == (most == 100)
 
 
+@pytest.mark.parametrize(
+    ("last_corner", "change", "is_expanded"),
+    [
+        ((16, 8), {}, False),
+        ((16, 0), {}, True),  # a tile is stored twice
+        ((12, 8), {}, True),  # one lies across two others
+        ((16, 8), {"strides": [16, 1]}, True),  # the rows overlap
+        ((16, 8), {"shape": [17, 32]}, True),  # the descriptor reaches beyond its tensor
+        ((16, 8), {"plain": 31}, True),
+        ((16, 8), {"plain": 16 * 32}, False),
+        ((16, 8), {"site": 2}, True),  # a load
+    ],
+)
+def test_stores_by_descriptor_are_left_out_only_if_they_tile_an_output_alone(last_corner, change, is_expanded):
+    ptx = """.visible .entry k(.param .align 64 .b8 tiles[128], .param .u64 a, .param .u64 b) {
+        mov.b64 %rd1, tiles;
+        cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%rd1, {%r1, %r2}], [%r3];
+        cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%r3], [%rd1, {%r1, %r2}], [%r4];
+        ld.global.b32 %r5, [%rd2];
+    }"""
+    base = torch.zeros(16, 32)
+    records = np.zeros(6 if "plain" in change else 5, RECORD)
+    records["site"][1:5], records["time"] = [1, 1, 1, change.get("site", 1)], np.arange(len(records))
+    records["low"][1:5] = np.array([(0, 0), (16, 0), (0, 8), last_corner], np.int32).view(np.uint64)[:, 0]
+    records["site"][5:], records["address"][5:] = 3, base.data_ptr() + 4 * change.get("plain", 0)
+    tiles = SimpleNamespace(base=base, shape=change.get("shape", [16, 32]), strides=change.get("strides", [32, 1]))
+    boxes = Boxes(survey(ptx).spots, [tiles], [{"block_size": [8, 16], "elem_size": 4}])
+    [found] = boxes.expanded(records, [], "time", [Extent.dense("out", base.data_ptr(), 4, 16 * 32)])
+    assert np.count_nonzero(found["site"] != 3) == (4 * 32 if is_expanded else 0)
+
+
 def random_log(chance):
     """Mostly stores that each warp makes to its own bytes, among a few accesses of every other kind."""
     records = np.zeros(300, RECORD)

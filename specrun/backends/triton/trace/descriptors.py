@@ -5,7 +5,7 @@ A traced kernel records only the coordinates of each access, and the commits and
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -49,6 +49,18 @@ class Descriptor(NamedTuple):
     def pieces(self) -> int:
         return math.prod(self.box) * self.strides[0] // self.piece
 
+    @property
+    def may_overlap(self) -> bool:
+        """Whether two of its elements may have one address."""
+        rows = zip(self.shape, self.strides, self.strides[1:], strict=False)
+        return any(size * stride > outer for size, stride, outer in rows)
+
+    def lies_in(self, extents: Sequence[Extent]) -> bool:
+        return any(each.address <= self.address and self.end <= each.end for each in extents)
+
+
+Uses = dict[tuple[Descriptor, int], list[int]]  # the rows of each descriptor and site
+
 
 class Boxes:
     def __init__(self, spots: list[Spot], arguments: list[Any], host_metadata: list[dict[str, Any]]) -> None:
@@ -65,23 +77,28 @@ class Boxes:
             for number, metadata in zip(parameters, host_metadata, strict=False)
         }
 
-    def expanded(self, records: Array, unwatched: list[Extent], clock: str) -> Iterator[Array]:
+    def expanded(
+        self, records: Array, unwatched: list[Extent], clock: str, outputs: Sequence[Extent] = ()
+    ) -> Iterator[Array]:
         """Plain records and the pieces of boxes, for one range of addresses after another.
 
-        Loads from an `unwatched` tensor matter only if it is written. `clock` names the field of the moments.
+        Loads from an `unwatched` tensor matter only if it is written, and stores to one of the dense `outputs` only if
+        they meet another access. `clock` names the field of the moments.
         """
         is_plain = np.array([spot.kind in (SpotKind.ACCESS, SpotKind.COPY) for spot in self._spots])[records["site"]]
         plain, special = records[is_plain], records[~is_plain]
         special = special.take(np.argsort(special["time"]))
-        uses, completions = self._uses(special), self._completions(special, clock)
+        uses = self._uses(special)
         written = plain["address"][SiteTable([spot.site for spot in self._spots]).writes(plain)]
         written = np.append(written, [each.address for each, site in uses if self._spots[site].site.op is not Op.LOAD])
         quiet = [extent for extent in unwatched if not ((written >= extent.address) & (written < extent.end)).any()]
+        tiled = {each for each, _ in uses if each.lies_in(outputs) and self._only_tiles(each, uses, special, plain)}
         watched = {
             (descriptor, site): np.array(rows)
             for (descriptor, site), rows in uses.items()
-            if not any(each.address <= descriptor.address and descriptor.end <= each.end for each in quiet)
+            if not descriptor.lies_in(quiet) and descriptor not in tiled
         }
+        completions = self._completions(special if watched else special[:0], clock)
         starts = {key: _starts(key[0], special[rows]) for key, rows in watched.items()}
         for low, high in pairwise(_cuts(starts)):
             parts = [plain[(plain["address"] >= low) & (plain["address"] < high)]]
@@ -94,6 +111,17 @@ class Boxes:
                     if sum(map(len, parts)) > len(plain) + _MOST_UNEVEN * limits.MOST_RECORDS:
                         raise TooLongError("its descriptors go over the same few tiles too often")
             yield np.concatenate(parts)
+
+    def _only_tiles(self, descriptor: Descriptor, uses: Uses, special: Array, plain: Array) -> bool:
+        """Whether all that touches its memory is its own stores, each to another tile of one grid."""
+        start, end = descriptor.address, descriptor.end
+        near = [(other, site) for other, site in uses if other.address < end and start < other.end]
+        if any(other != descriptor or self._spots[site].site.op is Op.LOAD for other, site in near):
+            return False
+        if descriptor.may_overlap or ((plain["address"] > start - 2 * WIDEST) & (plain["address"] < end)).any():
+            return False
+        corners = _corners(special[np.concatenate([uses[key] for key in near])])[:, : len(descriptor.box)]
+        return not (corners % descriptor.box).any() and len(np.unique(corners, axis=0)) == len(corners)
 
     def _completions(self, special: Array, clock: str) -> Array:
         """For each row that is a store, the moment of the wait that covers it. Each thread has groups of its own."""
@@ -110,8 +138,8 @@ class Boxes:
                     completions[pending.pop(0)] = moment
         return completions
 
-    def _uses(self, special: Array) -> dict[tuple[Descriptor, int], list[int]]:
-        """The rows of each descriptor and site. The records are in the order of time."""
+    def _uses(self, special: Array) -> Uses:
+        """The records are in the order of time."""
         uses, rows = defaultdict(list), special[["site", "program", "address", "low"]].tolist()
         fields: defaultdict[tuple[int, int], dict[str, int]] = defaultdict(dict)  # by program and shared address
         known = {(program, at): self._from_host[site] for site, program, at, _ in rows if site in self._from_host}

@@ -15,7 +15,7 @@ from specrun.backends.protocol import Launches
 from specrun.backends.trace_results import MOST_REPORTED
 from specrun.backends.triton.extents import Extent, stray_finding, wild_finding
 from specrun.backends.triton.trace import records as limits
-from specrun.backends.triton.trace.analysis import Analysis, KernelCall, unknown_memory
+from specrun.backends.triton.trace.analysis import Analysis, KernelCall, notes_stores, unknown_memory
 from specrun.backends.triton.trace.binary import TracedBinary
 from specrun.backends.triton.trace.descriptors import Boxes
 from specrun.backends.triton.trace.ptx.survey import Spot, SpotKind
@@ -115,7 +115,8 @@ class Reader:
             wholes: Iterable[Any] = [records]
             if self._boxes:
                 clock = "time" if self._no_warps else "moment"
-                wholes = map(by_address, self._boxes.expanded(records, self._operands.unwatched, clock))
+                outputs = [each for each in self._operands.extents if not each.has_gaps and not notes_stores(each)]
+                wholes = map(by_address, self._boxes.expanded(records, self._operands.unwatched, clock, outputs))
             for whole in wholes:
                 for part in in_parts(whole, sites):
                     yield _without_warps(part, self._binary.kernel.metadata.num_ctas) if self._no_warps else part
