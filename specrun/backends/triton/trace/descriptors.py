@@ -59,7 +59,7 @@ class Descriptor(NamedTuple):
         return any(each.address <= self.address and self.end <= each.end for each in extents)
 
 
-Uses = dict[tuple[Descriptor, int], list[int]]  # the rows of each descriptor and site
+BoxRows = dict[tuple[Descriptor, int], list[int]]  # the rows of each descriptor and site
 
 
 class Boxes:
@@ -112,7 +112,7 @@ class Boxes:
                         raise TooLongError("its descriptors go over the same few tiles too often")
             yield np.concatenate(parts)
 
-    def _only_tiles(self, descriptor: Descriptor, uses: Uses, special: Array, plain: Array) -> bool:
+    def _only_tiles(self, descriptor: Descriptor, uses: BoxRows, special: Array, plain: Array) -> bool:
         """Whether all that touches its memory is its own stores, each to another tile of one grid."""
         start, end = descriptor.address, descriptor.end
         near = [(other, site) for other, site in uses if other.address < end and start < other.end]
@@ -138,7 +138,7 @@ class Boxes:
                     completions[pending.pop(0)] = moment
         return completions
 
-    def _uses(self, special: Array) -> Uses:
+    def _uses(self, special: Array) -> BoxRows:
         """The records are in the order of time."""
         uses, rows = defaultdict(list), special[["site", "program", "address", "low"]].tolist()
         fields: defaultdict[tuple[int, int], dict[str, int]] = defaultdict(dict)  # by program and shared address
