@@ -20,6 +20,8 @@ from specrun.tensors.operand import Operand
 from specrun.util.tracebacks import chain, frame_lines, message_lines, users_frames
 
 DEVICE_ASSERTION = re.compile(r"Assertion `(.*)` failed")
+# Where the driver or a library, and not torch's allocator, is refused memory.
+_NO_MEMORY = re.compile(r"(CUDA error|HIP error|\[CUDA\]): out of memory|_STATUS_ALLOC_FAILED")
 
 
 def unexpected(subject: Subject, run: Run) -> Outcome:
@@ -78,7 +80,7 @@ def fault_finding(tensors: Mapping[str, Operand], fault: DeviceFault, stderr: st
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return any(isinstance(each, torch.OutOfMemoryError) for each in chain(error))
+    return any(isinstance(each, torch.OutOfMemoryError) or _NO_MEMORY.search(str(each)) for each in chain(error))
 
 
 def exception_finding(subject: Subject, error: BaseException) -> Finding:

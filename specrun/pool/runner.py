@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from specrun.conditions.rules import first_applying, outcome_by_skip, unconfirmed
@@ -32,6 +33,9 @@ class Runner:
         self._backlog, self._sweeper, self._runners = backlog, sweeper, runners
         self._running = ChildSlot(server, briefing)
         self.target = self._running.child().runs_on
+        self._is_alone = False
+        if runners > 1:
+            self._running.make_room = self._alone
         self._compiler = ChildSlot(server, replace(briefing, runs_on=CONFIRMING_COMPILER, target=self.target))
 
     def work(self) -> None:
@@ -83,8 +87,17 @@ class Runner:
         """Runs a case again that was short of memory, which may have been another runner's."""
         if not outcome.was_short_of_memory or self._runners == 1:
             return outcome
-        with self._backlog.alone():
+        with self._alone():
             return self._outcome(job, case)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        was_alone, self._is_alone = self._is_alone, True
+        try:
+            with nullcontext() if was_alone else self._backlog.alone():
+                yield
+        finally:
+            self._is_alone = was_alone
 
     def _outcome(self, job: Job, case: Case) -> Outcome:
         outcomes: dict[Job, Outcome] = {}

@@ -1,6 +1,7 @@
 """A place for one child, filled again whenever the child is lost."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from itertools import groupby
 
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
@@ -14,6 +15,8 @@ class ChildSlot:
         self._server, self._briefing = server, briefing
         self._child: ChildProcess | None = None
         self._env: Mapping[str, str] = {}
+        # Surrounds a second try to start a child, which other runners may have left no memory on the GPU.
+        self.make_room: Callable[[], AbstractContextManager[None]] | None = None
 
     def child(self, env: Mapping[str, str] | None = None) -> ChildProcess:
         """Another `env` means another child: libraries read the environment once, at import or on opening the GPU."""
@@ -21,8 +24,17 @@ class ChildSlot:
             self.close()
         if self._child is None:
             self._env = env or {}
-            self._child = ChildProcess(self._server, with_environment(self._briefing, self._env))
+            self._child = self._started(with_environment(self._briefing, self._env))
         return self._child
+
+    def _started(self, briefing: Briefing) -> ChildProcess:
+        try:
+            return ChildProcess(self._server, briefing)
+        except CannotRun:
+            if self.make_room is None:
+                raise
+        with self.make_room():
+            return ChildProcess(self._server, briefing)
 
     def doing(self) -> str:
         """Any thread may ask."""

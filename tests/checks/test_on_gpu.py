@@ -215,3 +215,23 @@ def test_a_check_that_is_short_of_memory_in_company_is_made_again_alone(short_of
 def test_a_reference_that_does_not_fit_is_refused_with_its_size(short_of_memory):
     assert short_of_memory["beyond"]["verdict"] == "error"
     assert "512.00 GiB" in short_of_memory["beyond"]["findings"][0]["message"]
+
+
+def test_what_a_reference_needed_is_given_back_before_the_next_case(project):
+    project.write(
+        "specs/a.yaml",
+        """
+        specrun: 1
+        defaults:
+          kernel: |
+            @triton.jit
+            def one(out):
+                tl.store(out, 1.0)
+          tensors: {out: {shape: []}}
+        tests:
+          - {name: hungry, expect: {out: "torch.ones(2**30, device='cuda').max()"}}
+          - {name: next, setup: kept = torch.cuda.memory_reserved(), assert: out == 1 and kept < 2**30}
+        """,
+    )
+    result = project.pytest("specs", "--spec-runners=1", target="gpu")
+    assert result.named("passed") == ["hungry", "next"], result.output

@@ -12,10 +12,11 @@ import warm
 from specrun.model.outcome import Verdict
 from specrun.model.settings import Settings
 from specrun.model.target import GPU, INTERPRETER, compile_only
-from specrun.pool import hardware
+from specrun.pool import hardware, slot
 from specrun.pool.ahead import HEAD_START, CompileAhead, compiling_order
 from specrun.pool.backlog import Backlog, Job
 from specrun.pool.fork_servers import ForkServers, Machine, briefing_as_of_now, in_background
+from specrun.pool.messages import CannotRun
 from specrun.pool.pool import Pool
 from specrun.spec import load_spec
 
@@ -138,7 +139,10 @@ def test_the_first_case_of_a_late_entry_is_compiled_early_but_not_before_all_oth
     assert order == [*range(2 * HEAD_START), 2 * HEAD_START + 1]
 
 
-def test_a_case_that_runs_out_of_memory_in_company_runs_again_alone(project, start):
+@pytest.mark.parametrize(
+    "error", ["torch.OutOfMemoryError('another runner holds it')", "RuntimeError('Triton Error [CUDA]: out of memory')"]
+)
+def test_a_case_that_runs_out_of_memory_in_company_runs_again_alone(project, start, error):
     jobs = jobs_of(
         project,
         f"""
@@ -150,12 +154,29 @@ def test_a_case_that_runs_out_of_memory_in_company_runs_again_alone(project, sta
               def allocate():
                   if not (mark := pathlib.Path("{project.folder}/tried")).exists():
                       mark.touch()
-                      raise torch.OutOfMemoryError("another runner holds it")
+                      raise {error}
             call: allocate()
             assert: result is None
         """,
     )
     assert [outcome.verdict for outcome in outcomes(start(target=INTERPRETER, runners=2), jobs)] == [Verdict.PASSED]
+
+
+def test_a_child_that_cannot_start_in_company_is_started_again_alone(project, start, monkeypatch):
+    started, real = [], slot.ChildProcess
+
+    def start_child(*arguments):
+        started.append(arguments)
+        if len(started) == 3:
+            raise CannotRun("the GPU cannot be opened: CUDA error: out of memory")
+        return real(*arguments)
+
+    monkeypatch.setattr(slot, "ChildProcess", start_child)
+    dies = "{name: dies, matrix: {n: [1, 2, 3]}, setup: 'import os; os._exit(1)', call: n, assert: result}"
+    jobs = jobs_of(project, f"{{specrun: 1, tests: [{dies}]}}")
+    found = outcomes(start(target=compile_only("cuda:90"), runners=2), jobs)
+    assert [outcome.verdict for outcome in found] == [Verdict.CRASHED] * 3
+    assert len(started) >= 4
 
 
 def test_runners_open_a_gpu_two_at_a_time_and_the_first_work_meanwhile(project, monkeypatch):

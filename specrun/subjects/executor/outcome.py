@@ -58,7 +58,7 @@ def outcome_of(
     if context.runs_on.mode is Mode.GPU and not outcome.spoils_process:
         outcome = _after_gpu_work(outcome, context, subject)
     runs = subject.launches if subject else []
-    if (_holds_much_memory(subject) or outcome.was_short_of_memory) and not outcome.spoils_process:
+    if not outcome.spoils_process and (outcome.was_short_of_memory or _holds_much_memory(subject, context)):
         _give_memory_back(context)
     printed = context.capture.since()
     context.capture.forget_since()
@@ -123,7 +123,12 @@ def _after_gpu_work(outcome: Outcome, context: Context, subject: ExecutedSubject
     return replace(outcome, met_a_shortage=True) if _refusals > before else outcome
 
 
-def _holds_much_memory(subject: ExecutedSubject | None) -> bool:
+def _holds_much_memory(subject: ExecutedSubject | None, context: Context) -> bool:
+    """A reference may need far more than its tensors, as attention does, and torch keeps that."""
+    if context.runs_on.mode is Mode.GPU and (stats := torch.cuda.memory_stats_as_nested_dict()):
+        reserved, allocated = (stats[kind]["all"]["current"] for kind in ("reserved_bytes", "allocated_bytes"))
+        if reserved - allocated > MUCH_MEMORY:
+            return True
     tensors = subject.tensors.values() if subject else ()
     return sum(each.geometry.span * each.dtype.itemsize for each in tensors) > MUCH_MEMORY
 
