@@ -227,7 +227,7 @@ def test_what_a_reference_needed_is_given_back_before_the_next_case(project):
             @triton.jit
             def one(out):
                 tl.store(out, 1.0)
-          tensors: {out: {shape: []}}
+          tensors: {out: {shape: [], role: out}}
         tests:
           - {name: hungry, expect: {out: "torch.ones(2**30, device='cuda').max()"}}
           - {name: next, setup: kept = torch.cuda.memory_reserved(), assert: out == 1 and kept < 2**30}

@@ -29,6 +29,7 @@ from specrun.util.diagnostics import FAILED_PASS, crash_remark
 from specrun.util.tracebacks import Locate
 
 MUCH_MEMORY = 2**24  # bytes
+MOST_KEPT = 2**30  # bytes that torch has freed, and not given back to the GPU
 _refusals = 0  # of memory by the GPU, up to this process's last case
 S = TypeVar("S", bound=ExecutedSubject)
 
@@ -58,8 +59,10 @@ def outcome_of(
     if context.runs_on.mode is Mode.GPU and not outcome.spoils_process:
         outcome = _after_gpu_work(outcome, context, subject)
     runs = subject.launches if subject else []
-    if not outcome.spoils_process and (outcome.was_short_of_memory or _holds_much_memory(subject, context)):
+    if not outcome.spoils_process and (outcome.was_short_of_memory or _holds_much_memory(subject)):
         _give_memory_back(context)
+    elif not outcome.spoils_process and context.runs_on.mode is Mode.GPU and _keeps_much_memory():
+        torch.cuda.empty_cache()
     printed = context.capture.since()
     context.capture.forget_since()
     findings = (_with_failed_pass(finding, printed.stderr) for finding in outcome.findings)
@@ -123,12 +126,15 @@ def _after_gpu_work(outcome: Outcome, context: Context, subject: ExecutedSubject
     return replace(outcome, met_a_shortage=True) if _refusals > before else outcome
 
 
-def _holds_much_memory(subject: ExecutedSubject | None, context: Context) -> bool:
-    """A reference may need far more than its tensors, as attention does, and torch keeps that."""
-    if context.runs_on.mode is Mode.GPU and (stats := torch.cuda.memory_stats_as_nested_dict()):
-        reserved, allocated = (stats[kind]["all"]["current"] for kind in ("reserved_bytes", "allocated_bytes"))
-        if reserved - allocated > MUCH_MEMORY:
-            return True
+def _keeps_much_memory() -> bool:
+    """A reference may need far more than its tensors, as attention does, and torch keeps that for the next."""
+    if not (stats := torch.cuda.memory_stats_as_nested_dict()):
+        return False
+    reserved, allocated = (stats[kind]["all"]["current"] for kind in ("reserved_bytes", "allocated_bytes"))
+    return bool(reserved - allocated > MOST_KEPT)
+
+
+def _holds_much_memory(subject: ExecutedSubject | None) -> bool:
     tensors = subject.tensors.values() if subject else ()
     return sum(each.geometry.span * each.dtype.itemsize for each in tensors) > MUCH_MEMORY
 
