@@ -5,6 +5,7 @@ Sets are held as the bits of an integer.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from specrun.backends.triton.trace.ptx.syntax import Instruction, names_in
 
@@ -69,18 +70,19 @@ def _results_and_sources(instruction: Instruction) -> tuple[list[str], list[str]
 
 def _through_shared_memory(instructions: Sequence[Instruction]) -> Iterator[tuple[list[str], list[str]]]:
     """The 64-bit values that a change of layout stores, with those that it then loads. They may be pointers."""
+    shared = (
+        each
+        for each in instructions
+        if each.words[0] in ("st", "ld") and any(word.startswith("shared") for word in each.words)
+    )
     stores: list[Instruction] = []
-    has_loaded = False
-    for each in instructions:
-        if each.words[0] not in ("st", "ld") or not any(word.startswith("shared") for word in each.words):
+    for name, run in groupby(shared, key=lambda each: each.words[0]):
+        if name == "st":
+            stores = list(run)
             continue
-        if each.words[0] == "st":
-            stores, has_loaded = [each] if has_loaded else [*stores, each], False
-            continue
-        has_loaded = True
-        own = [store for store in stores if (store.block, store.place) == (each.block, each.place)]
-        if each.words[-1].endswith("64"):
-            yield [name for store in own for name in names_in(store.operands[1])], names_in(each.operands[0])
+        for load in (each for each in run if each.words[-1].endswith("64")):
+            own = (store for store in stores if (store.block, store.place) == (load.block, load.place))
+            yield [value for store in own for value in names_in(store.operands[1])], names_in(load.operands[0])
 
 
 def _add(sets: defaultdict[str, int], names: list[str], bits: int) -> None:
