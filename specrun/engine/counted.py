@@ -13,7 +13,7 @@ from specrun.engine.leeway import GROSS, MARGIN, precision_of
 from specrun.engine.reference import Pair, Reference
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
-from specrun.model.change import Counting
+from specrun.model.change import Counting, Probe
 from specrun.tensors.convert import PIECE
 from specrun.tensors.large import in_pieces
 from specrun.tensors.values import limits, smallest_subnormal
@@ -23,6 +23,7 @@ BESIDE_ZERO = 1e-18  # far below any eps, and its square is still a float32
 LARGE = 1e30  # stands in for infinity
 TIGHT = 2.0**-12  # the share of the slack within which a limit must be met
 HEADROOM = 8  # a step on the way may be somewhat larger than the result
+USUAL_HEADROOM = 9 / 8  # for values like those of the first run, which has shown that the steps fit
 
 
 def defined(subject: Subject, run: Run) -> dict[str, torch.Tensor]:
@@ -30,7 +31,7 @@ def defined(subject: Subject, run: Run) -> dict[str, torch.Tensor]:
     if not run.change.probe:
         return run.masks
     reference, probe = subject.reference(run), run.change.probe
-    masks = {path: _defined(pair, probe.counting) for path, pair in reference.comparable(run).items()}
+    masks = {path: _defined(pair, probe) for path, pair in reference.comparable(run).items()}
     for path, mask in masks.items():
         if reference.casts_out_of_range or (outputs.is_gradient(path, run.tensors) and not probe.gradients):
             masks[path] = torch.zeros_like(mask)
@@ -69,16 +70,23 @@ def counted(subject: Subject, run: Run) -> dict[str, torch.Tensor]:
     return masks
 
 
-def _defined(pair: Pair, counting: Counting) -> torch.Tensor:
-    want = _real(pair.want).to(pair.got.device).expand(pair.got.shape)
+def largest_counted(dtype: torch.dtype, probe: Probe) -> float:
+    """Of the results of a float dtype."""
+    highest = float(limits(dtype.to_real())[1])
+    if dtype.itemsize == 1:
+        return highest
+    return highest / (HEADROOM if probe.values or probe.cotangent else USUAL_HEADROOM)
+
+
+def _defined(pair: Pair, probe: Probe) -> torch.Tensor:
+    want, counting = _real(pair.want).to(pair.got.device).expand(pair.got.shape), probe.counting
     if not (pair.got.is_floating_point() or pair.got.is_complex()):
         if counting is Counting.NAN:  # no integer is the one right answer to a NaN
             return torch.zeros_like(want, dtype=torch.bool)
         lowest, highest = limits(pair.got.dtype)
         is_cast = pair.want.is_floating_point() and pair.got.dtype != torch.bool
         return (want >= float(lowest)) & (want <= float(highest)) if is_cast else want.isfinite()
-    headroom = 1 if pair.got.dtype.itemsize == 1 else HEADROOM
-    highest = limits(pair.got.dtype.to_real())[1] / headroom
+    highest = largest_counted(pair.got.dtype, probe)
     finite = (want >= -highest) & (want <= highest)
     if counting is Counting.NAN:
         return finite | (want.isnan() & ~_real(pair.got).isinf())

@@ -2,7 +2,7 @@
 
 An output element counts only if any right kernel must get it right. That is so if its reference
 
-- is finite, and at most an eighth of the dtype's maximum;
+- is finite, and at most an eighth of the dtype's maximum (`scaling` repeats a probe whose results are mostly larger);
 - is stable: it moves by less than half of the allowed error when the inputs move by a few roundings, and it does not
   jump where an input is zero, as `sign(x)` does;
 - can be computed in the case's own dtypes: evaluated in those, it stays within half of the allowed error.

@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 
 from specrun.checks.probes import advice, safety
+from specrun.checks.probes.scaling import scaled_to_fit
 from specrun.compare.errors import is_well_within
 from specrun.compare.values import Known, compare
 from specrun.engine import exceptions, outputs
@@ -63,7 +64,15 @@ def trials(subject: Subject, first: Run, check: str, probes: Iterable[Probe]) ->
 
 def _tried(subject: Subject, first: Run, check: str, probe: Probe, *, is_judged: bool) -> list[Finding]:
     run = attempt(subject, first, probe)
-    findings = _findings(subject, run) if is_judged else []
+    if not is_judged:
+        return []
+    findings = _findings(subject, run)
+    if not findings and (smaller := scaled_to_fit(subject, first, run)):
+        del run  # its tensors may be large
+        run = attempt(subject, first, smaller)
+        findings = _findings(subject, run)
+    if findings is None:
+        raise Unsupported(_NOTHING_COUNTS, "nothing-counts")
     if not findings or _is_the_precision_of_a_dot(subject, first, run, findings):
         return []
     return list(advice.advised(check, run, findings))
@@ -127,12 +136,13 @@ def _is_the_precision_of_a_dot(subject: Subject, first: Run, run: Run, findings:
     ):
         return False
     try:
-        return not _findings(subject, attempt(subject, first, replace(probe, widening=Widening(32))))
+        return _findings(subject, attempt(subject, first, replace(probe, widening=Widening(32)))) == []
     except Unsupported:
         return False
 
 
-def _findings(subject: Subject, run: Run) -> list[Finding]:
+def _findings(subject: Subject, run: Run) -> list[Finding] | None:
+    """None if no element counts."""
     checks = [each for each in checks_for(subject, run, Stage.EVERY_RUN) if each.listed.name in _HOLD_FOR_ANY_INPUT]
     if harm := [note for each in checks for note in notes_of(each, subject, run) if isinstance(note, Finding)]:
         return harm
@@ -142,7 +152,7 @@ def _findings(subject: Subject, run: Run) -> list[Finding]:
     for masks_of in (defined, counted):
         masks = masks_of(subject, run)
         if not any(mask.any() for mask in masks.values()):
-            raise Unsupported(_NOTHING_COUNTS, "nothing-counts")
+            return None
         findings = list(mismatches(subject, run, masks))
         if not findings:
             return []

@@ -130,6 +130,39 @@ tests:
     grid: [1]
     expect: {out: x.min()}
 
+  - name: padding_wins_in_a_long_sum_of_maxima
+    description: "one-sign: with only negative values in x, divided by \\d+ for the results to fit"
+    dtypes: [float16]
+    kernel: |
+      @triton.jit
+      def pooled(x, out):
+          rows, i = tl.arange(0, 16384)[:, None], tl.arange(0, 32)[None, :]
+          values = tl.load(x + rows * 28 + i, mask=i < 28, other=-float("inf") if RIGHT else 0)
+          tl.store(out, tl.sum(tl.max(values, 1).to(tl.float32)))
+    tensors: {x: {shape: [16384, 28]}, out: {shape: []}}
+    grid: [1]
+    expect: {out: x.amax(1).sum()}
+    waive: {check: large-values, reason: its negative values would show the padding first}
+
+  - name: stale_sum_near_the_largest_float16
+    description: "second-call: in a second call"
+    dtypes: [float16]
+    kernel: |
+      @triton.jit
+      def energy(x, out):
+          values = tl.load(x + tl.arange(0, 256)).to(tl.float32)
+          tl.store(out, 128 * tl.sum(values * values))
+
+      kept = {}
+
+      def cached(x):
+          energy[(1,)](x, out := x.new_empty(()))
+          return kept.setdefault(len(kept) if RIGHT else x.data_ptr(), out).clone()
+    tensors: {x: {shape: [256], values: normal()}, out: null}
+    grid: null
+    call: cached(x)
+    expect: {result: 128 * x.square().sum()}
+
   - name: scale_of_zero
     description: "zero-rows: NaN.*; with rows of zeros in x"
     kernel: |
