@@ -56,6 +56,7 @@ class Launches:
     limit: int | None = None  # stop the code under test after this many launches
     lock_file: str | None = None  # shared by all processes, so that no two compile one kernel
     announce: Callable[[str], None] = lambda config: None  # lets a crash or a deadline name the config
+    note_shortage: Callable[[str], None] = lambda error: None  # for a trace that goes on without memory it needs
     locate: Callable[[str, int], Location] = Location  # maps a rendered line to where it was written
     bind: Callable[[list[Parameter]], dict[str, Any]] = lambda parameters: {}  # for those known only in `launch`
     work_folder: Path | None = None

@@ -265,7 +265,8 @@ def _judge_all(subject: Subject, run: Run, widening: Widening, pairs: list[Pair]
                 logic.note(why)
     except Unsupported as why:
         logic.note(why)
-    except torch.OutOfMemoryError:
+    except torch.OutOfMemoryError as error:
+        subject.note_shortage(error)
         logic.note(Unsupported("memory is short", "no-memory"))
     return judged
 

@@ -13,11 +13,12 @@ from specrun.engine.refusals import is_from_an_operation, is_refusal
 from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.location import Location
-from specrun.model.notes import COMPILE, RUN, Advice
+from specrun.model.notes import COMPILE, RUN, Advice, waiver
 from specrun.model.outcome import OWN_FAILURE, Finding, Kind, Outcome, Verdict
 from specrun.model.signals import Caught, DeviceFault, OwnFailure, Unsupported
 from specrun.tensors.operand import Operand
 from specrun.util.tracebacks import chain, frame_lines, message_lines, users_frames
+from specrun.util.wording import shorten
 
 DEVICE_ASSERTION = re.compile(r"Assertion `(.*)` failed")
 # Where the driver or a library, and not torch's allocator, is refused memory.
@@ -77,6 +78,21 @@ def fault_finding(tensors: Mapping[str, Operand], fault: DeviceFault, stderr: st
     cause = f"; {far[0]} has the layout far, so most likely an offset overflowed int32" if far else ""
     hints = (Advice("use-interpreter"),)
     return Finding(Kind.FAULT, f"device fault: {fault}{cause}", hints=hints)
+
+
+def too_large(check: str, shortage: str) -> Outcome:
+    """For a subject that a check could not judge in full, as it was refused memory. A pass would hide that."""
+    what = "to be checked" if check == RUN else f"for the check {check}"
+    hints = (Advice("check-smaller", "check it at a smaller size"), *([] if check == RUN else [waiver(check)]))
+    details = (shorten(shortage, 200),)
+    finding = Finding(Kind.SPEC, f"it is too large {what}: memory ran out", details=details, hints=hints)
+    return Outcome(Verdict.ERROR, (replace(finding, check=check, code="too-large"),), out_of_memory=True)
+
+
+def lacks_memory(error: BaseException) -> bool:
+    """The GPU's or the host's."""
+    on_the_host = (isinstance(each, MemoryError) or "can't allocate memory" in str(each) for each in chain(error))
+    return is_out_of_memory(error) or any(on_the_host)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

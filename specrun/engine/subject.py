@@ -107,6 +107,13 @@ class Subject(ABC):
         """For a rerun that raised. None if that decides the verdict; else what goes unchecked for it."""
         return None
 
+    def note_shortage(self, error: BaseException) -> None:  # noqa: B027
+        """For a check that goes on without the memory which it was refused."""
+
+    def shortage(self) -> str | None:
+        """What a run, its trace or its reference was told when it was refused memory for the subject's size."""
+        return None
+
     def has_time_for_a_run(self) -> bool:
         return True
 

@@ -19,13 +19,15 @@ from specrun.util.progress import doing
 HIGHEST = Filling(guards=Fill.HIGH, poison=Fill.HIGH)
 # Gives the same findings, with the cause first if it finds one.
 Explain = Callable[[Subject, Run, list[Finding]], list[Finding]]
+# Given configs and the first run: what `verdict_under` gave in another process, if one has taken that rerun.
+Elsewhere = Callable[[Labels, Run], Outcome | None]
 
 
-def verdict(subject: Subject, explain: Explain) -> Outcome:
+def verdict(subject: Subject, explain: Explain, elsewhere: Elsewhere | None = None) -> Outcome:
     first = subject.run(Change())
     if subject.raises:
         return exceptions.expected(subject, first)
-    examination = _Examination(subject, explain)
+    examination = _Examination(subject, explain, elsewhere)
     try:
         examination.examine(first)
     except Decided as decided:
@@ -40,13 +42,26 @@ def verdict(subject: Subject, explain: Explain) -> Outcome:
     return outcome
 
 
+def verdict_under(labels: Labels, subject: Subject, first: Run, explain: Explain) -> Outcome:
+    """Of one rerun of `autotune`, with all the runs that it leads to."""
+    examination = _Examination(subject, explain)
+    try:
+        examination.examine_config(labels, first)
+    except Decided as decided:
+        return decided.outcome
+    return examination.total.outcome()
+
+
 class _Examination:
-    def __init__(self, subject: Subject, explain: Explain) -> None:
-        self.subject, self.explain = subject, explain
+    def __init__(self, subject: Subject, explain: Explain, elsewhere: Elsewhere | None = None) -> None:
+        self.subject, self.explain, self.elsewhere = subject, explain, elsewhere
         self.total = Judgement()
 
-    def examine(self, run: Run) -> None:
+    def examine(self, run: Run, asked_by: str = RUN) -> None:
         """Raises `Decided` unless this run is right, and so is every run that it leads to."""
+        is_first = run.change == Change()
+        if run.error and not is_first and exceptions.lacks_memory(run.error):
+            self._require_room(asked_by)
         if run.error and (excuses := self.subject.excuses(run)) is not None:
             self.total.unchecked += excuses
             return
@@ -54,7 +69,7 @@ class _Examination:
         if judgement.findings:
             judgement.findings = self.explain(self.subject, run, judgement.findings)
             raise Decided(exceptions.with_remark(judgement.outcome()))
-        is_first = run.change == Change()
+        self._require_room(asked_by)
         for measurement in judgement.measurements.values():
             self.total.add(measurement)
         if is_first:
@@ -74,23 +89,41 @@ class _Examination:
                     if not isinstance(note, Change):
                         self.total.add(note)
                     elif note.configs and not run.change.configs and note == Change(configs=note.configs):
-                        self._examine_config(note.configs, run)
+                        self._examine_round(note.configs, run)
                     else:
-                        self._examine_rerun(note, run)
+                        self._examine_rerun(note, run, check.listed.name)
             if self.total.findings:
                 raise Decided(exceptions.with_remark(self.total.outcome()))
+            self._require_room(check.listed.name)
 
-    def _examine_rerun(self, change: Change, run: Run) -> None:
-        self.examine(rerun := self.subject.run(change))
+    def _require_room(self, check: str) -> None:
+        if (shortage := self.subject.shortage()) is not None:
+            raise Decided(exceptions.too_large(check, shortage))
+
+    def _examine_rerun(self, change: Change, run: Run, check: str) -> None:
+        self.examine(rerun := self.subject.run(change), check)
         # Under each of many configs, `uninitialised` would make this run once more.
         if change.configs and change == replace(run.change, filling=HIGHEST) and _gave_the_same(run, rerun):
             run.ignores_poison = True
 
-    def _examine_config(self, labels: Labels, first: Run) -> None:
+    def _examine_round(self, labels: Labels, first: Run) -> None:
+        theirs = self.elsewhere(labels, first) if self.elsewhere else None
+        if theirs and theirs.verdict is Verdict.PASSED:
+            for measurement in theirs.measurements:
+                self.total.add(measurement)
+            self.total.weaknesses += theirs.weaknesses
+            self.total.unchecked += theirs.unchecked
+            return
+        # A failure is repeated here, so that its report is the same whoever found it.
+        self.examine_config(labels, first)
+        if theirs:  # it does not fail every time
+            raise Decided(theirs)
+
+    def examine_config(self, labels: Labels, first: Run) -> None:
         rounds = pins.rounds(first.launches)
         try:
             with doing(f"rerun {rounds.index(labels) + 1} of {len(rounds)}" if labels in rounds else joined(labels)):
-                self.examine(run := self.subject.run(Change(configs=labels)))
+                self.examine(run := self.subject.run(Change(configs=labels)), "autotune")
         except Decided as decided:
             if len(labels) > 1 and decided.outcome.verdict is Verdict.FAILED:
                 with doing("finding the config that fails"):
@@ -100,7 +133,7 @@ class _Examination:
             raise
         for label in labels if len(labels) > 1 else ():
             if label not in run.launches.pins_taken:  # another kernel's config led the call past it
-                self._examine_config((label,), first)
+                self.examine_config((label,), first)
 
     def _fails(self, labels: Labels) -> bool:
         unexplained = _Examination(self.subject, lambda subject, run, findings: findings)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from specrun.model.case import Case, Resize
 from specrun.model.outcome import Outcome
-from specrun.pool.messages import Tool
 from specrun.pool.processes import Meanwhile
+from specrun.subjects.context import HelpWanted, Tool
 
 AHEAD_OF_CALLER = 256  # outcomes that may wait to be asked for
 _LOOK_SECONDS = 0.05
@@ -66,8 +66,10 @@ class Backlog:
         self._finished = threading.Condition()
         self._waiting: deque[Job] = deque()
         self._urgent: deque[Job] = deque()  # these go first, however far ahead the others have run
+        self._help_wanted: deque[HelpWanted] = deque()  # once for each helper; for takers with nothing else to do
         self._wanted: Job | None = None
         self._unclaimed = 0  # taken, and not yet handed to the caller
+        self.takers = 0
         self._busy = 0
         self._started = self._alone = self._reserved = False
         self.closed = False
@@ -83,6 +85,13 @@ class Backlog:
         with self._changed:
             self._urgent.extendleft(reversed(list(jobs)))
             self._changed.notify_all()
+
+    def add_help_wanted(self, wanted: HelpWanted) -> int:
+        """Returns how many takers would now have work."""
+        with self._changed:
+            self._help_wanted += [wanted] * wanted.helpers
+            self._changed.notify_all()
+            return self._busy + wanted.helpers
 
     def drop(self, jobs: Iterable[Job]) -> None:
         """Urgent jobs that will not be asked for after all."""
@@ -120,14 +129,17 @@ class Backlog:
         with self._finished:
             return bool(self._finished.wait_for(lambda: job.outcome or self._error, seconds))
 
-    def take(self, most: int, takers: int) -> list[Job]:
+    def take(self, most: int) -> list[Job] | HelpWanted:
         """Blocks until there is work; empty once the backlog is closed. Call `rest` when the jobs are done."""
         with self._changed:
-            self._changed.wait_for(lambda: self.closed or (not self._alone and self._has_work()))
+            self._changed.wait_for(lambda: self.closed or (not self._alone and (self._has_work() or self._may_help())))
             if self.closed:
                 return []
+            self._busy += 1
+            if not self._has_work():
+                return self._help_wanted.pop()  # the latest, as the others' cases may have ended
             # Half of a fair share, so that no taker stands idle while another holds a queue.
-            most = max(1, min(most, min(len(self._waiting), AHEAD_OF_CALLER) // (2 * takers)))
+            most = max(1, min(most, min(len(self._waiting), AHEAD_OF_CALLER) // (2 * self.takers)))
             jobs = [self._wanted] if self._wanted else []
             if self._urgent:  # one at a time, so that they spread over all takers
                 jobs, most = jobs or [self._urgent[0]], 1
@@ -140,11 +152,13 @@ class Backlog:
             for job in jobs:
                 job.taken = job.ever_taken = True
             self._unclaimed += len(jobs)
-            self._busy += 1
             return jobs
 
     def _has_work(self) -> bool:
         return bool(self._wanted or self._urgent) or self._may_run_ahead()
+
+    def _may_help(self) -> bool:
+        return bool(self._help_wanted) and not self._reserved
 
     def _may_run_ahead(self) -> bool:
         return self._started and not self._reserved and bool(self._waiting) and self._unclaimed < AHEAD_OF_CALLER

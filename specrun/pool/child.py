@@ -108,4 +108,5 @@ def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Context:
 
     capture.forget_since()
     threads = briefing.threads if runs_on.mode is Mode.GPU else None
-    return Context(briefing.target or runs_on, runs_on, briefing.settings, capture, announce, threads=threads)
+    target = briefing.target or runs_on
+    return Context(target, runs_on, briefing.settings, capture, announce, call_helpers=wire.send, threads=threads)

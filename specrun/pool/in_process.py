@@ -18,7 +18,7 @@ from specrun.pool import tasks
 from specrun.pool.abridging import abridged
 from specrun.pool.backlog import Job
 from specrun.pool.fork_servers import ForkServers, briefing_as_of_now
-from specrun.pool.messages import CannotRun, Request, Task, Tool
+from specrun.pool.messages import CannotRun, Request, Task
 from specrun.pool.runner import confirmed, expects_compile_error, needs_confirming
 from specrun.pool.settings import (
     CONFIRMING_COMPILER,
@@ -29,7 +29,7 @@ from specrun.pool.settings import (
 )
 from specrun.pool.slot import ChildSlot
 from specrun.search.sweep import Sweeper
-from specrun.subjects.context import Context
+from specrun.subjects.context import Context, Tool
 from specrun.util.capture import Capture
 from specrun.util.python import free_names
 

@@ -1,6 +1,6 @@
 """What the caller's process, the fork servers and the children say to each other."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -9,9 +9,7 @@ from specrun.model.case import Case
 from specrun.model.outcome import Outcome
 from specrun.model.settings import Settings
 from specrun.model.target import Target
-from specrun.subjects.context import Context
-
-Tool = Callable[[Case, Context], Outcome]  # it must pickle
+from specrun.subjects.context import Tool
 
 
 class CannotRun(Exception):

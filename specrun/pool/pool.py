@@ -1,6 +1,7 @@
 """Runs cases in children, side by side and ahead of the caller, who still gets each outcome when it asks."""
 
 import math
+import sys
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -21,6 +22,7 @@ from specrun.pool.messages import CannotRun
 from specrun.pool.processes import Meanwhile
 from specrun.pool.runner import Runner
 from specrun.search.sweep import Sweeper
+from specrun.subjects.context import HelpWanted
 
 RUNNERS_PER_GPU, RUNNERS_PER_LARGE_GPU = 4, 8
 LARGE_GPU = 30 * 2**30  # bytes; each runner keeps about half a gigabyte of them
@@ -104,9 +106,24 @@ class Pool:
         except BaseException as error:
             self._fail(error)
             return
-        count = self._candidates = self._settings.runners or runner_count(machine, self._processes, cases)
+        self._add_runners(machine, self._settings.runners or runner_count(machine, self._processes, cases))
+
+    def _send_helpers(self, wanted: HelpWanted) -> None:
+        """Idle runners, and new ones up to as many as a long run would have."""
+        machine = self._servers.machine.result()
+        most = self._settings.runners or runner_count(machine, self._processes, sys.maxsize)
+        if most > 1:
+            with_work = self._backlog.add_help_wanted(wanted._replace(helpers=min(wanted.helpers, most - 1)))
+            self._add_runners(machine, min(most, with_work))
+
+    def _add_runners(self, machine: Machine, count: int) -> None:
+        """Until there are so many."""
+        with self._lock:
+            numbers = range(self._backlog.takers, count)
+            self._candidates += len(numbers)
+            self._backlog.takers += len(numbers)
         turns = threading.Semaphore(max(OPENING_AT_ONCE, machine.gpus) if machine.target.mode is Mode.GPU else count)
-        for number in range(count):
+        for number in numbers:
             in_background(self._start_runner, machine, number, count, turns)
 
     def _start_runner(self, machine: Machine, number: int, count: int, turns: threading.Semaphore) -> None:
@@ -118,7 +135,7 @@ class Pool:
             with turns:
                 if self._backlog.closed and self._target.done():
                     return
-                runner = Runner(self._servers.full, briefing, self._backlog, self._sweeper, runners=count)
+                runner = Runner(self._servers.full, briefing, self._backlog, self._sweeper, self._send_helpers)
         except BaseException as error:
             with self._lock:  # a GPU that admits only one process still has its one runner
                 self._candidates -= 1

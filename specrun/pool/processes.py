@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -22,6 +23,7 @@ from specrun.model.outcome import Finding, Kind, Outcome, Verdict
 from specrun.model.target import Target
 from specrun.pool.messages import Briefing, CannotRun, Request
 from specrun.pool.wire import Wire
+from specrun.subjects.context import HelpWanted
 from specrun.util.capture import Capture
 from specrun.util.diagnostics import crash_remark
 from specrun.util.environment import unaudited
@@ -38,6 +40,7 @@ _BOOT = (
 
 T = TypeVar("T")
 Meanwhile = Callable[[], None]  # called now and then during a wait, which it may end by raising
+SendHelpers = Callable[[HelpWanted], None]
 
 
 def do_nothing() -> None:
@@ -107,8 +110,10 @@ class ForkServerProcess:
 
 
 class ChildProcess:
-    def __init__(self, server: ForkServerProcess, briefing: Briefing) -> None:
+    def __init__(self, server: ForkServerProcess, briefing: Briefing, send_helpers: SendHelpers | None = None) -> None:
         ours, theirs = socket.socketpair()
+        self._send_helpers = send_helpers
+        self._helpers_folder: Path | None = None
         self.briefing, self.alive = briefing, False
         self._server, self._wire, self._capture = server, Wire(ours), _in_files(Capture.on_new_files)
         self._change = Change()  # of the run that is under way
@@ -139,7 +144,11 @@ class ChildProcess:
         with suppress(OSError):  # its death shows in the answer
             self._wire.send(requests)
         for request in requests:
-            yield self._outcome(min(request.case.timeout, longest), meanwhile)
+            try:
+                outcome = self._outcome(min(request.case.timeout, longest), meanwhile)
+            finally:
+                self._dismiss_helpers()
+            yield outcome
             if not self.alive:
                 return
 
@@ -188,12 +197,21 @@ class ChildProcess:
                     self._change = message
                 elif isinstance(message, Compiled):
                     self._server.compiled.add(message)
+                elif isinstance(message, HelpWanted):
+                    self._helpers_folder = message.folder
+                    if self._send_helpers:
+                        self._send_helpers(message)
                 else:
                     return message
             elif self._is_dead():  # a process that it forked may keep its socket open
                 raise EOFError
             if time.monotonic() >= deadline and not self._wire.ready(0):
                 raise TimeoutError
+
+    def _dismiss_helpers(self) -> None:
+        if self._helpers_folder:
+            shutil.rmtree(self._helpers_folder, ignore_errors=True)
+        self._helpers_folder = None
 
     def _is_dead(self) -> bool:
         try:

@@ -12,11 +12,12 @@ from specrun.model.target import Mode, Target
 from specrun.pool.abridging import abridged
 from specrun.pool.backlog import Backlog, Job
 from specrun.pool.messages import Briefing, CannotRun, Request, Task
-from specrun.pool.processes import ForkServerProcess, Meanwhile, do_nothing
+from specrun.pool.processes import ForkServerProcess, Meanwhile, SendHelpers, do_nothing
 from specrun.pool.settings import CONFIRMING_COMPILER
 from specrun.pool.slot import ChildSlot
 from specrun.search.overtime import lacked_time
 from specrun.search.sweep import Sweeper
+from specrun.subjects.context import HelpWanted
 
 # Quick cases travel together, up to so many seconds and cases, so that a child never waits for the caller.
 BATCH = (0.05, 8)
@@ -28,21 +29,28 @@ Deliver = Callable[[Job, Outcome], None]
 
 class Runner:
     def __init__(
-        self, server: ForkServerProcess, briefing: Briefing, backlog: Backlog, sweeper: Sweeper, *, runners: int
+        self,
+        server: ForkServerProcess,
+        briefing: Briefing,
+        backlog: Backlog,
+        sweeper: Sweeper,
+        send_helpers: SendHelpers,
     ) -> None:
-        self._backlog, self._sweeper, self._runners = backlog, sweeper, runners
-        self._running = ChildSlot(server, briefing)
+        self._backlog, self._sweeper = backlog, sweeper
+        self._running = ChildSlot(server, briefing, send_helpers)
         self.target = self._running.child().runs_on
         self._is_alone = False
-        if runners > 1:
-            self._running.make_room = self._alone
+        self._running.make_room = self._alone
         self._compiler = ChildSlot(server, replace(briefing, runs_on=CONFIRMING_COMPILER, target=self.target))
 
     def work(self) -> None:
         seconds, most = INTERPRETER_BATCH if self.target.mode is Mode.INTERPRETER else BATCH
         size = 1
         try:
-            while jobs := self._backlog.take(size, self._runners):
+            while jobs := self._backlog.take(size):
+                if isinstance(jobs, HelpWanted):
+                    self._help(jobs)
+                    continue
                 started = time.monotonic()
                 self._run(jobs)
                 self._backlog.rest()
@@ -51,6 +59,11 @@ class Runner:
         finally:
             self._running.close()
             self._compiler.close()
+
+    def _help(self, wanted: HelpWanted) -> None:
+        request = Request(Task.RUN, wanted.case, tool=wanted.tool)
+        next(self._running.perform([request], meanwhile=self._stop_if_closed))
+        self._backlog.rest()
 
     def _run(self, jobs: list[Job]) -> None:
         cases = {}
@@ -85,7 +98,7 @@ class Runner:
 
     def _with_all_memory(self, job: Job, case: Case, outcome: Outcome) -> Outcome:
         """Runs a case again that was short of memory, which may have been another runner's."""
-        if not outcome.was_short_of_memory or self._runners == 1:
+        if not outcome.was_short_of_memory or self._backlog.takers == 1:
             return outcome
         with self._alone():
             return self._outcome(job, case)
@@ -153,8 +166,7 @@ class Runner:
         self, slot: ChildSlot, requests: dict[Job, Request], meanwhile: Meanwhile = do_nothing
     ) -> Iterator[tuple[Job, Outcome]]:
         def unless_closed() -> None:
-            if self._backlog.closed:
-                raise CannotRun("the run was stopped")
+            self._stop_if_closed()
             meanwhile()
 
         outcomes = slot.perform(list(requests.values()), meanwhile=unless_closed)
@@ -163,6 +175,10 @@ class Runner:
             outcome = next(outcomes)
             job.running = False
             yield job, outcome
+
+    def _stop_if_closed(self) -> None:
+        if self._backlog.closed:
+            raise CannotRun("the run was stopped")
 
 
 def _has_a_stray_fault(outcome: Outcome) -> bool:

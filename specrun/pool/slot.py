@@ -7,12 +7,12 @@ from itertools import groupby
 from specrun.model.outcome import Finding, Kind, Outcome, Verdict
 from specrun.pool.fork_servers import with_environment
 from specrun.pool.messages import Briefing, CannotRun, Request
-from specrun.pool.processes import ChildProcess, ForkServerProcess, Meanwhile, do_nothing
+from specrun.pool.processes import ChildProcess, ForkServerProcess, Meanwhile, SendHelpers, do_nothing
 
 
 class ChildSlot:
-    def __init__(self, server: ForkServerProcess, briefing: Briefing) -> None:
-        self._server, self._briefing = server, briefing
+    def __init__(self, server: ForkServerProcess, briefing: Briefing, send_helpers: SendHelpers | None = None) -> None:
+        self._server, self._briefing, self._send_helpers = server, briefing, send_helpers
         self._child: ChildProcess | None = None
         self._env: Mapping[str, str] = {}
         # Surrounds a second try to start a child, which other runners may have left no memory on the GPU.
@@ -29,12 +29,12 @@ class ChildSlot:
 
     def _started(self, briefing: Briefing) -> ChildProcess:
         try:
-            return ChildProcess(self._server, briefing)
+            return ChildProcess(self._server, briefing, self._send_helpers)
         except CannotRun:
             if self.make_room is None:
                 raise
         with self.make_room():
-            return ChildProcess(self._server, briefing)
+            return ChildProcess(self._server, briefing, self._send_helpers)
 
     def doing(self) -> str:
         """Any thread may ask."""

@@ -2,12 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from specrun.model.case import Case
 from specrun.model.change import Change
+from specrun.model.outcome import Outcome
 from specrun.model.settings import Settings
 from specrun.model.target import Mode, Target
 from specrun.util.capture import Capture
+
+Tool = Callable[[Case, "Context"], Outcome]  # it must pickle
+
+
+class HelpWanted(NamedTuple):
+    """A child asks that so many idle ones run this tool on its case."""
+
+    case: Case
+    tool: Tool
+    helpers: int
+    folder: Path  # where they meet; it is removed when the case ends, in whatever way
 
 
 @dataclass(frozen=True)
@@ -19,6 +33,7 @@ class Context:
     announce: Callable[[Change], None] = lambda change: None  # lets a crash or a deadline name its run
     keep_error: Callable[[BaseException], None] = lambda error: None  # for a debugger
     await_device: Callable[[], None] = lambda: None  # waits for the GPU in a way that a deadline can end
+    call_helpers: Callable[[HelpWanted], None] | None = None  # only in a child of the pool
     gpu: int = 0  # a child sees its own GPU first
     threads: int | None = None  # torch's, for a case with large tensors; None: as they are
 

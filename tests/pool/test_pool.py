@@ -204,5 +204,6 @@ def test_a_runner_leaves_work_for_the_others(waiting, takers, taken):
     backlog, jobs = Backlog(), [Job(None) for _ in range(waiting)]
     backlog.add(jobs)
     in_background(backlog.outcome, jobs[0])
-    assert backlog.take(32, takers) == jobs[:taken]
+    backlog.takers = takers
+    assert backlog.take(32) == jobs[:taken]
     backlog.close(EOFError())

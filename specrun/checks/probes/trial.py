@@ -106,7 +106,7 @@ def _require_a_valid_input(subject: Subject, first: Run, run: Run) -> None:
     error, probe = run.error, run.change.probe
     assert error
     assert probe
-    if exceptions.is_out_of_memory(error) or isinstance(error, MemoryError) or "can't allocate memory" in str(error):
+    if exceptions.lacks_memory(error):
         raise Unsupported("memory is short", "no-memory")
     # A second call has values like the first's, which leave nothing to refuse. Only where they are shuffled from
     # given ones may they break a rule, such as being sorted. Then the call before it, on the given ones, decides.

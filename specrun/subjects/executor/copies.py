@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 
 from specrun.engine.check import RefusedOnTheDevice
-from specrun.engine.exceptions import is_out_of_memory
+from specrun.engine.exceptions import is_out_of_memory, lacks_memory
 from specrun.engine.reference import Variation
 from specrun.engine.run import Run
 from specrun.model.case import Role
@@ -134,14 +134,19 @@ def on_either_device(executor: Executor, evaluate: Callable[[torch.device], T]) 
             value = _on(chosen, executor, evaluate)
         except SpecError as error:
             if is_out_of_memory(error):  # the host would take minutes over it
-                hint = Advice("check-smaller", "check it at a smaller size, or without upcasting it to 64 bits")
-                error.finding = replace(error.finding, hints=(*error.finding.hints, hint))
+                add_advice_on_memory(error)
                 raise
             errors.append(error)
         else:
             executor.reference_device = executor.reference_device or chosen
             return value
     raise errors[0]
+
+
+def add_advice_on_memory(error: SpecError) -> None:
+    """For a reference that ran out of it."""
+    hint = Advice("check-smaller", "check it at a smaller size, or without upcasting it to 64 bits")
+    error.finding = replace(error.finding, hints=(*error.finding.hints, hint))
 
 
 def on_the_usual_device(executor: Executor, evaluate: Callable[[torch.device], T]) -> T:
@@ -157,5 +162,10 @@ def on_the_usual_device(executor: Executor, evaluate: Callable[[torch.device], T
 
 def _on(device: torch.device, executor: Executor, evaluate: Callable[[torch.device], T]) -> T:
     seed_torch(executor.seed, executor.context)
-    with nullcontext() if device.type == "cpu" else device:
-        return evaluate(device)
+    try:
+        with nullcontext() if device.type == "cpu" else device:
+            return evaluate(device)
+    except SpecError as error:  # most callers go on without this evaluation
+        if lacks_memory(error):
+            executor.shortages.append(str(error))
+        raise

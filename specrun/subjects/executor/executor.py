@@ -12,6 +12,7 @@ import torch
 from specrun.backends.launch import observing
 from specrun.backends.launched import noting, noting_failures, recording
 from specrun.backends.protocol import Backend, Depth, Launches
+from specrun.engine.exceptions import lacks_memory
 from specrun.engine.run import Overwritten, Run, cotangent_name
 from specrun.model.case import Role
 from specrun.model.change import Change
@@ -55,6 +56,7 @@ class Executor:
         self.reference_device: torch.device | None = None  # where the reference first worked
         self.origins: Origins | None = None  # of a run that is followed
         self.calling: Callable[[Callable[[], Any]], Any] = operator.call  # makes a call, and its backward pass
+        self.shortages: list[str] = []  # the errors for refused memory; its copies for probes share the list
         self._waived = waived
         self._cotangents: dict[tuple[object, ...], torch.Tensor] = {}
         self.tensors = self.given = for_the_checks(definition.tensors(seed))  # the second stay those of the first run
@@ -80,6 +82,7 @@ class Executor:
             waived=self._waived,
             traced=change.traced,
             widening=change.widening,
+            note_shortage=self.shortages.append,
         )
 
     def run(self, change: Change, launches: Launches, handover: Handover | None = None) -> Run:
@@ -104,6 +107,9 @@ class Executor:
             else:
                 with recording() as run.launched:
                     invoke()
+        is_far = any(block.geometry.far_pitch for block in blocks.values())  # and so takes gigabytes at any size
+        if run.error and lacks_memory(run.error) and not is_far:
+            self.shortages.append(str(run.error))
         can_be_read = not run.error or (self.definition.should_raise and not isinstance(run.error, DeviceFault))
         if self.depth is Depth.RUN and can_be_read:
             _inspect(blocks, memory, leaves, run)

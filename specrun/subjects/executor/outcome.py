@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -23,15 +23,15 @@ from specrun.model.signals import Caught, DeviceFault, LostHook, OutOfTime, Spec
 from specrun.model.target import Mode
 from specrun.subjects.context import Context
 from specrun.subjects.device import device_fault, seed_torch
-from specrun.subjects.executor.subject import ExecutedSubject
+from specrun.subjects.executor.subject import MUCH_MEMORY, ExecutedSubject
 from specrun.subjects.isolation import settings_kept
 from specrun.util.diagnostics import FAILED_PASS, crash_remark
 from specrun.util.tracebacks import Locate
 
-MUCH_MEMORY = 2**24  # bytes
 MOST_KEPT = 2**30  # bytes that torch has freed, and not given back to the GPU
 _refusals = 0  # of memory by the GPU, up to this process's last case
 S = TypeVar("S", bound=ExecutedSubject)
+Stats = dict[str, Any]  # torch's, of the GPU's memory
 
 
 def outcome_of(
@@ -56,12 +56,13 @@ def outcome_of(
             raise
         except BaseException as error:
             outcome = _cut_short(error, case, context, subject)
+    stats = torch.cuda.memory_stats_as_nested_dict() if context.runs_on.mode is Mode.GPU else {}
     if context.runs_on.mode is Mode.GPU and not outcome.spoils_process:
-        outcome = _after_gpu_work(outcome, context, subject)
+        outcome = _after_gpu_work(outcome, context, subject, stats)
     runs = subject.launches if subject else []
     if not outcome.spoils_process and (outcome.was_short_of_memory or _holds_much_memory(subject)):
         _give_memory_back(context)
-    elif not outcome.spoils_process and context.runs_on.mode is Mode.GPU and _keeps_much_memory():
+    elif not outcome.spoils_process and _keeps_much_memory(stats):
         torch.cuda.empty_cache()
     printed = context.capture.since()
     context.capture.forget_since()
@@ -108,27 +109,27 @@ def _cut_short(error: BaseException, case: Case, context: Context, subject: Exec
         return Outcome(Verdict.FAILED, (error.finding,))
     if isinstance(error, SpecError):
         return Outcome(Verdict.ERROR, (error.finding,), out_of_memory=out_of_memory)
-    if out_of_memory or isinstance(error, MemoryError) or "can't allocate memory" in str(error):
+    if exceptions.lacks_memory(error):
         finding = Finding(Kind.SPEC, f"memory ran out outside the code under test: {error!s:.300}", at=case.at)
         return Outcome(Verdict.ERROR, (finding,), out_of_memory=out_of_memory)
     finding = exceptions.own_failure("the case could not be judged", error, case.at)
     return Outcome(Verdict.ERROR, (finding,), out_of_memory=out_of_memory)
 
 
-def _after_gpu_work(outcome: Outcome, context: Context, subject: ExecutedSubject | None) -> Outcome:
+def _after_gpu_work(outcome: Outcome, context: Context, subject: ExecutedSubject | None, stats: Stats) -> Outcome:
     """A setup or a reference can spoil the device too, and the next case must not be blamed."""
     if fault := device_fault():
         if outcome.verdict is Verdict.ERROR:
             return replace(outcome, spoils_process=True)
         return _crashed(fault, context, subject)
     global _refusals
-    before, _refusals = _refusals, torch.cuda.memory_stats_as_nested_dict().get("num_ooms", 0)
+    before, _refusals = _refusals, stats.get("num_ooms", 0)
     return replace(outcome, met_a_shortage=True) if _refusals > before else outcome
 
 
-def _keeps_much_memory() -> bool:
+def _keeps_much_memory(stats: Stats) -> bool:
     """A reference may need far more than its tensors, as attention does, and torch keeps that for the next."""
-    if not (stats := torch.cuda.memory_stats_as_nested_dict()):
+    if not stats:
         return False
     reserved, allocated = (stats[kind]["all"]["current"] for kind in ("reserved_bytes", "allocated_bytes"))
     return bool(reserved - allocated > MOST_KEPT)

@@ -33,6 +33,7 @@ from specrun.subjects.isolation import recompiling_freely
 from specrun.util.progress import on_the_clock
 
 PROBES_SHARE_OF_TIMEOUT = 0.5  # the rest wait for `search/overtime.py`, so that no case times out for their sake
+MUCH_MEMORY = 2**24  # bytes
 
 
 class ExecutedSubject(Subject):
@@ -55,6 +56,18 @@ class ExecutedSubject(Subject):
         self._probing: tuple[Probe, Executor] | None = None
         self._traces_all = False
         self._started, self._last_seconds = on_the_clock(), 0.0
+
+    @property
+    def size(self) -> int:
+        """The bytes of its tensors, without their gaps."""
+        return sum(each.geometry.count * each.dtype.itemsize for each in self.tensors.values())
+
+    def note_shortage(self, error: BaseException) -> None:
+        self.executor.shortages.append(str(error))
+
+    def shortage(self) -> str | None:
+        """If a small one is refused memory, a probe's values or the machine are the cause, and not its size."""
+        return self.executor.shortages[0] if self.executor.shortages and self.size > MUCH_MEMORY else None
 
     @abstractmethod
     def stated_tolerance(self, output: str, run: Run) -> Tolerance:

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import torch
 from torch.overrides import TorchFunctionMode
 
+from specrun.engine.exceptions import lacks_memory
 from specrun.model.location import Location
+from specrun.subjects.executor.copies import add_advice_on_memory
 from specrun.subjects.function.job import FunctionJob
 from specrun.tensors import nested
 from specrun.tensors.convert import bits_of, widened
@@ -53,6 +55,9 @@ def rehearse(job: FunctionJob, evaluate: Evaluate, state: ModuleState, device: t
                 with warnings.catch_warnings(action="ignore"), nullcontext() if chosen == cpu else chosen:
                     return _attempt(job.inputs.tensors, evaluate, state, chosen, upcast)
             except Exception as error:
+                if lacks_memory(error):  # its size must not move it to the host, nor cost it its 64 bits
+                    add_advice_on_memory(refusal := spec_error("the reference", error, job.at, Location))
+                    raise refusal from error
                 errors[upcast, chosen] = error
     # The error on the inputs as they were given is the one that their author can make sense of.
     raise spec_error("the reference", errors[False, device], job.at, Location) from errors[False, device]

@@ -106,7 +106,7 @@ class Copy(Guarded):
 
 
 def require_room(tensors: Mapping[str, torch.Tensor], arguments: object, *, is_interpreted: bool) -> None:
-    """Raises `SpecError` if this GPU could never hold their copies, and `Unsupported` if there is no room now."""
+    """Raises `SpecError` if this process leaves no room for their copies, and `Unsupported` if others leave none."""
     if sum(each.untyped_storage().nbytes() for each in tensors.values()) <= MOST_BYTES:
         return
     size = sum(region.view.end - region.view.start for region in regions_of(tensors, arguments))
@@ -114,11 +114,12 @@ def require_room(tensors: Mapping[str, torch.Tensor], arguments: object, *, is_i
         return
     if is_interpreted:
         raise Unsupported(f"too large; its tensors span over {MOST_BYTES // 2**30} GiB", "too-large")
-    memory = torch.cuda.mem_get_info()[1]
-    if (1 + _ROOM_NEEDED) * size > memory:
+    memory, held = torch.cuda.mem_get_info()[1], max(size, torch.cuda.memory_allocated())
+    if held + _ROOM_NEEDED * size > memory:
         message = (
-            f"a launch is too large to be checked: its tensors span {size / 2**30:.1f} GiB, and with their copies they "
-            f"need {1 + _ROOM_NEEDED} times that, but the GPU has {memory / 2**30:.1f} GiB"
+            f"a launch is too large to be checked: its tensors span {size / 2**30:.1f} GiB, and their copies need "
+            f"{_ROOM_NEEDED} times that, but the GPU has {memory / 2**30:.1f} GiB, of which this process holds "
+            f"{held / 2**30:.1f}"
         )
         hint = Advice("check-smaller", "check it at a smaller size, or skip the kernel in a file of known failures")
         raise SpecError(message, None, hints=(hint,), code="too-large")

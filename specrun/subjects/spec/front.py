@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
-from specrun.backends.compiler_rounding import without_blame_for_the_compiler
+from specrun.backends.compiler_rounding import by_the_compiler, without_blame_for_the_compiler
 from specrun.backends.protocol import Backend, Depth
 from specrun.backends.registry import backend_named
 from specrun.checks.explain import explain
@@ -16,17 +17,37 @@ from specrun.model.change import Change
 from specrun.model.outcome import Outcome, Verdict
 from specrun.model.signals import Unsupported
 from specrun.model.target import Mode
-from specrun.subjects.context import Context
+from specrun.subjects.context import Context, HelpWanted
 from specrun.subjects.executor.outcome import outcome_of
 from specrun.subjects.replacements import torch_as_it_came
+from specrun.subjects.spec.helping import Helped, Offer, help_with
 from specrun.subjects.spec.module import CaseModule
 from specrun.subjects.spec.subject import SpecSubject
+from specrun.util.progress import on_the_clock
 
 
 def run_case(case: Case, context: Context) -> Outcome:
     if context.runs_on.mode is Mode.COMPILE:
         return _outcome(case, context, Depth.COMPILE, compiled.compile_only)
-    return without_blame_for_the_compiler(lambda: judge_case(case, context, lambda subject: verdict(subject, explain)))
+    judge = partial(_verdict, on_the_clock())
+    return without_blame_for_the_compiler(lambda: judge_case(case, context, judge))
+
+
+def _verdict(started: float, subject: SpecSubject) -> Outcome:
+    call_helpers = subject.context.call_helpers
+    if call_helpers is None or by_the_compiler.is_left_out:  # helpers would not leave it out
+        return verdict(subject, explain)
+
+    def call(offer: Offer, helpers: int) -> None:
+        call_helpers(HelpWanted(subject.case, partial(_help, offer), helpers, offer.folder))
+
+    return verdict(subject, explain, Helped(subject, call, started).outcome_under)
+
+
+def _help(offer: Offer, case: Case, context: Context) -> Outcome:
+    if not offer.folder.exists():  # the case has ended before any child was idle
+        return Outcome(Verdict.SKIPPED)
+    return judge_case(case, context, partial(help_with, offer))
 
 
 def judge_case(case: Case, context: Context, judge: Callable[[SpecSubject], Outcome]) -> Outcome:

@@ -19,9 +19,10 @@ from specrun.model.target import Mode
 from specrun.pool import hardware
 from specrun.pool.backlog import Job
 from specrun.pool.fork_servers import ForkServers
-from specrun.pool.messages import CannotRun, Tool
+from specrun.pool.messages import CannotRun
 from specrun.pool.pool import RUNNERS_PER_GPU, Pool
 from specrun.pool.processes import KILLED_FROM_OUTSIDE
+from specrun.subjects.context import Tool
 from specrun.tools.score.cache import ResultCache, digest, triton_cache
 from specrun.tools.score.children import Judge, Mutate, by_the_checks, cover
 from specrun.tools.score.model import PassingCase, Tried

@@ -126,7 +126,8 @@ def _made_traced(launch: TracedLaunch, launcher: Callable[..., None], arguments:
 
     try:
         launch.make(launch_with, free_on_the_gpu, device)
-    except torch.OutOfMemoryError:
+    except torch.OutOfMemoryError as error:
+        launch.launches.note_shortage(str(error))
         return "the GPU has no room for its records"
     return None
 

@@ -1,0 +1,117 @@
+"""Runs the reruns of a case's autotune configs side by side, in the pool's idle children.
+
+The case's own child takes the reruns from the first on, and helpers take them from the last. A helper loads the case
+and makes its first run too, so it judges a rerun from the same state. That takes time, so helpers are called only once
+the reruns that are left would take longer. One that dies, or lacks memory, leaves its rerun to the case's own child.
+"""
+
+import pickle
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from specrun.backends import locks
+from specrun.checks.explain import explain
+from specrun.engine import pins
+from specrun.engine.run import Run
+from specrun.engine.verdict import verdict_under
+from specrun.model.change import Change, Labels
+from specrun.model.outcome import Outcome, Verdict
+from specrun.subjects.executor.subject import ExecutedSubject
+from specrun.util.progress import on_the_clock
+
+START_SECONDS = 0.5  # of a child
+MOST_BYTES = 2**28  # of a case's tensors; with more, the GPU does the work and helpers would only take its memory
+_TIMED_RERUNS = 2  # the first is slower than the rest, as `logic` mostly runs only there
+_SAY_SOMETHING = (Verdict.PASSED, Verdict.FAILED, Verdict.CRASHED)  # of the kernel
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The reruns that helpers may take. One that is taken has a file in the folder, which then gets its outcome."""
+
+    folder: Path
+    lock_file: str
+    rounds: list[Labels]
+
+    def outcome_or_take(self, labels: Labels) -> Outcome | None:
+        """For the case's own child, which waits for a helper that has this rerun in hand."""
+        file = self._file_of(labels)
+        with locks.exclusively(self.lock_file, str(file)), suppress(OSError):
+            file.touch()
+            if stored := file.read_bytes():
+                outcome: Outcome = pickle.loads(stored)
+                return outcome
+        return None
+
+    def take(self, labels: Labels, judge: Callable[[Labels], Outcome]) -> Outcome | None:
+        """For a helper. None if another has taken this rerun; raises `OSError` once the case has ended."""
+        file = self._file_of(labels)
+        with locks.if_first(self.lock_file, str(file)) as is_first:
+            if not is_first or file.exists():
+                return None
+            file.touch()
+            outcome = judge(labels)
+            if outcome.verdict in _SAY_SOMETHING and not outcome.was_short_of_memory:
+                (draft := file.with_suffix(".draft")).write_bytes(pickle.dumps(outcome))
+                draft.replace(file)
+            return outcome
+
+    def _file_of(self, labels: Labels) -> Path:
+        return self.folder / str(self.rounds.index(labels))
+
+
+class Helped:
+    """The side of the case's own child. It is asked before each rerun."""
+
+    def __init__(self, subject: ExecutedSubject, call_helpers: Callable[[Offer, int], None], started: float) -> None:
+        """`started` is the time before the case was loaded."""
+        self._subject, self._call_helpers, self._latest = subject, call_helpers, started
+        self._seconds: list[float] = []  # up to the first rerun, and then of each
+        self._offer: Offer | None = None
+
+    def outcome_under(self, labels: Labels, first: Run) -> Outcome | None:
+        """A helper's, or None if this child is to make the rerun."""
+        if self._offer is None:
+            self._call_if_worth_it(pins.rounds(first.launches))
+        if self._offer is None or labels not in self._offer.rounds:
+            return None
+        self._subject.context.announce(Change(configs=labels))  # a helper may hang under them
+        return self._offer.outcome_or_take(labels)
+
+    def _call_if_worth_it(self, rounds: list[Labels]) -> None:
+        # Time for compiling does not count: that is done on all cores already, and no helper has to repeat it.
+        now = on_the_clock() - sum(each.compile_seconds for each in self._subject.launches)
+        self._seconds.append(now - self._latest)
+        self._latest = now
+        loading, *reruns = self._seconds
+        if len(reruns) < _TIMED_RERUNS or self._subject.size > MOST_BYTES:
+            return
+        left = rounds[len(reruns) + 1 :]
+        helpers = min(len(left), int(len(left) * min(reruns) / (START_SECONDS + loading)))
+        if helpers > 0:
+            context = self._subject.context
+            with suppress(OSError):
+                folder = tempfile.mkdtemp(prefix="reruns-", dir=context.settings.work_folder)
+                self._offer = Offer(Path(folder), context.lock_file, left)
+                self._call_helpers(self._offer, helpers)
+
+
+def help_with(offer: Offer, subject: ExecutedSubject) -> Outcome:
+    """The side of a helper. Its outcome tells only whether its process can go on."""
+    first = subject.run(Change())
+    if first.error:
+        return Outcome(Verdict.SKIPPED)
+
+    def judge(labels: Labels) -> Outcome:
+        outcome = verdict_under(labels, subject, first, explain)
+        return replace(outcome, met_a_shortage=bool(subject.executor.shortages))
+
+    with suppress(OSError):
+        for labels in reversed(offer.rounds):
+            outcome = offer.take(labels, judge)
+            if outcome and (outcome.verdict is not Verdict.PASSED or outcome.was_short_of_memory):
+                return outcome
+    return Outcome(Verdict.PASSED)
