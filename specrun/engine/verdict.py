@@ -42,11 +42,12 @@ def verdict(subject: Subject, explain: Explain, elsewhere: Elsewhere | None = No
     return outcome
 
 
-def verdict_under(labels: Labels, subject: Subject, first: Run, explain: Explain) -> Outcome:
-    """Of one rerun of `autotune`, with all the runs that it leads to."""
+def verdict_under(labels: Labels, subject: Subject, explain: Explain) -> Outcome:
+    """Of one rerun of `autotune`, with all the runs that it leads to. A failure is not narrowed down."""
     examination = _Examination(subject, explain)
     try:
-        examination.examine_config(labels, first)
+        for label in examination.examine_under(labels):
+            examination.examine_under((label,))
     except Decided as decided:
         return decided.outcome
     return examination.total.outcome()
@@ -115,15 +116,15 @@ class _Examination:
             self.total.unchecked += theirs.unchecked
             return
         # A failure is repeated here, so that its report is the same whoever found it.
-        self.examine_config(labels, first)
+        self._examine_config(labels, first)
         if theirs:  # it does not fail every time
             raise Decided(theirs)
 
-    def examine_config(self, labels: Labels, first: Run) -> None:
+    def _examine_config(self, labels: Labels, first: Run) -> None:
         rounds = pins.rounds(first.launches)
         try:
             with doing(f"rerun {rounds.index(labels) + 1} of {len(rounds)}" if labels in rounds else joined(labels)):
-                self.examine(run := self.subject.run(Change(configs=labels)), "autotune")
+                passed_by = self.examine_under(labels)
         except Decided as decided:
             if len(labels) > 1 and decided.outcome.verdict is Verdict.FAILED:
                 with doing("finding the config that fails"):
@@ -131,9 +132,13 @@ class _Examination:
                     # If it passes this time, the failure stands under all the labels that it had.
                     _Examination(self.subject, self.explain).examine(self.subject.run(Change(configs=culprit)))
             raise
-        for label in labels if len(labels) > 1 else ():
-            if label not in run.launches.pins_taken:  # another kernel's config led the call past it
-                self.examine_config((label,), first)
+        for label in passed_by:
+            self._examine_config((label,), first)
+
+    def examine_under(self, labels: Labels) -> list[str]:
+        """Returns those that were not launched, as another kernel's config led the call past them."""
+        self.examine(run := self.subject.run(Change(configs=labels)), "autotune")
+        return [label for label in labels if len(labels) > 1 and label not in run.launches.pins_taken]
 
     def _fails(self, labels: Labels) -> bool:
         unexplained = _Examination(self.subject, lambda subject, run, findings: findings)

@@ -34,11 +34,12 @@ defaults:
         double[lambda meta: (64 // meta["BLOCK"],)](x, out := torch.empty_like(x), wrong_at)
         is_a_rerun = len(blocks) == 1
         if is_a_rerun and triton.knobs.runtime.interpret:
-            (FOLDER / f"{'helper' if IS_HELPER else 'own'}-{blocks[0]}").touch()
-            if IS_HELPER:
+            if IS_HELPER and any(pathlib.Path(".specrun").glob("reruns-*/*")):  # after its warm-up
+                (FOLDER / f"helper-{blocks[0]}").touch()
                 in_a_helper(out)
-            else:
-                skipped.append(1000)
+            elif not IS_HELPER:
+                (FOLDER / f"own-{blocks[0]}").touch()
+                skipped.append(1000 if blocks[0] == 4 else 0)
                 while blocks[0] == 8 and not (FOLDER / "helper-64").exists():
                     time.sleep(0.01)
         return out

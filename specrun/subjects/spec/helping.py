@@ -1,8 +1,8 @@
 """Runs the reruns of a case's autotune configs side by side, in the pool's idle children.
 
-The case's own child takes the reruns from the first on, and helpers take them from the last. A helper loads the case
-and makes its first run too, so it judges a rerun from the same state. That takes time, so helpers are called only once
-the reruns that are left would take longer. One that dies, or lacks memory, leaves its rerun to the case's own child.
+The case's own child takes the reruns from the first on, and helpers take them from the last. A helper must load the
+case first, so helpers are called only once the reruns that are left would take longer than that. One that dies, or
+lacks memory, leaves its rerun to the case's own child.
 """
 
 import pickle
@@ -24,7 +24,6 @@ from specrun.util.progress import on_the_clock
 
 START_SECONDS = 0.5  # of a child
 MOST_BYTES = 2**28  # of a case's tensors; with more, the GPU does the work and helpers would only take its memory
-_TIMED_RERUNS = 2  # the first is slower than the rest, as `logic` mostly runs only there
 _SAY_SOMETHING = (Verdict.PASSED, Verdict.FAILED, Verdict.CRASHED)  # of the kernel
 
 
@@ -68,8 +67,9 @@ class Helped:
 
     def __init__(self, subject: ExecutedSubject, call_helpers: Callable[[Offer, int], None], started: float) -> None:
         """`started` is the time before the case was loaded."""
-        self._subject, self._call_helpers, self._latest = subject, call_helpers, started
-        self._seconds: list[float] = []  # up to the first rerun, and then of each
+        self._subject, self._call_helpers = subject, call_helpers
+        self._loading = on_the_clock() - started
+        self._times: list[float] = []  # at which each rerun began
         self._offer: Offer | None = None
 
     def outcome_under(self, labels: Labels, first: Run) -> Outcome | None:
@@ -83,14 +83,14 @@ class Helped:
 
     def _call_if_worth_it(self, rounds: list[Labels]) -> None:
         # Time for compiling does not count: that is done on all cores already, and no helper has to repeat it.
-        now = on_the_clock() - sum(each.compile_seconds for each in self._subject.launches)
-        self._seconds.append(now - self._latest)
-        self._latest = now
-        loading, *reruns = self._seconds
-        if len(reruns) < _TIMED_RERUNS or self._subject.size > MOST_BYTES:
+        times = self._times
+        times.append(on_the_clock() - sum(each.compile_seconds for each in self._subject.launches))
+        if len(times) < 3 or self._subject.size > MOST_BYTES:
             return
-        left = rounds[len(reruns) + 1 :]
-        helpers = min(len(left), int(len(left) * min(reruns) / (START_SECONDS + loading)))
+        # The first rerun is slower, as `logic` mostly runs only there. So is a helper's, which follows a warm-up.
+        until_it_helps = START_SECONDS + self._loading + 2 * (times[1] - times[0])
+        left, for_each = rounds[len(times) :], (times[-1] - times[1]) / (len(times) - 2)
+        helpers = min(len(left), int(len(left) * for_each / until_it_helps))
         if helpers > 0:
             context = self._subject.context
             with suppress(OSError):
@@ -101,12 +101,12 @@ class Helped:
 
 def help_with(offer: Offer, subject: ExecutedSubject) -> Outcome:
     """The side of a helper. Its outcome tells only whether its process can go on."""
-    first = subject.run(Change())
-    if first.error:
+    # Kernels with fewer configs are tuned in this run, as they were in the case's first. The others are always pinned.
+    if subject.run(Change(configs=offer.rounds[-1])).error:
         return Outcome(Verdict.SKIPPED)
 
     def judge(labels: Labels) -> Outcome:
-        outcome = verdict_under(labels, subject, first, explain)
+        outcome = verdict_under(labels, subject, explain)
         return replace(outcome, met_a_shortage=bool(subject.executor.shortages))
 
     with suppress(OSError):
