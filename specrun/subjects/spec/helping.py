@@ -22,7 +22,7 @@ from specrun.model.outcome import Outcome, Verdict
 from specrun.subjects.executor.subject import ExecutedSubject
 from specrun.util.progress import on_the_clock
 
-START_SECONDS = 0.5  # of a child
+START_SECONDS = 1.5  # for a child to open the GPU, and to load its first kernels
 MOST_BYTES = 2**28  # of a case's tensors; with more, the GPU does the work and helpers would only take its memory
 _SAY_SOMETHING = (Verdict.PASSED, Verdict.FAILED, Verdict.CRASHED)  # of the kernel
 
