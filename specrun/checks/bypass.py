@@ -19,7 +19,7 @@ from specrun.model.notes import NotChecked, Weak, waiver
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import DeviceFault, SpecError, Unsupported
 from specrun.tensors import nested
-from specrun.tensors.convert import are_identical
+from specrun.tensors.convert import are_identical, paired_pieces
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
@@ -131,9 +131,17 @@ def needs_no_work(got: torch.Tensor, run: Run) -> bool:
     """A right kernel may have nothing to do: where it finds nothing, or gives its input back."""
     if got.is_complex():
         return False
-    values = got.flatten().double().nan_to_num()
-    if not values.any() or (len(values) > 1 and (values == values[0]).all()):
-        return True
-    given = [*(tensor.content for tensor in run.tensors.values()), *nested.tensors_in(run.args)]
-    alike = (each.to(got.device) for each in given if each.numel() == len(values) and each.layout == torch.strided)
-    return any(not each.is_complex() and torch.equal(each.flatten().double().nan_to_num(), values) for each in alike)
+    values = got.flatten()
+    constant = values[:1] if len(values) > 1 else torch.zeros_like(values)
+    given = [
+        constant.expand_as(values),
+        *(tensor.content for tensor in run.tensors.values()),
+        *nested.tensors_in(run.args),
+    ]
+    alike = [each for each in given if each.numel() == len(values) and each.layout == torch.strided]
+    return any(_has_the_values_of(values, each) for each in alike if not each.is_complex())
+
+
+def _has_the_values_of(got: torch.Tensor, other: torch.Tensor) -> bool:
+    pieces = paired_pieces(got, other.to(got.device))
+    return all(torch.equal(mine.double().nan_to_num(), theirs.double().nan_to_num()) for mine, theirs in pieces)

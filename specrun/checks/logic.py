@@ -34,7 +34,7 @@ from specrun.model.checks import Level
 from specrun.model.notes import Advice, NotChecked, waiver
 from specrun.model.outcome import Finding, Kind
 from specrun.model.signals import DeviceFault, SpecError, Unsupported
-from specrun.tensors.convert import PIECE, name_of, rounded
+from specrun.tensors.convert import name_of, paired_pieces, rounded
 from specrun.tensors.operand import Operand
 
 WRONG = Advice("logic", "the logic is wrong: the error stays when all rounding is taken out")
@@ -155,7 +155,7 @@ def rms_error(pair: Pair, run: Run) -> float:
     """From the rounded reference; infinite if a value is finite on one side only."""
     got, want = _counted(pair, run)
     total = 0.0
-    for mine, right in zip(torch.split(got, PIECE), torch.split(want, PIECE), strict=True):
+    for mine, right in paired_pieces(got, want):
         mine, right = mine.double(), (rounded(right, got.dtype) if got.is_floating_point() else right).double()
         error = (mine - right).masked_fill_((mine == right) | (mine.isnan() & right.isnan()), 0)
         total += float(error.square_().sum().nan_to_num(math.inf, math.inf))

@@ -1,5 +1,7 @@
 """Conversions between Python's, NumPy's and torch's values, and between dtypes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 
@@ -25,6 +27,11 @@ def integer_like(dtype: torch.dtype) -> torch.dtype:
 def bits_of(tensor: torch.Tensor) -> torch.Tensor:
     """The same memory as integers, on which torch has every operation and NaN equals itself."""
     return tensor.view(integer_like(tensor.dtype))
+
+
+def paired_pieces(one: torch.Tensor, other: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Of two tensors with equally many elements."""
+    return zip(torch.split(one.reshape(-1), PIECE), torch.split(other.reshape(-1), PIECE), strict=True)
 
 
 def are_identical(one: torch.Tensor, other: torch.Tensor) -> bool:

@@ -24,6 +24,7 @@ from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.change import Probe
 from specrun.tensors.absorbing import AbsorbingZeros
+from specrun.tensors.convert import paired_pieces
 
 # NaN alone does not show that an element is unused: a comparison or a maximum may drop it.
 _FINITE_FILLS = (1e4, -1e4, 0.0, None)  # None: other ordinary values
@@ -161,9 +162,9 @@ def _is_same(usual: dict[str, torch.Tensor], varied: dict[str, torch.Tensor]) ->
         if path not in varied or varied[path].shape != want.shape:
             return False
         wide = torch.complex128 if want.is_complex() else torch.float64
-        one, other = (each.to(want.device, wide) for each in (want, varied[path]))
-        if not torch.allclose(one, other, rtol=1e-12, atol=0, equal_nan=True):
-            return False
+        for one, other in paired_pieces(want, varied[path]):
+            if not torch.allclose(one.to(wide), other.to(want.device, wide), rtol=1e-12, atol=0, equal_nan=True):
+                return False
     return True
 
 

@@ -90,6 +90,10 @@ class EvaluatedReference(Reference):
     def narrow(self) -> dict[str, Any] | None:
         return self._in_own_dtypes() if self.is_upcast else self.values
 
+    def forget_narrow(self) -> None:
+        """To make room. It is evaluated again if it is asked for."""
+        vars(self).pop("narrow", None)
+
     def narrow_and_exact(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
         mirror = Mirror({tensor.dtype for tensor in self.run.tensors.values()})
         exits = Exits(mirror)
@@ -180,7 +184,11 @@ class EvaluatedReference(Reference):
         """Then its own dtypes tell a slope from none as well as float64 does, in half of the memory."""
         tensors = self.run.tensors.values()
         is_wide = all(each.dtype.itemsize >= 4 for each in tensors if each.dtype.is_floating_point)
-        return is_wide and any(each.geometry.count > PIECE for each in tensors) and self.narrow is not None
+        if not is_wide or all(each.geometry.count <= PIECE for each in tensors):
+            return False
+        works_so = self.narrow is not None
+        self.forget_narrow()
+        return works_so
 
     def _aside(
         self,

@@ -1,6 +1,7 @@
 """A subject that the executor runs. A spec's case and a function are such subjects."""
 
 import copy
+import gc
 import warnings
 from abc import abstractmethod
 from contextlib import nullcontext
@@ -54,7 +55,7 @@ class ExecutedSubject(Subject):
         self._reference: EvaluatedReference | None = None
         self._probes_reference: EvaluatedReference | None = None  # of the latest probe, like the next
         self._probing: tuple[Probe, Executor] | None = None
-        self._traces_all = False
+        self._traces_all = self._has_raised = False
         self._started, self._last_seconds = on_the_clock(), 0.0
 
     @property
@@ -62,12 +63,16 @@ class ExecutedSubject(Subject):
         """The bytes of its tensors, without their gaps."""
         return sum(each.geometry.count * each.dtype.itemsize for each in self.tensors.values())
 
+    @property
+    def is_large(self) -> bool:
+        return self.size > MUCH_MEMORY
+
     def note_shortage(self, error: BaseException) -> None:
         self.executor.shortages.append(str(error))
 
     def shortage(self) -> str | None:
         """If a small one is refused memory, a probe's values or the machine are the cause, and not its size."""
-        return self.executor.shortages[0] if self.executor.shortages and self.size > MUCH_MEMORY else None
+        return self.executor.shortages[0] if self.executor.shortages and self.is_large else None
 
     @abstractmethod
     def stated_tolerance(self, output: str, run: Run) -> Tolerance:
@@ -108,6 +113,7 @@ class ExecutedSubject(Subject):
             self.executor.most_launches = launch_allowance(run.launches.count)
         elif run.error is None or change.widening:  # what it printed would only repeat the first run's
             capture.forget_since(mark)
+        self._has_raised |= run.error is not None
         self._last_seconds = on_the_clock() - started - run.launches.compile_seconds
         return run
 
@@ -133,11 +139,16 @@ class ExecutedSubject(Subject):
             return self.executor
         if self._probing is None or self._probing[0] != change.probe:
             self.forget_probe()
+            if self._reference and self.is_large and not change.widening:
+                self._reference.forget_narrow()
             self._probing = change.probe, under_probe(self.executor, change.probe)
         return self._probing[1]
 
     def forget_probe(self) -> None:
         self._probing = self._probes_reference = None
+        if self._has_raised and self.is_large:  # an error's frames hold its run, which holds the error
+            self._has_raised = False
+            gc.collect()
 
     def foresee(self, change: Change, like: Run) -> Run:
         run = self.executor_of(change).foresee(change, like)

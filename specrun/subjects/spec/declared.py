@@ -16,36 +16,42 @@ from specrun.tensors.operand import Operand
 from specrun.tensors.strides import with_strides
 from specrun.util.python import FORM_AND_STRIDES, Lazy, Names, names_beyond_form
 
+ContentOf = Callable[[TensorSpec, Operand, Names], Any]  # makes the tensor that later expressions see
 
-def declare_tensors(scope: Scope, content_of: Callable[[TensorSpec, Operand, Names], Any]) -> dict[str, Operand]:
-    """`content_of` makes the tensor that later expressions see."""
-    specs = {spec.name: spec for spec in scope.case.tensors}
-    arguments = {name: each for each in scope.case.args for name in each.names if name not in scope.axes}
-    declared: dict[str, Operand] = {}
-    pending: list[str] = []
 
-    def value_of(name: str) -> Any:
-        if name in declared:
-            return declared[name].content
-        if name in pending:
-            raise SpecError(f"'{name}' is defined through itself: {' -> '.join([*pending, name])}", scope.case.at)
-        pending.append(name)
+def declare_tensors(scope: Scope, content_of: ContentOf) -> dict[str, Operand]:
+    declarations = _Declarations(scope, content_of)
+    for spec in scope.case.tensors:
+        declarations.value_of(spec.name)
+    return {spec.name: declarations.made[spec.name] for spec in scope.case.tensors}
+
+
+class _Declarations:
+    """Closures that call each other would be a cycle, which keeps large tensors alive until garbage is collected."""
+
+    def __init__(self, scope: Scope, content_of: ContentOf) -> None:
+        self._scope, self._content_of = scope, content_of
+        self._specs = {spec.name: spec for spec in scope.case.tensors}
+        self._arguments = {name: each for each in scope.case.args for name in each.names if name not in scope.axes}
+        self._pending: list[str] = []
+        self.made: dict[str, Operand] = {}
+
+    def value_of(self, name: str) -> Any:
+        if name in self.made:
+            return self.made[name].content
+        if name in self._pending:
+            chain = " -> ".join([*self._pending, name])
+            raise SpecError(f"'{name}' is defined through itself: {chain}", self._scope.case.at)
+        others = Lazy((each for each in (*self._specs, *self._arguments) if each != name), self.value_of)
+        self._pending.append(name)
         try:
-            if name not in specs:
-                return scope.argument(arguments[name], without(name))[name]
-            tensor = _declare(specs[name], scope, without(name))
-            content = content_of(specs[name], tensor, without(name))
-            declared[name] = replace(tensor, content=content)
-            return content
+            if name not in self._specs:
+                return self._scope.argument(self._arguments[name], others)[name]
+            tensor = _declare(self._specs[name], self._scope, others)
+            self.made[name] = replace(tensor, content=self._content_of(self._specs[name], tensor, others))
+            return self.made[name].content
         finally:
-            pending.pop()
-
-    def without(own: str) -> Names:
-        return Lazy((name for name in (*specs, *arguments) if name != own), value_of)
-
-    for name in specs:
-        value_of(name)
-    return {name: declared[name] for name in specs}
+            self._pending.pop()
 
 
 def _declare(spec: TensorSpec, scope: Scope, names: Names) -> Operand:

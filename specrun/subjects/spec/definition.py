@@ -11,6 +11,7 @@ import torch
 
 from specrun.backends.protocol import Backend, Depth, Parameter
 from specrun.conditions.rules import first_applying
+from specrun.engine.exceptions import is_out_of_memory
 from specrun.engine.run import Run
 from specrun.model.case import Case, Expression, Part, Role, TensorSpec, is_within
 from specrun.model.change import Probe
@@ -62,7 +63,9 @@ class SpecDefinition(Definition):
             random_state = torch.get_rng_state()
             try:
                 tensors = self._made_on(device, seed, choice)
-            except SpecError:  # an expression may mix a large tensor with one on the host, or with NumPy
+            except SpecError as error:  # an expression may mix a large tensor with one on the host, or with NumPy
+                if is_out_of_memory(error):  # the host would take minutes over it
+                    raise
                 torch.set_rng_state(random_state)
                 self._makes_values_on = HOST
             else:

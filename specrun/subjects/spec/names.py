@@ -28,10 +28,14 @@ class Moment:
 def layers(scope: Scope, copies: Copies, tensors: Names, **given: Any) -> tuple[Names, ...]:
     """`tensors` is what a tensor's bare name means: `before` or `after`. `given` replaces other names."""
     run = copies.run
+
+    def result() -> Any:
+        return nested.map_tensors(copies.copy, run.result)
+
     extras: dict[str, Callable[[], Any]] = {
         "before": lambda: Moment(copies.before),
-        "after": lambda: Moment(copies.after, extras["result"] if scope.case.call else None),
-        "result": lambda: nested.map_tensors(copies.copy, run.result),
+        "after": lambda: Moment(copies.after, result if scope.case.call else None),
+        "result": result,
         "stdout": lambda: run.printed.stdout,
         "cotangent": lambda: _one_or_all([copies.copy(each, f"d {path}") for path, each in run.cotangents.items()]),
         "device": lambda: copies.device,
