@@ -5,6 +5,7 @@ python benchmarks/speed/production.py [PART ...]
 
 import argparse
 import importlib.util
+import itertools
 import json
 import os
 import subprocess
@@ -39,6 +40,24 @@ def matmul(a, b, out, N: tl.constexpr):
         k = start + tl.arange(0, 64)
         total += tl.dot(tl.load(a + m[:, None] * N + k[None, :]), tl.load(b + k[:, None] * N + n[None, :]))
     tl.store(out + m[:, None] * N + n[None, :], total)
+
+
+@triton.autotune(
+    [
+        triton.Config({"ROWS": rows, "COLUMNS": columns, "STEP": step}, num_warps=warps, num_stages=stages)
+        for rows, columns in itertools.product((16, 32, 64, 128), repeat=2)
+        for step, warps, stages in itertools.product((16, 32, 64), (2, 4, 8), (2, 3))
+    ],
+    key=["size"],
+)
+@triton.jit
+def tuned_matmul(a, b, out, size, ROWS: tl.constexpr, COLUMNS: tl.constexpr, STEP: tl.constexpr):
+    m, n = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    total = tl.zeros([ROWS, COLUMNS], tl.float32)
+    for start in range(0, size, STEP):
+        k = start + tl.arange(0, STEP)
+        total += tl.dot(tl.load(a + m[:, None] * size + k[None, :]), tl.load(b + k[:, None] * size + n[None, :]))
+    tl.store(out + m[:, None] * size + n[None, :], total)
 
 
 @triton.jit
@@ -263,7 +282,14 @@ def tuned():
     row("A spec of fla-core's `chunk_gla`, forward and backward: whole processes, empty cache", ours, plain)
 
 
-PARTS = {part.__name__: part for part in (specs, functions, shared, race, tuned)}
+def configs():
+    """What it saves to make the reruns of autotune configs side by side."""
+    side_by_side, _ = seconds_of_the_case("many_configs")
+    in_turn, _ = seconds_of_the_case("many_configs", runs=1, PYTEST_ADDOPTS="--spec-runners=1")
+    print(f"| A spec of a matmul with 288 configs | {side_by_side:.2f} s; with one runner {in_turn:.2f} s | | |")
+
+
+PARTS = {part.__name__: part for part in (specs, functions, shared, race, configs, tuned)}
 
 
 def main():

@@ -19,6 +19,14 @@ tests:
     grid: [N // 128, N // 128]
     expect: {out: a @ b}
 
+  - name: many_configs
+    dtypes: [float16]
+    matrix: {size: 256}
+    kernel: production.py:tuned_matmul
+    tensors: {a: {shape: [size, size]}, b: {shape: [size, size]}, out: {shape: [size, size]}}
+    grid: "lambda meta: (size // meta['ROWS'], size // meta['COLUMNS'])"
+    expect: {out: a @ b}
+
   - name: chunk_gla
     description: One forward and backward call into fla-core.
     dtypes: [float16]

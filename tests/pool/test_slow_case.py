@@ -26,7 +26,7 @@ import os, pathlib
 from specrun.pool.backlog import Backlog
 
 take = Backlog.take
-Backlog.take = lambda self, most, takers: take(self, 8, takers)  # one batch, however busy the machine is
+Backlog.take = lambda self, most: take(self, 8)  # one batch, however busy the machine is
 
 def pytest_runtest_call(item):
     if item.name == "step[3]":
