@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
@@ -82,6 +83,7 @@ def check(
     from specrun.model.location import Location
     from specrun.pool.in_caller import function_outcome
     from specrun.report.raising import exception_for, warn_of
+    from specrun.search.overtime import LONGER, lacked_time
     from specrun.subjects.function.job import job_of
 
     caller = sys._getframe(1)
@@ -91,6 +93,8 @@ def check(
         raise ValueError(f"explore must be true, false or a number of seconds; got {explore!r}")
     errors: list[BaseException] = []
     outcome = function_outcome(job, errors.append)
+    if lacked_time(outcome):
+        outcome = function_outcome(replace(job, timeout=LONGER * job.timeout), errors.append)
     if explore:
         from specrun.tools.explore.functions import explored
 

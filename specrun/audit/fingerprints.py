@@ -1,8 +1,8 @@
 """What makes two launches the same to the audit, and a launch in words.
 
-Launches differ by their kernel, grid, scalars, options and tensor layouts, by the values of integer tensors of up to
-2^20 elements, by how many elements are unwritten, and by whether a float tensor is constant. In the interpreter the
-globals that a kernel names count too.
+Launches differ by their kernel, grid, scalars, options and tensor layouts, by the values of integer tensors, by how
+many elements are unwritten, and by whether a float tensor is constant. In the interpreter the globals that a kernel
+names count too.
 """
 
 from collections import defaultdict
@@ -18,9 +18,11 @@ from specrun.backends.triton.cache_key import digest_of_code
 from specrun.model.signals import Unsupported
 from specrun.subjects.launch import marks
 from specrun.subjects.launch.tables import MOST_INDICES
-from specrun.tensors.convert import bits_of, count_of, name_of
+from specrun.tensors.convert import bits_of, count_of, name_of, without_repeats
 from specrun.tensors.living import has_plain_memory
 from specrun.util.wording import shorten
+
+_DIGESTED_AT_ONCE = 2**22  # elements
 
 
 def tensors_of(launch: Launch) -> dict[str, torch.Tensor]:
@@ -65,9 +67,19 @@ def content_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Hashable:
             extremes += bits_of(tensor).aminmax()
         elif tensor.numel() <= MOST_INDICES:
             parts.append(hash(tensor.cpu().numpy().tobytes()))
+        else:
+            counts += _digests(tensor)
     figures = _fetched([*extremes, *counts])
     are_constant = (figures[position] == figures[position + 1] for position in range(0, len(extremes), 2))
     return (*parts, *are_constant, *figures[len(extremes) :])
+
+
+def _digests(integers: torch.Tensor) -> list[torch.Tensor]:
+    """Made where the tensor lies. Each place has an odd random weight, so no change of one element leaves the sum."""
+    generator = torch.Generator(integers.device).manual_seed(0)
+    weights = torch.randint(2**62, [_DIGESTED_AT_ONCE], generator=generator, device=integers.device).bitwise_or_(1)
+    pieces = torch.split(bits_of(without_repeats(integers)).reshape(-1), _DIGESTED_AT_ONCE)
+    return [(piece * weights[: len(piece)]).sum() for piece in pieces]
 
 
 def _fetched(scalars: list[torch.Tensor]) -> list[int]:

@@ -116,6 +116,22 @@ def test_the_lines_in_a_failure_do_what_they_say(runs, project):
     assert not any("; with " in result[name].headline for name in failed)
 
 
+@pytest.mark.parametrize("target", RUNNING_TARGETS)
+def test_many_rows_are_moved_beyond_int32_where_there_is_room(project, target):
+    entry = entries("thorough")["loaded_row_times_stride"]
+    entry["tensors"]["x"]["shape"], entry["tensors"]["rows"]["values"] = [40000, 64], [30000, 1]
+    others = [check.name for check in CHECKS if check.file.startswith("probes.") and check.name != "layouts"]
+    entry["waive"] = {"check": others, "reason": "they take time"}
+    spec = yaml.safe_load((SPECS / "thorough.yaml").read_text()) | {"tests": [entry]}
+    project.write("specs/rows.yaml", yaml.safe_dump(spec, sort_keys=False))
+    result = project.pytest("specs", "--spec-level=thorough", target=target)
+    assert result["loaded_row_times_stride[right]"].status == "passed", result.output
+    if target == "gpu":
+        assert "with most rows of x beyond element 2^31" in result["loaded_row_times_stride[wrong]"].headline
+    else:
+        assert "not checked in 2 cases: layouts: memory is short for so many rows" in result.output
+
+
 def test_the_line_for_far_rows_makes_an_ordinary_case(runs, project):
     text = cases_of(runs, "loaded_row_times_stride", "wrong")[-1].text
     assert "as an ordinary case: tensors: {x: {layout: farther}}" in text

@@ -43,6 +43,27 @@ tests:
     tensors: {x: {shape: [32, 8]}}
     call: softmax(x, 32)
 """
+FUNCTION = """
+import time, torch, triton, triton.language as tl, specrun
+from specrun.subjects.executor import subject
+
+skipped = []
+subject.on_the_clock = lambda: time.monotonic() + sum(skipped)
+
+@triton.jit
+def softmax_kernel(x, out):
+    v = tl.load(x + tl.arange(0, 8))
+    e = tl.exp(v - SHIFT)
+    tl.store(out + tl.arange(0, 8), e / tl.sum(e))
+
+def softmax(x):
+    skipped.append(80)
+    softmax_kernel[(1,)](x, out := torch.empty_like(x))
+    return out
+
+def test_softmax():
+    specrun.check(softmax, lambda x: x.softmax(0), torch.linspace(-1, 1, 8))
+"""
 SMALLER = "; at M=4, as the listed size is too slow to probe"
 
 
@@ -64,6 +85,14 @@ def run(shared_project):
 def test_a_probe_catches_the_wrong_kernel_and_passes_the_right_one(run, name, ending):
     assert run[name.format("wrong")].headline.endswith(f"with large values in x{ending}"), run.output
     assert run[name.format("right")].status == "passed", run.output
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_a_slow_function_gets_its_probes_too(project, is_right):
+    project.write("test_slow.py", FUNCTION.replace("SHIFT", "tl.max(v)" if is_right else "0"))
+    case = (result := project.pytest("test_slow.py"))["test_softmax"]
+    assert case.status == "passed" if is_right else "with large values in x" in case.text, result.output
+    assert "of its timeout" not in result.output
 
 
 def test_the_summary_says_where_a_smaller_size_stood_in(run):

@@ -55,13 +55,13 @@ specrun: 1
 tests:
   - name: racing
     setup: |
-      from specrun.backends.triton.trace.launch import TracedLaunch
+      from specrun.backends.triton.trace import launch
       from specrun.subjects.executor import subject
 
       def make(*_):
           raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 12.00 GiB")
 
-      subject.MUCH_MEMORY, TracedLaunch.make = 64, make
+      subject.MUCH_MEMORY, launch.TracedLaunch.make = 64, make
     kernel: |
       @triton.jit
       def mark(out):
@@ -111,6 +111,12 @@ def test_a_wrong_kernel_still_fails(cases):
 def test_a_race_does_not_pass_for_lack_of_room_to_trace_it(project):
     case = cases_of(project, TRACED, "emulated")["racing"]
     assert (case["verdict"], case["findings"][0]["code"]) == ("error", "too-large")
+
+
+def test_a_race_does_not_pass_in_a_kernel_that_is_too_long_to_trace(project):
+    spec = TRACED.replace("TracedLaunch.make = 64, make", "MOST_SITES = 64, 0")
+    case = cases_of(project, spec, "emulated")["racing"]
+    assert (case["verdict"], case["findings"][0]["code"]) == ("error", "trace-too-long")
 
 
 def test_a_reference_without_room_for_64_bits_does_not_go_on_without_them():

@@ -16,20 +16,28 @@ from specrun.engine.run import Run
 from specrun.engine.subject import Subject
 from specrun.model.case import Role
 from specrun.model.change import Probe
+from specrun.model.notes import NotChecked
 from specrun.model.outcome import Finding
 from specrun.model.target import Mode
 from specrun.tensors.layouts import EXPANDED, FARTHER, geometry
+from specrun.tensors.living import free_on_the_gpu
+from specrun.tensors.operand import Operand
 
 _ORDINARY = ("transposed", "padded", "strided", "misaligned")
-MOST_FAR_ROWS = 2**15  # each has guard zones of its own
+FEW_FAR_ROWS = 2**15  # each has guard zones of its own; those of many more take up all the memory between them
 
 
 def check(subject: Subject, run: Run) -> Iterator[Note]:
     notes = list(trials(subject, run, "layouts", [*_of_inputs(subject), *_of_cotangents(run)]))
-    far = list(_far(subject))
+    far = [
+        name for name in subject.freedom.layouts if geometry(subject.tensors[name].geometry.shape, FARTHER).far_pitch
+    ]
     if far and not any(isinstance(note, Finding) for note in notes):
         with turn_for_gigabytes(subject, run.launches):
-            notes += trials(subject, run, "layouts", far)
+            fitting = [name for name in far if _has_room_for_guards(subject, subject.tensors[name])]
+            if fitting != far:
+                notes.append(NotChecked("no-memory", "layouts: memory is short for so many rows beyond element 2^31"))
+            notes += trials(subject, run, "layouts", map(_with_far_rows, fitting))
     yield from notes
 
 
@@ -63,11 +71,16 @@ def _of_cotangents(run: Run) -> Iterator[Probe]:
             yield Probe(f"the cotangent {layout}", cotangent=layout)
 
 
-def _far(subject: Subject) -> Iterator[Probe]:
-    for name in subject.freedom.layouts:
-        shape = subject.tensors[name].geometry.shape
-        if geometry(shape, FARTHER).far_pitch and math.prod(shape[:-1]) <= MOST_FAR_ROWS:
-            yield Probe(f"most rows of {name} beyond element 2^31", layouts=((name, FARTHER),))
+def _with_far_rows(name: str) -> Probe:
+    return Probe(f"most rows of {name} beyond element 2^31", layouts=((name, FARTHER),))
+
+
+def _has_room_for_guards(subject: Subject, tensor: Operand) -> bool:
+    """On the host, the memory between a few rows is never touched, and so costs nothing."""
+    if math.prod(tensor.geometry.shape[:-1]) <= FEW_FAR_ROWS:
+        return True
+    size = geometry(tensor.geometry.shape, FARTHER).span * tensor.dtype.itemsize
+    return subject.runs_on.mode is Mode.GPU and free_on_the_gpu() > 2 * size
 
 
 def _makes_a_difference(shape: tuple[int, ...], layout: str) -> bool:

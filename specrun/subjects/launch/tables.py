@@ -20,7 +20,7 @@ from specrun.backends.launch import Launch
 from specrun.tensors import living, nested
 from specrun.tensors.convert import bits_of
 
-MOST_INDICES = 2**20  # of an integer tensor whose values are read
+MOST_INDICES = 2**20  # of an integer tensor that is copied to the host
 _END_OF_ADDRESSES = 2**57
 
 Moves = Mapping[tuple[int, int], int]  # by the start and the end of a range of addresses, the bytes by which it moves
@@ -40,7 +40,7 @@ def tables_of(launch: Launch, tensors: Mapping[str, torch.Tensor]) -> Tables:
     queue += tensors.items()
     found, least = Tables(), living.LEAST_ON_THE_HOST if launch.is_interpreted else living.LEAST_ON_A_GPU
     for name, holder in queue:
-        if (entries := _entries(holder)) is None:
+        if (entries := _entries(holder, least)) is None:
             return Tables()
         addresses = entries[(entries >= least) & (entries < _END_OF_ADDRESSES)]
         targets = living.tensors_at(addresses) if addresses.size else []
@@ -69,13 +69,15 @@ def _may_forge(function: Any, tensors: tuple[str, ...]) -> bool:
     return bool(re.search(pattern, text_with_helpers(function)))
 
 
-def _entries(holder: torch.Tensor | int) -> np.ndarray | None:
+def _entries(holder: torch.Tensor | int, least: int) -> np.ndarray | None:
     """Those that may be addresses. None if there are too many to read."""
     if isinstance(holder, int):
         return np.array(holder if abs(holder) < 2**63 else 0, np.int64)
     if holder.dtype not in (torch.int64, torch.uint64):
         return np.zeros(0, np.int64)
-    return bits_of(holder).cpu().numpy() if holder.numel() <= MOST_INDICES else None
+    if holder.numel() <= MOST_INDICES:
+        return bits_of(holder).cpu().numpy()
+    return np.zeros(0, np.int64) if bits_of(holder).max() < least else None
 
 
 def moved(address: int, moves: Moves) -> int:

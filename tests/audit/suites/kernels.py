@@ -82,6 +82,12 @@ def increment(x, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def pick_by_table(sources, indices, out):
+    source = tl.load(sources).to(tl.pointer_type(tl.float32))
+    tl.store(out, tl.load(source + tl.load(indices)))
+
+
+@triton.jit
 def scatter(values, indices, out):
     program = tl.program_id(0)
     tl.store(out + tl.load(indices + program), tl.load(values + program))

@@ -145,6 +145,20 @@ def test_repeated_index(wrong):
     kernels.scatter[(4,)](randn(4), indices, zeros(4))
 
 
+def test_repeated_index_among_millions(wrong):
+    """A launch that differs only in that index has passed before."""
+    indices = torch.arange(2**20 + 1, device=DEVICE)
+    for third in (2, 1 if wrong else 2):
+        indices[2] = third
+        kernels.scatter[(4,)](randn(4), indices, zeros(4))
+
+
+def test_table_of_pointers_beside_millions_of_indices(wrong):
+    source, indices = randn(4), torch.zeros(2**20 + 1, dtype=torch.int64, device=DEVICE)
+    indices[0] = 4 if wrong else 3
+    kernels.pick_by_table[(1,)](torch.tensor([source.data_ptr()], device=DEVICE), indices, zeros(1))
+
+
 def test_stores_that_differ(wrong):
     kernels.scatter[(4,)](randn(4) if wrong else zeros(4), zeros(4, dtype=torch.int64), zeros(4))
 

@@ -99,7 +99,7 @@ def _made_traced(launch: TracedLaunch, launcher: Callable[..., None], arguments:
     from specrun.tensors.living import free_on_the_gpu
 
     binary = launch.binary
-    if reason := launch.obstacle():
+    if reason := launch.note_if_too_long():
         return reason
     try:
         _load(binary, launch.launches)

@@ -64,9 +64,12 @@ class TracedLaunch:
         is_watched = any(extent and watches_loads(self._trace, extent) for extent in suspects)
         return is_watched or self.binary.may_conflict(programs, self._owners)
 
-    def obstacle(self) -> str | None:
-        """Why it cannot be traced, as far as that is known without the device."""
-        return "its kernel is too long" if len(self.binary.survey.spots) > MOST_SITES else None
+    def note_if_too_long(self) -> str | None:
+        """Why its kernel cannot be traced, if a record could not tell its instructions apart."""
+        if len(self.binary.survey.spots) <= MOST_SITES:
+            return None
+        self._trace.too_long = f"its kernel has over {MOST_SITES:,} instructions to record"
+        return self._trace.too_long
 
     def may_wait(self) -> bool:
         """Whether its programs may wait for each other."""
