@@ -80,7 +80,9 @@ def check(
     what the interpreter cannot run raises `unittest.SkipTest`.
     """
     __tracebackhide__ = True
+    from specrun.engine.exceptions import lacks_memory
     from specrun.model.location import Location
+    from specrun.model.signals import OwnFailure, SpecError
     from specrun.pool.in_caller import function_outcome
     from specrun.report.raising import exception_for, warn_of
     from specrun.search.overtime import LONGER, lacked_time
@@ -91,17 +93,23 @@ def check(
     job = job_of(function, reference, inputs, at, level, fixed, waive, upcast, guard_allocations, timeout, tolerance)
     if not isinstance(explore, int | float) or not explore >= 0:
         raise ValueError(f"explore must be true, false or a number of seconds; got {explore!r}")
-    errors: list[BaseException] = []
-    outcome = function_outcome(job, errors.append)
+    causes: list[BaseException | None] = [None]
+
+    def keep_cause(error: BaseException) -> None:
+        """An error's frames keep tensors alive, so only what is to be shown is kept."""
+        if isinstance(error, SpecError | OwnFailure) and not lacks_memory(error):
+            causes[0] = error.__cause__
+
+    outcome = function_outcome(job, keep_cause)
     if lacked_time(outcome):
-        outcome = function_outcome(replace(job, timeout=LONGER * job.timeout), errors.append)
+        outcome = function_outcome(replace(job, timeout=LONGER * job.timeout), keep_cause)
     if explore:
         from specrun.tools.explore.functions import explored
 
-        job, outcome = explored(job, outcome, None if explore is True else explore, errors.append)
+        job, outcome = explored(job, outcome, None if explore is True else explore, keep_cause)
     if exception := exception_for(job.outline(), outcome):
         vars(exception)["outcome"] = outcome
-        raise exception from errors[-1].__cause__ if isinstance(exception, RuntimeError) and errors else None
+        raise exception from causes[0] if isinstance(exception, RuntimeError) else None
     warn_of(job.outline(), outcome, WeakCheck)
     return outcome
 

@@ -79,6 +79,7 @@ class Run:
     kernels: set[Launched] = field(default_factory=set)  # the Triton kernels that were launched
     failed_launches: list[FailedLaunch] = field(default_factory=list)  # whose work no later launch took over
     earlier: "Run | None" = None  # the call that went before a second call
+    traced: "Run | None" = field(default=None, init=False)  # its rerun under the trace, once a check has asked for it
     live: dict[str, Any] = field(default_factory=dict)  # the very tensors and args, if an assert needs them
     returned: Any = None  # likewise the very result
     storages: dict[str, torch.UntypedStorage] = field(default_factory=dict)  # of results that have no guard zones

@@ -4,7 +4,6 @@ import linecache
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,19 +21,18 @@ WAIT_IN_FULL = Advice(
     "before 3.8, and within a pipelined loop, Triton does not wait until a store by descriptor has reached memory: "
     "store through pointers, or follow it with the inline PTX `cp.async.bulk.wait_group 0;` and tl.debug_barrier()",
 )
-_reruns: WeakKeyDictionary[Run, Run] = WeakKeyDictionary()
 
 
 def traced_run(subject: Subject, run: Run) -> Run:
     """The run itself, if it was recorded or needs no trace."""
     if run.launches.trace is None or not run.launches.trace.needs_run:
         return run
-    if run not in _reruns:
-        rerun = _reruns[run] = run_traced(subject, run.change)
+    if run.traced is None:
+        rerun = run.traced = run_traced(subject, run.change)
         if rerun.launches.trace and not rerun.launches.trace.poison_loads:  # its values may be large, and are of no use
             rerun.result, rerun.after, rerun.gradients, rerun.storages = None, {}, {}, {}
             rerun.live, rerun.returned = {}, None
-    return _reruns[run]
+    return run.traced
 
 
 def run_traced(subject: Subject, change: Change) -> Run:

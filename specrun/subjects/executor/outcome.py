@@ -60,7 +60,9 @@ def outcome_of(
     if context.runs_on.mode is Mode.GPU and not outcome.spoils_process:
         outcome = _after_gpu_work(outcome, context, subject, stats)
     runs = subject.launches if subject else []
-    if not outcome.spoils_process and (outcome.was_short_of_memory or _holds_much_memory(subject)):
+    workload, took_much = subject.workload if subject else None, _holds_much_memory(subject)
+    del subject  # or its memory could not be given back
+    if not outcome.spoils_process and (outcome.was_short_of_memory or took_much):
         _give_memory_back(context)
     elif not outcome.spoils_process and _keeps_much_memory(stats):
         torch.cuda.empty_cache()
@@ -76,7 +78,7 @@ def outcome_of(
         stdout=printed.stdout,
         stderr=printed.stderr,
         warnings=tuple(dict.fromkeys(_portable(each, locate) for each in caught)),
-        workload=subject.workload if subject else None,
+        workload=workload,
         binaries=tuple(dict.fromkeys(runs[0].binaries)) if runs else (),
         launches=runs[0].count if runs else 0,
         cache_hits=sum(run.cache_hits for run in runs),

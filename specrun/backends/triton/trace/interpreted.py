@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 from triton._C.libtriton import ir
@@ -55,7 +56,8 @@ _SMALLEST = 16  # an entry takes as much memory as so many of its elements
 _MOST_PARTS = 16  # of MOST_RECORDS each. A logged access takes a quarter of a record's memory
 
 _recorder: "InterpreterRecorder | None" = None
-_first_runs: dict[tuple[str, ...], Launches] = {}  # of the case, by the pinned config
+# Of the case, by the pinned config. They lead to its tensors, which must not outlive it.
+_first_runs: WeakValueDictionary[tuple[str, ...], Launches] = WeakValueDictionary()
 
 
 @contextmanager
