@@ -23,6 +23,8 @@ from specrun.util.machine import die_with_parent, processes
 
 CompileTask = Callable[[], bool]  # tells whether it compiled anything
 _LOOK_SECONDS = 0.02
+# Half of the assembler's time for a small kernel goes into page faults. With these, glibc gives it a few huge pages.
+_FEW_FAULTS = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608:glibc.malloc.mmap_threshold=33554432"
 
 
 @dataclass
@@ -67,6 +69,7 @@ class Workers:
 
     def _oversee(self) -> None:
         _let_go_of_everything(but=self._next)
+        quicken_the_assembler()
         for _ in self._tasks:
             if (seat := self._free_seat()) is None:
                 break
@@ -103,6 +106,11 @@ _most_workers: int | None = None
 _at_work: list[Workers] = []
 _leaving: list[int] = []  # overseers that are yet to be reaped
 _compiled = Compiled()
+
+
+def quicken_the_assembler() -> None:
+    """Only for a process that just compiles, as every program that it starts inherits this."""
+    os.environ.setdefault("GLIBC_TUNABLES", _FEW_FAULTS)
 
 
 def limit_to(workers: int | None) -> None:

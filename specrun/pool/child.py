@@ -93,6 +93,7 @@ def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Context:
         os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
     if briefing.in_background:
         os.nice(5)
+        compile_workers.quicken_the_assembler()
     runs_on = tasks.enter(briefing.runs_on)
     if set_threads := getattr(sys.modules["torch"], "set_num_threads", None):
         # Beside busy compilers, threads that share a small tensor mostly wait for each other.

@@ -143,6 +143,16 @@ def test_workers_share_their_seats_and_do_each_task_once(start, tmp_path):
         assert busy <= 2
 
 
+@pytest.mark.parametrize("stated", [None, "glibc.malloc.perturb=0"])
+def test_only_workers_get_huge_pages_and_the_users_own_tunables_stay(start, tmp_path, monkeypatch, stated):
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
+    if stated:
+        monkeypatch.setenv("GLIBC_TUNABLES", stated)
+    start([lambda: (tmp_path / "seen").write_text(os.environ["GLIBC_TUNABLES"])]).wait()
+    assert (stated or "hugetlb=1") in (tmp_path / "seen").read_text()
+    assert os.environ.get("GLIBC_TUNABLES") == stated
+
+
 def test_a_task_that_raises_or_dies_costs_no_other(start, tmp_path):
     start([lambda: 1 / 0, partial(os._exit, 1), partial(os._exit, 1), (tmp_path / "done").touch]).wait()
     assert (tmp_path / "done").exists()
