@@ -133,11 +133,9 @@ def needs_no_work(got: torch.Tensor, run: Run) -> bool:
         return False
     values = got.flatten()
     constant = values[:1] if len(values) > 1 else torch.zeros_like(values)
-    given = [
-        constant.expand_as(values),
-        *(tensor.content for tensor in run.tensors.values()),
-        *nested.tensors_in(run.args),
-    ]
+    if _has_the_values_of(values, constant.expand_as(values)):
+        return True
+    given = [*(tensor.content for tensor in run.tensors.values()), *nested.tensors_in(run.args)]
     alike = [each for each in given if each.numel() == len(values) and each.layout == torch.strided]
     return any(_has_the_values_of(values, each) for each in alike if not each.is_complex())
 

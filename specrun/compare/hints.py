@@ -8,7 +8,7 @@ import torch
 from specrun.compare.errors import Errors
 from specrun.compare.tolerance import RELATIVE, Tolerance, spacing
 from specrun.model.notes import Advice
-from specrun.tensors.convert import PIECE
+from specrun.tensors.convert import paired_pieces
 
 TF32_ERRORS = (2.0**-14, 2.0**-9)  # RMS error over RMS value, when products keep 10 bits of mantissa
 # The largest error, over the size of the element plus the output's RMS, that rounding may still explain.
@@ -77,8 +77,7 @@ def _pattern(shape: _Shape, got: torch.Tensor, is_tf32: bool) -> Advice | None:
 
 def _shape_of(got: torch.Tensor, want: torch.Tensor, errors: Errors) -> _Shape:
     """The largest errors are of all elements; the pattern is that of the piece with the largest."""
-    pieces = zip(torch.split(got, PIECE), torch.split(want, PIECE), strict=True)
-    shapes = [_shape_of_piece(*piece, errors.scale.rms) for piece in pieces]
+    shapes = [_shape_of_piece(*piece, errors.scale.rms) for piece in paired_pieces(got, want)]
     return max(shapes)._replace(ulps=max(shape.ulps for shape in shapes))
 
 

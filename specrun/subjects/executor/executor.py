@@ -107,8 +107,8 @@ class Executor:
             else:
                 with recording() as run.launched:
                     invoke()
-        is_far = any(block.geometry.far_pitch for block in blocks.values())  # and so takes gigabytes at any size
-        if run.error and lacks_memory(run.error) and not is_far:
+        # The layout `far` takes gigabytes at any size.
+        if run.error and lacks_memory(run.error) and not any(block.geometry.far_pitch for block in blocks.values()):
             self.shortages.append(str(run.error))
         can_be_read = not run.error or (self.definition.should_raise and not isinstance(run.error, DeviceFault))
         if self.depth is Depth.RUN and can_be_read:
