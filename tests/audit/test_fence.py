@@ -96,9 +96,15 @@ def test_a_launch_that_the_gpu_could_never_copy_is_an_error_and_is_still_fenced(
             monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**32, 2**32))
             x = torch.empty(2**28 + 1, device=DEVICE)
             store_at_a_float[(1,)](x, torch.tensor([place], device=DEVICE))
+
+        def test_beside_other_tensors(monkeypatch):
+            monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**31, 2**34))
+            monkeypatch.setattr(torch.cuda, "memory_allocated", lambda *_: 14 * 2**30)
+            store_at_a_float[(1,)](torch.empty(2**28 + 1, device=DEVICE), torch.tensor([0.0], device=DEVICE))
         """,
     )
     result = audit("beyond.py", target=target)
+    assert "the GPU has 16.0 GiB, of which this process holds 14.0" in result["test_beside_other_tensors"].text
     assert result.status == 1
     text = result["test_beyond[right]"].text
     assert "too large to be checked: its tensors span 1.0 GiB" in text and "the GPU has 4.0 GiB" in text
