@@ -110,7 +110,7 @@ def examined(subject: Subject, run: Run, paths: Collection[str]) -> Logic:
     working: Widening | None = None
     for bits in (32, 64) if is_narrow else (64,):
         # Code that the disguise confuses may do without it, but not overrule what was found on the real path.
-        ways = [Widening(bits, disguise=_disguise(run, bits))]
+        ways = [Widening(bits, disguise=disguise_of(run, bits))]
         ways += [] if working and working.disguise else [Widening(bits)]
         unjudged, working = set(open_ones), None
         for widening in dict.fromkeys(ways):
@@ -127,13 +127,9 @@ def examined(subject: Subject, run: Run, paths: Collection[str]) -> Logic:
 
 def widened(subject: Subject, run: Run, widening: Widening) -> Run:
     """A run that raised nothing. Raises `Unsupported` if there can be none."""
-    if Ability.WIDENS not in subject.backend.abilities:
-        raise Unsupported("only Triton's kernels can run without their rounding", "backend")
+    require_wider_kernels(subject, run, widening)
     if not subject.reference(run).is_upcast:
         raise Unsupported("without upcasting, the reference has the rounding of the case's dtypes", "not-upcast")
-    assembly = run.launches.roundings.assembly
-    if assembly - {"float32"} or (assembly and widening.bits == 64):  # the compiler may abort on wider operands
-        raise Unsupported("inline assembly cannot take wider floats", "assembly")
     if not subject.has_time_for_a_run():
         raise Unsupported("too little of its timeout is left", "no-time")
     change = Change(configs=_configs(run), probe=Probe("all rounding taken out", widening=widening))
@@ -149,6 +145,21 @@ def widened(subject: Subject, run: Run, widening: Widening) -> Run:
     if wide.error:
         raise Unsupported(f"on wider floats the code raises {type(wide.error).__name__}", "input-refused")
     return wide
+
+
+def require_wider_kernels(subject: Subject, run: Run, widening: Widening) -> None:
+    if Ability.WIDENS not in subject.backend.abilities:
+        raise Unsupported("only Triton's kernels can run without their rounding", "backend")
+    assembly = run.launches.roundings.assembly
+    if assembly - {"float32"} or (assembly and widening.bits == 64):  # the compiler may abort on wider operands
+        raise Unsupported("inline assembly cannot take wider floats", "assembly")
+
+
+def disguise_of(run: Run, bits: int) -> str:
+    """Of the dtypes that are widened, the one that kernels most often ask for: a 16-bit one if there is any."""
+    floats = (each.dtype for each in run.tensors.values() if each.dtype.is_floating_point)
+    narrow = [dtype for dtype in floats if dtype.itemsize * 8 < bits]
+    return name_of(min(narrow, key=lambda dtype: dtype.itemsize != 2)) if narrow else ""
 
 
 def rms_error(pair: Pair, run: Run) -> float:
@@ -238,13 +249,6 @@ def _counted(pair: Pair, run: Run) -> tuple[torch.Tensor, torch.Tensor]:
     got, want = pair.got.detach(), pair.want.to(pair.got.device).expand(pair.got.shape)
     mask = _mask(pair.path, run)
     return (got.reshape(-1), want.reshape(-1)) if mask is None else (selected(got, mask), selected(want, mask))
-
-
-def _disguise(run: Run, bits: int) -> str:
-    """Of the dtypes that are widened, the one that kernels most often ask for: a 16-bit one if there is any."""
-    floats = (each.dtype for each in run.tensors.values() if each.dtype.is_floating_point)
-    narrow = [dtype for dtype in floats if dtype.itemsize * 8 < bits]
-    return name_of(min(narrow, key=lambda dtype: dtype.itemsize != 2)) if narrow else ""
 
 
 def _has_stated_floats(subject: Subject) -> bool:

@@ -18,7 +18,7 @@ import torch
 from specrun.compare.default import FEW_ELEMENTS, for_rounding
 from specrun.compare.tolerance import RELATIVE, Tolerance
 from specrun.engine.granted import granted_format
-from specrun.engine.reference import Reference
+from specrun.engine.reference import Pair, Reference
 from specrun.engine.run import Run
 from specrun.tensors import nested
 from specrun.tensors.convert import as_tensor
@@ -36,8 +36,7 @@ def leeway(stated: Tolerance, path: str, run: Run, reference: Reference, first: 
     if pair is None or not (pair.got.is_floating_point() or pair.got.is_complex()):
         return Tolerance(atol=stated.atol, max_mismatched_ratio=ratio)
     dtype, growth = pair.got.dtype.to_real(), run.change.probe.growth
-    want = pair.want[run.masks[path].to(pair.want.device)] if path in run.masks else pair.want
-    size, usual = _rms(want, limits(dtype)[1]), _usual_size(first, path)
+    size, usual = _size(pair, run), _usual_size(first, path)
     asked = [stated.rtol or 0, stated.rms or 0, (stated.ulp or 0) * torch.finfo(dtype).eps]
     if stated.atol and usual:
         asked.append(stated.atol / usual)
@@ -53,6 +52,12 @@ def leeway(stated: Tolerance, path: str, run: Run, reference: Reference, first: 
     return Tolerance(rtol=rtol, atol=min(atol, sys.float_info.max), max_mismatched_ratio=ratio)
 
 
+def gross_error(pair: Pair, run: Run, first: Reference) -> float:
+    """One so large that the output bears no likeness to its reference."""
+    least = 1.0 if pair.got.numel() < FEW_ELEMENTS else 0.0
+    return max(_size(pair, run), _usual_size(first, pair.path), least) / 3
+
+
 def precision_of(run: Run, *others: torch.dtype) -> float:
     """That of the coarsest float dtype in the run, since a kernel may round any step to it, or of its dots."""
     dtypes = [dtype for dtype in (*others, *(each.dtype for each in run.tensors.values())) if dtype.is_floating_point]
@@ -61,6 +66,11 @@ def precision_of(run: Run, *others: torch.dtype) -> float:
         return precision
     granted = granted_format(run, torch.float32, logic_is_right=True)
     return precision if granted == "float32" else max(precision, for_rounding(torch.float32, granted).worst)
+
+
+def _size(pair: Pair, run: Run) -> float:
+    want = pair.want[run.masks[pair.path].to(pair.want.device)] if pair.path in run.masks else pair.want
+    return _rms(want, limits(pair.got.dtype.to_real())[1])
 
 
 def _usual_size(first: Reference, path: str) -> float:

@@ -40,6 +40,14 @@ SMALL = """
       - {name: open}
       - {name: waived, waive: {check: large-values, reason: the scores are bounded}}
       - {name: without_a_reference, expect: {out: null}, tensors: {out: {role: out}}, assert: out > 0}
+      - name: loosely_stated
+        kernel: |
+          @triton.jit
+          def sigmoid(x, out):
+              values = tl.load(x + tl.arange(0, 64))
+              tl.store(out + tl.arange(0, 64), tl.where(values < 50, tl.sigmoid(values), 0))
+        expect: {out: x.sigmoid()}
+        tolerance: {rtol: 0.01, atol: 0.01}
     """
 
 
@@ -91,6 +99,7 @@ def test_an_honest_kernel_passes(runs, entry):
 def test_what_a_probe_could_not_judge_is_said(runs):
     standard, thorough = runs
     assert "not checked in 1 case: probes: no reference says what is right for other inputs" in standard.output
+    assert "large-values: an error is gross, but within the stated tolerance" in standard.output
     assert "large-values: the reference is not finite, not continuous or not exact enough" in thorough.output
 
 

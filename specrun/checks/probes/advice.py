@@ -51,7 +51,7 @@ def _summary(content: torch.Tensor) -> str:
 
 
 def _hints(check: str | None, run: Run, probe: Probe) -> Iterator[Advice]:
-    if probe.widening:
+    if probe.widening and probe.widening.redrawn:  # 16 bits cannot hold these values
         yield Advice("list-dtype", facts={"dtype": "float32"})
     if probe.stale:
         yield Advice("mask-the-load", "zero times NaN is NaN: mask the load, so that what lies there enters no sum")

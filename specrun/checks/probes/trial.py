@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import torch
 
+from specrun.checks import logic
 from specrun.checks.probes import advice, safety
+from specrun.checks.probes.hidden import hidden_errors, without_rounding
 from specrun.checks.probes.scaling import scaled_to_fit
 from specrun.compare.errors import is_well_within
 from specrun.compare.values import Known, compare
@@ -69,13 +71,18 @@ def _tried(subject: Subject, first: Run, check: str, probe: Probe, *, is_judged:
     findings = _findings(subject, run)
     if not findings and (smaller := scaled_to_fit(subject, first, run)):
         del run  # its tensors may be large
-        run = attempt(subject, first, smaller)
+        run = attempt(subject, first, probe := smaller)
         findings = _findings(subject, run)
     if findings is None:
         raise Unsupported(_NOTHING_COUNTS, "nothing-counts")
-    if not findings or _is_the_precision_of_a_dot(subject, first, run, findings):
+    if findings and _is_the_precision_of_a_dot(subject, first, run, findings):
         return []
-    return list(advice.advised(check, run, findings))
+    if not findings and (hidden := hidden_errors(subject, first, run)):
+        del run
+        run = attempt(subject, first, without_rounding(subject, first, probe, hidden))
+        staying = {each.path for each in hidden if each.stays_in(subject, run)}
+        findings = [each for each in _findings(subject, run) or () if each.output in staying] if staying else []
+    return list(advice.advised(check, run, findings)) if findings else []
 
 
 def attempt(subject: Subject, first: Run, probe: Probe) -> Run:
@@ -84,6 +91,8 @@ def attempt(subject: Subject, first: Run, probe: Probe) -> Run:
         raise Unsupported("too little of its timeout is left", "no-time")
     # One config is enough: tuning anew would launch them all, several times.
     change = Change(configs=tuple(first.launches.configs[:1]), probe=probe)
+    if probe.widening:
+        logic.require_wider_kernels(subject, first, probe.widening)
     if probe.values:
         safety.require_safe(subject, first, change)
     run = subject.run(change)

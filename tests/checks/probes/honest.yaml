@@ -42,6 +42,16 @@ tests:
     tensors: {y: {shape: [3, 64]}}
     expect: {out: x * x / y}
 
+  - name: rounding_of_a_large_value_is_most_of_the_result
+    description: Beside 200, bfloat16 has no room for the fraction.
+    dtypes: [bfloat16]
+    kernel: |
+      @triton.jit
+      def lifted(x, out):
+          put(out, (row(x) + 2.4).to({{ dtype | tl }}).to(tl.float32) - row(x) + tl.sigmoid(row(x)) - 2)
+    expect: {out: x.sigmoid() + 0.4}
+    waive: {check: large-mean, reason: it cancels on purpose}
+
   - name: stated_atol
     description: Its error is small beside ordinary values, and grows with them.
     kernel: |

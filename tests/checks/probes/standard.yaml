@@ -49,6 +49,35 @@ tests:
     grid: [17]
     expect: {out: x.softmax(1)}
 
+  - name: tanh_gives_zero_where_it_overflows
+    description: "large-values: with large values in x, and all rounding taken out"
+    dtypes: [bfloat16]
+    kernel: |
+      @triton.jit
+      def tanh(x, out):
+          power = tl.exp(2 * row(x))
+          put(out, tl.where(power < float("inf"), (power - 1) / (power + 1), 1 if RIGHT else 0))
+    expect: {out: x.tanh()}
+
+  - name: one_padded_zero_in_a_long_logsumexp
+    description: "large-values: with large negative values in x, and all rounding taken out"
+    dtypes: [bfloat16]
+    setup: |
+      PADDING: tl.constexpr = tl.constexpr({{ '-float("inf")' if variant == "right" else "0.0" }})
+    kernel: |
+      @triton.jit
+      def logsumexp(x, out):
+          top, total = -float("inf"), 0.0
+          for start in range(0, 131071, 8192):
+              i = start + tl.arange(0, 8192)
+              values = tl.load(x + i, i < 131071, PADDING).to(tl.float32)
+              higher = tl.maximum(top, tl.max(values))
+              top, total = higher, total * tl.exp(top - higher) + tl.sum(tl.exp(values - higher))
+          tl.store(out, top + tl.log(total))
+    tensors: {x: {shape: [131071]}, out: {shape: []}}
+    grid: [1]
+    expect: {out: x.logsumexp(0)}
+
   - name: maximum_starts_at_zero
     description: "large-values: with large negative values in x"
     kernel: |
