@@ -39,11 +39,12 @@ class Reference(ABC):
     differentiable: frozenset[str]  # the tensors among the values that depend on one with a gradient
     launched: set[str]  # each distinct kernel launch that the reference itself made
     is_upcast: bool
-    # These four are known only for a probe's run.
+    # These five are known only for a probe's run.
     casts_out_of_range = False  # from a float to an integer, which has no defined result
     leaves_ties_open = False  # it sorts or selects, with no promise of the order of equal values
     looks_for_nan = False  # as nansum and isnan do
     has_a_running_product = False  # as cumprod gives
+    reduces = False  # many elements to one, other than by a matrix product
     # And these three only for a run without rounding.
     narrow_tensors: frozenset[int] = frozenset()  # the sizes of those that it reads though they are no inputs
     has_functions = True  # transcendental ones, which a kernel may approximate

@@ -67,6 +67,7 @@ class Subject(ABC):
     has_reference: bool
     first_run_tunes = True  # and so mixes all autotune configs
     reference_follows_run = False  # it reads what the run produced
+    reference_reduces = False  # known once a probe's has been evaluated
     shuffles_values = False  # the values of a second call are drawn from among the first's, not made by their rule
     raises: RaisesRule | None = None
     ir_rules: Sequence[IrRule] = ()

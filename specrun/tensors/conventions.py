@@ -1,5 +1,6 @@
 """Notices where torch gives one of several right answers, so that a kernel need not give the same."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,18 +14,22 @@ _SORTS = ("topk", "sort", "argsort", "kthvalue", "median", "nanmedian", "mode")
 _SELECTIONS = (*_SORTS, "argmax", "argmin", "max", "min")
 # What leaves torch cannot be followed, and may be sorted anywhere.
 _ANY_ORDER = (*_SORTS, "numpy", "__array__", "tolist")
+_REDUCTION = re.compile("(?<!ein)sum|mean|norm(?!al_?$)|var|std|loss|entropy|attention|pool|(?<!clamp_)(max|min)(?!imum)")
 
 
 class Conventions(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.casts_out_of_range = self.leaves_ties_open = self.looks_for_nan = self.has_a_running_product = False
+        self.reduces = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         result = func(*args, **kwargs)
         if name in _ANY_ORDER and not kwargs.get("stable"):
             self.leaves_ties_open = True
+        if name in _ANY_ORDER or _REDUCTION.search(name):
+            self.reduces = True
         if "nan" in name or name in ("isfinite", "fmax", "fmin"):
             self.looks_for_nan = True
         if name in ("cumprod", "cumprod_"):

@@ -152,3 +152,13 @@ def test_tensors_that_fit_only_without_their_copies_are_refused_with_the_size(pr
     )
     headline = project.pytest("specs", target=target)["huge"].headline
     assert "of int8: with their copies and a reference in 64 bits the tensors need at least" in headline
+
+
+@needs_gpu
+def test_values_that_fill_the_gpu_are_an_error_and_do_not_move_to_the_host(project):
+    values = "normal().new_empty(2**40 if normal().is_cuda else 0).sum() + normal()"
+    entry = f"  - {{name: greedy, tensors: {{x: {{shape: [3, 65536], values: '{values}'}}}}}}\n"
+    project.write("specs/a.yaml", SPEC + entry)
+    result = project.pytest("specs", "-k", "greedy and right", target="gpu")
+    assert result["greedy[right]"].status != "passed", result.output
+    assert "CUDA out of memory" in result["greedy[right]"].text

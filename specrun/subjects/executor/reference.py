@@ -51,6 +51,7 @@ class EvaluatedReference(Reference):
         self.casts_out_of_range, self.leaves_ties_open = conventions.casts_out_of_range, conventions.leaves_ties_open
         self.looks_for_nan = conventions.looks_for_nan
         self.has_a_running_product = conventions.has_a_running_product
+        self.reduces = conventions.reduces
         if self._widened:
             self.has_functions, self.casts = self._widened.has_functions, frozenset(self._widened.casts)
             self.narrow_tensors = frozenset(self._widened.narrow_tensors)

@@ -182,6 +182,7 @@ class ExecutedSubject(Subject):
             if self._probes_reference is None or self._probes_reference.run is not run:
                 self._probes_reference = None  # or two large references would be alive at once
                 self._probes_reference = EvaluatedReference(self.executor_of(run.change), run)
+                self.reference_reduces |= self._probes_reference.reduces
             return self._probes_reference
         if self._reference is None or (self.reference_follows_run and self._reference.run is not run):
             self._reference = EvaluatedReference(self.executor, run)

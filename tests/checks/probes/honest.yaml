@@ -50,7 +50,18 @@ tests:
       def lifted(x, out):
           put(out, (row(x) + 2.4).to({{ dtype | tl }}).to(tl.float32) - row(x) + tl.sigmoid(row(x)) - 2)
     expect: {out: x.sigmoid() + 0.4}
-    waive: {check: large-mean, reason: it cancels on purpose}
+    waive: {check: [large-mean, infinities], reason: it takes x from itself on purpose}
+
+  - name: assembly_takes_only_16_bits
+    description: It cannot be compiled for a probe's wider floats.
+    dtypes: [float16]
+    skip: {when: target == "interpreter", reason: it has no inline assembly}
+    kernel: |
+      @triton.jit
+      def tanh(x, out):
+          narrow = row(x).to(tl.float16)
+          put(out, tl.inline_asm_elementwise("tanh.approx.f16 $0, $1;", "=h,h", [narrow], tl.float16, True, 1))
+    expect: {out: x.tanh()}
 
   - name: stated_atol
     description: Its error is small beside ordinary values, and grows with them.

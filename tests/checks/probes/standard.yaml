@@ -78,6 +78,34 @@ tests:
     grid: [1]
     expect: {out: x.logsumexp(0)}
 
+  - name: long_reduction_leaves_out_its_last_element
+    description: "large-values: with large values at the ends of x"
+    dtypes: [bfloat16]
+    ops:
+      maximum: {rows: 2, padding: -1e30, code: tl.max(values), ref: x.amax(1)}
+      minimum: {rows: 2, padding: 1e30, code: tl.min(values), ref: x.amin(1)}
+      minimum_of_one_row: {rows: 1, padding: 1e30, code: tl.min(values), ref: x.amin(1)}
+    kernel: |
+      @triton.jit
+      def reduce(x, out):
+          i = tl.arange(0, 8192)
+          values = tl.load(x + tl.program_id(0) * 8192 + i, i < 8191 + RIGHT, {{ op.padding }}).to(tl.float32)
+          tl.store(out + tl.program_id(0), {{ op.code }})
+    tensors: {x: {shape: ["{{ op.rows }}", 8192]}, out: {shape: ["{{ op.rows }}"]}}
+    grid: ["{{ op.rows }}"]
+    expect: {out: "{{ op.ref }}"}
+
+  - name: argmax_of_a_difference_leaves_out_its_tail
+    description: "large-values: with large values at the ends of x, y"
+    kernel: |
+      @triton.jit
+      def argmax(x, y, out):
+          i = tl.arange(0, 8192)
+          at, counts = tl.program_id(0) * 8192 + i, i < (8192 if RIGHT else 8190)
+          tl.store(out + tl.program_id(0), tl.argmax(tl.load(x + at, counts, -1e30) - tl.load(y + at, counts, 0.0), 0))
+    tensors: {x: {shape: [3, 8192]}, y: {shape: [3, 8192]}, out: {shape: [3], dtype: int64}}
+    expect: {out: (x - y).argmax(1)}
+
   - name: maximum_starts_at_zero
     description: "large-values: with large negative values in x"
     kernel: |
