@@ -1,4 +1,7 @@
-"""Notices where torch gives one of several right answers, so that a kernel need not give the same."""
+"""Notices where torch gives one of several right answers, so that a kernel need not give the same.
+
+It also notices the kinds of operation that a probe must know of.
+"""
 
 import re
 from collections.abc import Callable
@@ -14,7 +17,8 @@ _SORTS = ("topk", "sort", "argsort", "kthvalue", "median", "nanmedian", "mode")
 _SELECTIONS = (*_SORTS, "argmax", "argmin", "max", "min")
 # What leaves torch cannot be followed, and may be sorted anywhere.
 _ANY_ORDER = (*_SORTS, "numpy", "__array__", "tolist")
-_REDUCTION = re.compile("(?<!ein)sum|mean|norm(?!al_?$)|var|std|loss|entropy|attention|pool|(?<!clamp_)(max|min)(?!imum)")
+# Parts of names, so that softmax and layer_norm count too. A name that matches by chance costs only one more probe.
+_REDUCTION = re.compile("(?<!ein)sum|mean|norm|var|std|loss|entropy|attention|pool|(?<!clamp_)(max|min)(?!imum)")
 
 
 class Conventions(TorchFunctionMode):
