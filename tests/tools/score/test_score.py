@@ -51,8 +51,8 @@ harmless:
 QUICKLY = ("--spec-level=basic", "--spec-jobs=1")
 
 
-def score(project, *words, target="interpreter"):
-    done = project.command("-m", "specrun", "score", f"--spec-target={target}", "--json=score.json", *words)
+def score(project, *words, target="interpreter", env=None):
+    done = project.command("-m", "specrun", "score", f"--spec-target={target}", "--json=score.json", *words, env=env)
     report = project.folder / "score.json"
     data = json.loads(report.read_text()) if report.exists() else {"kernels": []}
     report.unlink(missing_ok=True)
@@ -231,6 +231,25 @@ def test_advice_tries_an_option_at_a_size_of_another_entry(project):
     mutant = run.mutants["result += tl.sum(v * v)", "result = tl.sum(v * v)"]
     advice = run.data["advice"][mutant["advice"] - 1]
     assert "`squares`" in advice["what"] and "{N: 600}" in advice["text"]
+
+
+@pytest.mark.parametrize("target", RUNNING_TARGETS)
+def test_the_self_test_of_an_empty_cache_adds_no_kernel_to_the_score(project, target):
+    spec = """
+        specrun: 1
+        tests:
+          - name: one
+            kernel: |
+              @triton.jit
+              def one(out):
+                  tl.store(out, 1.0)
+            tensors: {out: {shape: []}}
+            expect: {out: 1.0}
+    """
+    project.cold = True  # a warm parent has made the self-test already
+    project.write("one.spec.yaml", spec)
+    run = score(project, *QUICKLY, target=target, env={"TRITON_CACHE_DIR": str(project.folder / "empty")})
+    assert (len(run.data["kernels"]), run.data["score"]) == (1, 100), run.out
 
 
 def test_a_failing_spec_is_not_scored(project):

@@ -27,12 +27,12 @@ _known: dict[tuple[str, int, str], Written] = {}
 
 
 def written(kernel: Any) -> Written | None:
-    """None for what is no kernel, and for Triton's and torch's own."""
+    """None for what is no kernel, and for Triton's and torch's own and the self-test's."""
     if not isinstance(kernel, JITFunction | InterpretedFunction):
         return None
     function = kernel.fn
     file = function.__code__.co_filename
-    if file.startswith(TRITON_FOLDER) or str(function.__module__).startswith("torch._inductor"):
+    if file.startswith(TRITON_FOLDER) or str(function.__module__).startswith(("torch._inductor", "specrun.backends.")):
         return None
     key = (file, function.__code__.co_firstlineno, function.__name__)
     if key not in _known:
