@@ -14,6 +14,7 @@ class Roundings:
     assembly: set[str] = field(default_factory=set)  # of the floats that inline assembly takes or gives, `float32` too
     integer_dots: bool = False
     truncates: bool = False  # a cast rounds toward zero
+    leans: bool = False  # it asks for the GPU's coarse tanh or exp2, whose errors all lean toward zero
     on_bits: bool = False  # a float is made from bits or by assembly, so it may be an approximation or rounded by hand
     unseen: bool = False  # some kernel could not be read
     float8_widened: bool = False  # a value that has just been rounded to float8 is cast up again

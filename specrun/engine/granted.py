@@ -1,5 +1,6 @@
 """Which rounding a run is granted, and the comparison of one output under that. `compare/default.py` gives the idea."""
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
@@ -57,7 +58,9 @@ def allowance(run: Run, dtype: torch.dtype, tolerance: Tolerance, granted: str |
     roundings = run.launches.roundings
     found = default.for_rounding(dtype, granted, at_most=tolerance.precision, logic_is_right=is_right)
     in_force = granted or format_of(dtype)
-    if dtype.itemsize <= 2 and (roundings.truncates or (roundings.on_bits and not is_right)):
+    if roundings.leans:
+        found = replace(found, one_sided=math.inf)
+    elif dtype.itemsize <= 2 and (roundings.truncates or (roundings.on_bits and not is_right)):
         found = replace(found, one_sided=default.ONE_SIDED_IF_SUSPECTED)
     elif dtype == torch.float32 and roundings.on_bits and not is_right:
         found = replace(found, one_sided=default.ONE_SIDED)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from projects import RUNNING_TARGETS, Project
+from projects import RUNNING_TARGETS, Project, needs_gpu
 
 HERE = Path(__file__).parent
 PLANTED, IDIOMS = (
@@ -197,3 +197,30 @@ def test_an_ordinary_log_sum_exp_passes_with_infinities(project):
     shutil.copy(HERE / "idioms.yaml", project.folder / "idioms.yaml")
     result = project.pytest("idioms.yaml", "-k", "log_sum_exp", "--spec-level=thorough")
     assert result.named("passed") == ["log_sum_exp[float32-plain]", "log_sum_exp[float32-masked]"], result.output
+
+
+@needs_gpu
+def test_a_coarse_instruction_may_lean_but_a_cast_in_assembly_may_not(project):
+    spec = """
+        specrun: 1
+        tests:
+          - name: assembly
+            ops:
+              tanh: {code: tanh.approx.bf16, from: bfloat16, to: bfloat16, takes: h, ref: x.tanh()}
+              exp2: {code: ex2.approx.f16, from: float16, to: float16, takes: h, ref: x.exp2()}
+              cast: {code: cvt.rz.f16.f32, from: float32, to: float16, takes: f, ref: x}
+            kernel: |
+              @triton.jit
+              def apply(x, out):
+                  i = tl.arange(0, 1024)
+                  result = tl.inline_asm_elementwise(
+                      "{{ op.code }} $0, $1;", "=h,{{ op.takes }}", [tl.load(x + i)], tl.{{ op.to }}, True, 1
+                  )
+                  tl.store(out + i, result)
+            tensors: {x: {shape: [1024], dtype: "{{ op.from }}"}, out: {shape: [1024], dtype: "{{ op.to }}"}}
+            expect: {out: "{{ op.ref }}"}
+    """
+    project.write("specs/assembly.yaml", spec)
+    result = project.pytest("specs", target="gpu")
+    assert result.named("passed") == ["assembly[tanh]", "assembly[exp2]"], result.output
+    assert "rounded toward zero" in result["assembly[cast]"].headline

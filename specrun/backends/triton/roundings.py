@@ -8,6 +8,7 @@ from specrun.backends.roundings import Roundings
 _OPERATION = re.compile(r'^( *)(?:(%[\w.]+)\S* = )?"?([a-z]+\.\w+)(.*?)(?: loc\(.*)?$', re.MULTILINE)
 _FLOAT = re.compile(r"(?:(?<=\dx)|(?<=[ <(]))(bf16|f16|f8E\w+|f32)\b")
 _TF32 = re.compile(r"inputPrecision = tf32\b[^\n]*: tensor<[\dx]+xf32>")
+_COARSE_INSTRUCTION = re.compile(r"tanh\.approx|\.approx\S*f16")
 _VALUE = re.compile(r"%[\w.]+")
 _FORMATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32"}
 _ARITHMETIC = {"arith.addf", "arith.subf", "arith.mulf", "math.fma", "tt.dot"}
@@ -57,5 +58,6 @@ def roundings_in(ttir: str, source: str) -> Roundings:
         elif operation == "tt.elementwise_inline_asm" and formats:
             roundings.assembly.update(formats)
             roundings.on_bits = True
+            roundings.leans |= bool(_COARSE_INSTRUCTION.search(text))
         roundings.truncates |= "rounding = rtz" in text
     return roundings
