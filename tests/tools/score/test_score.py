@@ -51,8 +51,8 @@ harmless:
 QUICKLY = ("--spec-level=basic", "--spec-jobs=1")
 
 
-def score(project, *words, target="interpreter", env=None):
-    done = project.command("-m", "specrun", "score", f"--spec-target={target}", "--json=score.json", *words, env=env)
+def score(project, *words, target="interpreter"):
+    done = project.command("-m", "specrun", "score", f"--spec-target={target}", "--json=score.json", *words)
     report = project.folder / "score.json"
     data = json.loads(report.read_text()) if report.exists() else {"kernels": []}
     report.unlink(missing_ok=True)
@@ -246,10 +246,23 @@ def test_the_self_test_of_an_empty_cache_adds_no_kernel_to_the_score(project, ta
             tensors: {out: {shape: []}}
             expect: {out: 1.0}
     """
+    # In the command, chance decides whether the child that covers a case is the one to make the self-test.
+    script = f"""
+        from pathlib import Path
+        from specrun.model.settings import Settings
+        from specrun.model.target import {target.upper()}
+        from specrun.pool.fork_servers import ForkServers
+        from specrun.spec import load_spec
+        from specrun.tools.score.lab import opened_lab
+
+        [case] = load_spec(Path("one.spec.yaml")).cases
+        with opened_lab(ForkServers(Settings(Path("work").resolve(), {target.upper()})), print) as lab:
+            print([function.name for function in lab.cover(case.build()).seen])
+    """
     project.cold = True  # a warm parent has made the self-test already
     project.write("one.spec.yaml", spec)
-    run = score(project, *QUICKLY, target=target, env={"TRITON_CACHE_DIR": str(project.folder / "empty")})
-    assert (len(run.data["kernels"]), run.data["score"]) == (1, 100), run.out
+    done = project.command(project.write("cover.py", script), env={"TRITON_CACHE_DIR": str(project.folder / "empty")})
+    assert done.stdout == "['one']\n", done.stdout + done.stderr
 
 
 def test_a_failing_spec_is_not_scored(project):
