@@ -69,7 +69,7 @@ class Workers:
 
     def _oversee(self) -> None:
         _let_go_of_everything(but=self._next)
-        quicken_the_assembler()
+        compile_in_the_background()
         for _ in self._tasks:
             if (seat := self._free_seat()) is None:
                 break
@@ -81,16 +81,10 @@ class Workers:
 
     def _free_seat(self) -> int | None:
         """None once every task is taken."""
-        folder = Path(f"{self._lock_file}.seats")
-        folder.mkdir(exist_ok=True)
         with locks.exclusively(self._lock_file, "seats"):  # one overseer looks, and the others sleep
             while os.lseek(self._next, 0, os.SEEK_CUR) < len(self._tasks):
-                for number in range(self._seats):
-                    seat = os.open(folder / str(number), os.O_RDWR | os.O_CREAT, 0o666)
-                    with suppress(BlockingIOError):
-                        fcntl.flock(seat, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        return seat
-                    os.close(seat)
+                if (seat := _take_a_seat(self._lock_file, self._seats)) is not None:
+                    return seat
                 time.sleep(_LOOK_SECONDS)
         return None
 
@@ -108,8 +102,9 @@ _leaving: list[int] = []  # overseers that are yet to be reaped
 _compiled = Compiled()
 
 
-def quicken_the_assembler() -> None:
+def compile_in_the_background() -> None:
     """Only for a process that just compiles, as every program that it starts inherits this."""
+    os.nice(5)  # a case runs on one core, and must not wait for it
     os.environ.setdefault("GLIBC_TUNABLES", _FEW_FAULTS)
 
 
@@ -134,6 +129,14 @@ def start(tasks: Sequence[CompileTask], lock_file: str | None) -> Workers | None
     return _at_work[-1]
 
 
+def fill_every_core(lock_file: str) -> bool:
+    """Whether they do just now, whichever process has started them."""
+    if (seat := _take_a_seat(lock_file, seats())) is None:
+        return True
+    os.close(seat)
+    return False
+
+
 def dismiss_all() -> None:
     while _at_work:
         _compiled.add(_at_work.pop().dismiss())
@@ -144,6 +147,19 @@ def compiled_since_last_asked() -> Compiled:
     global _compiled
     compiled, _compiled = _compiled, Compiled()
     return compiled
+
+
+def _take_a_seat(lock_file: str, count: int) -> int | None:
+    """A descriptor, which holds the seat until it is closed."""
+    folder = Path(f"{lock_file}.seats")
+    folder.mkdir(exist_ok=True)
+    for number in range(count):
+        seat = os.open(folder / str(number), os.O_RDWR | os.O_CREAT, 0o666)
+        with suppress(BlockingIOError):
+            fcntl.flock(seat, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return seat
+        os.close(seat)
+    return None
 
 
 def _is_running(pid: int) -> bool:

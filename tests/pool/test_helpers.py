@@ -68,6 +68,16 @@ def test_each_config_is_rerun_once_and_a_helper_has_the_last(project):
     assert not reported["unchecked"]
 
 
+def test_no_helper_is_called_while_compilers_fill_the_cores(project):
+    busy = "helping.compile_workers.fill_every_core = lambda lock_file: True"
+    no_offer = "helping.Offer = None"  # so that making one is an error
+    spec = SPEC.replace("    blocks, skipped =", f"    {busy}\n    {no_offer}\n    blocks, skipped =")
+    project.write("specs/tuned.yaml", spec.replace("CALL", "doubled(x)"))
+    project.write("marks/helper-64", "")  # for which the case would wait
+    case = project.pytest("specs", "--spec-jobs=2")["tuned"]
+    assert case.status == "passed", case.text
+
+
 def test_a_wrong_config_that_a_helper_took_fails_the_case(project):
     case, marks = run(project, "doubled(x, wrong_at=64)")
     assert "never written" in case.headline and "BLOCK=64" in case.headline

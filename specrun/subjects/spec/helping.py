@@ -1,8 +1,8 @@
 """Runs the reruns of a case's autotune configs side by side, in the pool's idle children.
 
 The case's own child takes the reruns from the first on, and helpers take them from the last. A helper must load the
-case first, so helpers are called only once the reruns that are left would take longer than that. One that dies, or
-lacks memory, leaves its rerun to the case's own child.
+case first, so helpers are called only once the reruns that are left would take longer than that, and a core is
+free. One that dies, or lacks memory, leaves its rerun to the case's own child.
 """
 
 import pickle
@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from specrun.backends import locks
+from specrun.backends import compile_workers, locks
 from specrun.checks.explain import explain
 from specrun.engine import pins
 from specrun.engine.run import Run
@@ -91,9 +91,10 @@ class Helped:
         until_it_helps = START_SECONDS + self._loading + 2 * (times[1] - times[0])
         left, for_each = rounds[len(times) :], (times[-1] - times[1]) / (len(times) - 2)
         helpers = min(len(left), int(len(left) * for_each / until_it_helps))
-        if helpers > 0:
-            context = self._subject.context
-            with suppress(OSError):
+        context = self._subject.context
+        with suppress(OSError):
+            # Beside compilers a helper takes seconds to open the GPU, and the driver holds this child up meanwhile.
+            if helpers > 0 and not compile_workers.fill_every_core(context.lock_file):
                 folder = tempfile.mkdtemp(prefix="reruns-", dir=context.settings.work_folder)
                 self._offer = Offer(Path(folder), context.lock_file, left)
                 self._call_helpers(self._offer, helpers)
