@@ -69,7 +69,7 @@ class Workers:
 
     def _oversee(self) -> None:
         _let_go_of_everything(but=self._next)
-        compile_in_the_background()
+        quicken_the_assembler()
         for _ in self._tasks:
             if (seat := self._free_seat()) is None:
                 break
@@ -102,9 +102,8 @@ _leaving: list[int] = []  # overseers that are yet to be reaped
 _compiled = Compiled()
 
 
-def compile_in_the_background() -> None:
+def quicken_the_assembler() -> None:
     """Only for a process that just compiles, as every program that it starts inherits this."""
-    os.nice(5)  # a case runs on one core, and must not wait for it
     os.environ.setdefault("GLIBC_TUNABLES", _FEW_FAULTS)
 
 

@@ -92,7 +92,8 @@ def _settle_in(briefing: Briefing, wire: Wire, capture: Capture) -> Context:
     if briefing.runs_on.mode is not Mode.GPU:  # or a setup that names the GPU would open it in every compiler
         os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
     if briefing.in_background:
-        compile_workers.compile_in_the_background()
+        os.nice(5)
+        compile_workers.quicken_the_assembler()
     runs_on = tasks.enter(briefing.runs_on)
     if set_threads := getattr(sys.modules["torch"], "set_num_threads", None):
         # Beside busy compilers, threads that share a small tensor mostly wait for each other.
