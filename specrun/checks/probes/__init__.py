@@ -13,7 +13,8 @@ right too, and for `-inf` a mask's value such as `-1e30`. `nan-values` requires 
 depends on one.
 
 An error that goes in a run without rounding is excused if it comes from the dots of a float32 case, or lies in the
-gradients of a kernel with dots, as with FlashAttention's.
+gradients of a kernel with dots, as with FlashAttention's. Such a run also judges a gross error that the leeway for
+large values admits (`hidden`).
 
 An autotuned kernel is probed under its first config. A call is stopped once it has made ten times its usual number of
 launches plus 100. `specrun.check` draws the values of a second call from among the given ones, which may break a rule

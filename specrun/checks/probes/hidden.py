@@ -41,6 +41,7 @@ def hidden_errors(subject: Subject, first: Run, run: Run) -> list[Hidden]:
     if run.change.probe.growth <= 1:
         return []
     found = []
+    masks: dict[str, torch.Tensor] = {}  # made only if an output needs them
     for path, pair in subject.reference(run).comparable(run).items():
         if not pair.got.is_floating_point() or pair.want.is_complex():
             continue
@@ -48,7 +49,8 @@ def hidden_errors(subject: Subject, first: Run, run: Run) -> list[Hidden]:
         gross = gross_error(pair, run, subject.reference(first))
         if gross >= (tolerance.atol or 0):
             continue
-        among = defined(subject, run)[path]
+        masks = masks or defined(subject, run)
+        among = masks[path]
         if is_well_within(pair.got, pair.want, replace(tolerance, atol=gross), among):
             continue
         got, want = pair.got.detach(), pair.want.to(pair.got.device)

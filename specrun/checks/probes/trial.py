@@ -8,7 +8,7 @@ import torch
 
 from specrun.checks import logic
 from specrun.checks.probes import advice, safety
-from specrun.checks.probes.hidden import hidden_errors, without_rounding
+from specrun.checks.probes.hidden import Hidden, hidden_errors, without_rounding
 from specrun.checks.probes.scaling import scaled_to_fit
 from specrun.compare.errors import is_well_within
 from specrun.compare.values import Known, compare
@@ -71,18 +71,28 @@ def _tried(subject: Subject, first: Run, check: str, probe: Probe, *, is_judged:
     findings = _findings(subject, run)
     if not findings and (smaller := scaled_to_fit(subject, first, run)):
         del run  # its tensors may be large
-        run = attempt(subject, first, probe := smaller)
+        probe = smaller
+        run = attempt(subject, first, probe)
         findings = _findings(subject, run)
     if findings is None:
         raise Unsupported(_NOTHING_COUNTS, "nothing-counts")
-    if findings and _is_the_precision_of_a_dot(subject, first, run, findings):
+    if findings:
+        if _is_the_precision_of_a_dot(subject, first, run, findings):
+            return []
+        return list(advice.advised(check, run, findings))
+    hidden = hidden_errors(subject, first, run)
+    del run
+    return _confirmed(subject, first, check, probe, hidden) if hidden else []
+
+
+def _confirmed(subject: Subject, first: Run, check: str, probe: Probe, hidden: list[Hidden]) -> list[Finding]:
+    """Those of the hidden errors that stay in a run without rounding, and fail there."""
+    wide = attempt(subject, first, without_rounding(subject, first, probe, hidden))
+    staying = {each.path for each in hidden if each.stays_in(subject, wide)}
+    if not staying:
         return []
-    if not findings and (hidden := hidden_errors(subject, first, run)):
-        del run
-        run = attempt(subject, first, without_rounding(subject, first, probe, hidden))
-        staying = {each.path for each in hidden if each.stays_in(subject, run)}
-        findings = [each for each in _findings(subject, run) or () if each.output in staying] if staying else []
-    return list(advice.advised(check, run, findings)) if findings else []
+    findings = [each for each in _findings(subject, wide) or () if each.output in staying]
+    return list(advice.advised(check, wide, findings)) if findings else []
 
 
 def attempt(subject: Subject, first: Run, probe: Probe) -> Run:
